@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.18)
+project(quern C)
+
+option(QUERN_TESTS "Build the C tests, which need cmocka" OFF)
+option(QUERN_WERROR "Treat warnings as errors" OFF)
+option(QUERN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+# Contraction stays off because the format's arithmetic rounds after every operation.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla
+                    -Wstrict-prototypes -Wmissing-prototypes)
+if(QUERN_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(QUERN_SANITIZE)
+  add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(OpenMP REQUIRED)
+set(QUERN_BLAS openblas CACHE STRING "The pkg-config name of a BLAS that has cblas.h")
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET ${QUERN_BLAS} json-c libcurl libpcre2-8 libutf8proc nettle yaml-0.1)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(quern ${sources})
+target_include_directories(quern PUBLIC include PRIVATE src)
+target_link_libraries(quern PRIVATE PkgConfig::DEPS OpenMP::OpenMP_C m)
+
+foreach(text calibration evaluation)
+  set(folder ${PROJECT_SOURCE_DIR}/src/data/text/${text})
+  file(GLOB parts CONFIGURE_DEPENDS ${folder}/*.txt)
+  add_custom_command(OUTPUT ${text}_text.c DEPENDS ${parts} cmake/embed.cmake
+                     COMMAND ${CMAKE_COMMAND} -DNAME=qn_${text}_text -DINPUT=${folder} -DOUTPUT=${text}_text.c
+                             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
+  target_sources(quern PRIVATE ${PROJECT_BINARY_DIR}/${text}_text.c)
+endforeach()
+
+if(QUERN_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

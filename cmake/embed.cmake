@@ -1,0 +1,11 @@
+# Run with -DNAME=symbol -DINPUT=folder -DOUTPUT=file.c: joins the folder's .txt files, in order of name, into the
+# C array NAME, whose length is NAME_size.
+file(GLOB parts ${INPUT}/*.txt)
+set(bytes "")
+foreach(part ${parts})
+  file(READ ${part} hex HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," hex "${hex}")
+  string(APPEND bytes "${hex}\n")
+endforeach()
+file(WRITE ${OUTPUT} "#include <stddef.h>\nconst unsigned char ${NAME}[] = {\n${bytes}0};\n"
+                     "const size_t ${NAME}_size = sizeof ${NAME} - 1;\n")

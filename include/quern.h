@@ -1,0 +1,139 @@
+/* quern: post-training quantization of Hugging Face checkpoints.
+ *
+ * Every call returns a status and, on failure, leaves a message in `err`. The library never prints or exits.
+ * Run one call at a time in a process: each sets the thread count of the BLAS library. */
+#ifndef QUERN_H
+#define QUERN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define QUERN_VERSION "0.1.0"
+
+/* The version of the library that is linked, which may be newer than this header. */
+const char *quern_version(void);
+
+/* Errors */
+
+typedef enum {
+    QUERN_OK = 0,
+    QUERN_EUSAGE = 1,       /* the options are wrong, whatever the files hold */
+    QUERN_EINPUT = 2,       /* a model, recipe or data file is missing, damaged or unsuitable */
+    QUERN_EUNSUPPORTED = 3, /* valid input that this release cannot handle */
+    QUERN_EIO = 4,
+    QUERN_ENETWORK = 5,
+    QUERN_ENOMEM = 6,
+    QUERN_ECANCELLED = 7,
+    QUERN_EINTERNAL = 8 /* a fault in quern itself */
+} quern_status;
+
+typedef struct {
+    quern_status status;
+    char message[2048]; /* one line: place, cause and remedy, free of control characters */
+} quern_error;
+
+/* Options */
+
+typedef enum { QUERN_UNIT_BYTES, QUERN_UNIT_LAYERS, QUERN_UNIT_TOKENS } quern_unit;
+
+typedef struct {
+    const char *task; /* such as "quantizing"; a new task starts again from zero */
+    quern_unit unit;
+    double done, total; /* `done` may hold part of a unit, and equals `total` when the task ends */
+} quern_progress;
+
+/* Called often, on the calling thread. Returning false ends the call with QUERN_ECANCELLED. */
+typedef bool quern_progress_fn(void *context, const quern_progress *progress);
+/* Called for each fallback and warning as it arises. */
+typedef void quern_warning_fn(void *context, const char *message);
+
+typedef enum { QUERN_ENGINE_VLLM, QUERN_ENGINE_TRANSFORMERS } quern_engine;
+
+/* Start from QUERN_OPTIONS_INIT. Zero selects the default, and a call ignores the fields that it has no use for.
+ * Later releases only append fields. */
+typedef struct {
+    size_t size;       /* sizeof(quern_options), so that a newer library knows where this struct ends */
+    const char *model; /* a folder, or a hub name: org/name[@revision] */
+
+    const char *const *data; /* sample files; without any, a built-in text serves */
+    size_t data_count;
+    size_t samples; /* default 256, or 16 for quern_eval */
+    size_t seq_len; /* default 512 */
+    uint64_t seed;
+
+    const char *recipe;         /* a recipe file, or else... */
+    const char *const *schemes; /* ...the name of one preset, such as "W4A16" */
+    size_t scheme_count;
+    size_t group_size;   /* replaces the preset's */
+    quern_engine engine; /* what must be able to load the checkpoint; vLLM asks for more than transformers */
+    bool strict;         /* keep to the recipe's observers and to llm-compressor's choices */
+    const char *output;  /* the folder to write */
+    bool force;          /* replace a checkpoint that is there */
+
+    const char *checkpoint; /* quern_eval: what to compare with `model`; a folder or a hub name */
+
+    size_t threads; /* default: the processors that this process may use */
+    quern_progress_fn *on_progress;
+    quern_warning_fn *on_warning;
+    void *context; /* passed to both */
+} quern_options;
+
+#ifdef __cplusplus
+#define QUERN_OPTIONS_INIT                                                                                             \
+    { sizeof(quern_options) }
+#else
+#define QUERN_OPTIONS_INIT                                                                                             \
+    { .size = sizeof(quern_options) }
+#endif
+
+/* Results. The library allocates them, sets `*out` only on success, and may append fields in later releases. */
+
+typedef struct {
+    uint64_t bytes_in, bytes_out; /* of the safetensors files */
+    size_t quantized_modules;
+    size_t smoothed_inputs; /* distinct Linear inputs for which AWQ searched */
+    size_t samples, tokens; /* zero if the recipe needs no data */
+    double seconds;
+    const char *device; /* kernels, BLAS and threads, in words */
+    const char *const *warnings;
+    size_t warning_count;
+} quern_summary;
+
+/* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. */
+quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err);
+void quern_summary_free(quern_summary *summary);
+
+/* Means over every position that has a next token. */
+typedef struct {
+    size_t tokens;
+    double perplexity; /* of the checkpoint if there is one, else of the model */
+    bool compared;     /* whether there is one, and so whether the fields below are set */
+    double source_perplexity;
+    double kl;   /* KL(model || checkpoint), in nats */
+    double top1; /* the share of positions at which both rank the same token first */
+} quern_scores;
+
+quern_status quern_eval(quern_scores **out, const quern_options *options, quern_error *err);
+void quern_scores_free(quern_scores *scores);
+
+/* Sample i is ids[starts[i]] up to, but without, ids[starts[i + 1]]. */
+typedef struct {
+    size_t count;
+    const size_t *starts;
+    const int32_t *ids;
+} quern_samples;
+
+/* The samples that quern_quantize would calibrate on. */
+quern_status quern_tokenize(quern_samples **out, const quern_options *options, quern_error *err);
+void quern_samples_free(quern_samples *samples);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,32 @@
+/* Files. Reads and writes are whole or fail, with the path in the message. Nothing is mapped:
+ * mapped pages would count as resident memory, and a file that shrinks would kill the process. */
+#ifndef QN_BASE_FILE_H
+#define QN_BASE_FILE_H
+
+#include "base/text.h"
+
+/* Start from {0}. Threads may share one, since it has no position. */
+typedef struct {
+    char *path; /* NULL while closed */
+    int fd;
+    size_t size; /* when it was opened */
+} qn_file;
+
+/* Opens a regular file for reading. A Git LFS pointer is refused, with the remedy. */
+qn_status qn_file_open(qn_file *file, const char *path, qn_error *err);
+qn_status qn_file_create(qn_file *file, const char *path, qn_error *err); /* fails if it exists */
+qn_status qn_file_read(const qn_file *file, size_t offset, void *bytes, size_t length, qn_error *err);
+qn_status qn_file_write(const qn_file *file, size_t offset, const void *bytes, size_t length, qn_error *err);
+qn_status qn_file_sync(const qn_file *file, qn_error *err);
+void qn_file_close(qn_file *file);
+
+/* Fills an empty `out` with a file or pipe of at most `limit` bytes. Refuses a Git LFS pointer too. */
+qn_status qn_read_whole(qn_text *out, const char *path, size_t limit, qn_error *err);
+/* These two make a new file and sync it. */
+qn_status qn_write_whole(const char *path, const void *bytes, size_t length, qn_error *err);
+qn_status qn_copy_file(const char *from, const char *to, qn_error *err);
+
+/* Reports errno as "path: cannot <action>: reason", with a remedy where one is known. Never returns QUERN_OK. */
+qn_status qn_fail_errno(qn_error *err, const char *path, const char *action);
+
+#endif

@@ -1,0 +1,100 @@
+#include "base/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+qn_status qn_path_format(qn_path *out, qn_error *err, const char *format, ...) {
+    qn_path path;
+    va_list args;
+    va_start(args, format);
+    int length = vsnprintf(path.text, sizeof path.text, format, args);
+    va_end(args);
+    if (length < 0 || (size_t)length >= sizeof path.text)
+        return qn_fail(err, QUERN_EINPUT, "%.200s...: the path is too long; choose a shorter one", path.text);
+    memcpy(out->text, path.text, (size_t)length + 1);
+    return QUERN_OK;
+}
+
+bool qn_path_stays_inside(const char *name) {
+    for (;;) {
+        size_t length = strcspn(name, "/");
+        if (length <= 2 && strspn(name, ".") == length) return false;
+        if (!name[length]) return true;
+        name += length + 1;
+    }
+}
+
+bool qn_is_file(const char *path) {
+    struct stat info;
+    return !stat(path, &info) && S_ISREG(info.st_mode);
+}
+
+bool qn_is_folder(const char *path) {
+    struct stat info;
+    return !stat(path, &info) && S_ISDIR(info.st_mode);
+}
+
+qn_status qn_folder_make(const char *path, qn_error *err) {
+    qn_path part;
+    qn_status rc = qn_path_format(&part, err, "%s/", path);
+    if (rc) return rc;
+    for (char *slash = part.text; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(part.text, 0777)) {
+            int cause = errno;
+            bool exists = qn_is_folder(part.text);
+            errno = cause == EEXIST ? ENOTDIR : cause;
+            if (!exists) return qn_fail_errno(err, part.text, "make this folder");
+        }
+        *slash = '/';
+    }
+    return QUERN_OK;
+}
+
+qn_status qn_folder_list(qn_strings *names, const char *path, qn_error *err) {
+    DIR *folder = opendir(path);
+    if (!folder) return qn_fail_errno(err, path, "list it");
+    qn_status rc = QUERN_OK;
+    while (!rc) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) {
+            if (errno) rc = qn_fail_errno(err, path, "list it");
+            break;
+        }
+        if (qn_path_stays_inside(entry->d_name) && !qn_strings_add(names, entry->d_name)) rc = qn_fail_memory(err);
+    }
+    closedir(folder);
+    qn_strings_sort(names);
+    return rc;
+}
+
+qn_status qn_folder_sync(const char *path, qn_error *err) {
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) return qn_fail_errno(err, path, "open it");
+    /* Some network file systems cannot sync a folder. */
+    qn_status rc = fsync(fd) && errno != EINVAL && errno != ENOTSUP ? qn_fail_errno(err, path, "write it") : QUERN_OK;
+    close(fd);
+    return rc;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
+    (void)info, (void)kind, (void)walk;
+    return remove(path);
+}
+
+qn_status qn_folder_remove(const char *path, qn_error *err) {
+    enum { OPEN_FOLDERS = 16 };
+    return nftw(path, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT)
+               ? qn_fail_errno(err, path, "remove it")
+               : QUERN_OK;
+}

@@ -1,0 +1,27 @@
+/* Paths and folders. */
+#ifndef QN_BASE_FOLDER_H
+#define QN_BASE_FOLDER_H
+
+#include <limits.h>
+
+#include "base/text.h"
+
+typedef struct {
+    char text[PATH_MAX];
+} qn_path;
+
+/* Fails if the path is too long for the system. The arguments may point into `out`. */
+qn_status qn_path_format(qn_path *out, qn_error *err, const char *format, ...) QN_PRINTF(3);
+/* Whether a name taken from a file is relative and has no empty, "." or ".." part, and so stays in its folder. */
+bool qn_path_stays_inside(const char *name);
+
+/* These follow symbolic links. */
+bool qn_is_file(const char *path);
+bool qn_is_folder(const char *path);
+
+qn_status qn_folder_make(const char *path, qn_error *err);                    /* with its parents; it may exist */
+qn_status qn_folder_list(qn_strings *names, const char *path, qn_error *err); /* sorted; the caller frees `names` */
+qn_status qn_folder_sync(const char *path, qn_error *err);
+qn_status qn_folder_remove(const char *path, qn_error *err); /* with its contents; follows no link */
+
+#endif

@@ -1,0 +1,111 @@
+#include "base/json.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+enum { MAX_DEPTH = 64 };
+
+static size_t count_lines(const char *text, size_t length) {
+    size_t lines = 0;
+    for (size_t i = 0; i < length; i++) lines += text[i] == '\n';
+    return lines;
+}
+
+static bool is_blank(const char *text, size_t length) {
+    for (size_t i = 0; i < length; i++)
+        if (!text[i] || !strchr(" \t\r\n", text[i])) return false;
+    return true;
+}
+
+qn_status qn_json_parse(qn_json **out, const char *text, size_t length, const char *place, size_t first_line,
+                        qn_error *err) {
+    if (length >= INT_MAX) return qn_fail(err, QUERN_EINPUT, "%s: JSON of 2 GiB or more cannot be read", place);
+    struct json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
+    if (!tokener) return qn_fail_memory(err);
+    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
+    qn_json *json = json_tokener_parse_ex(tokener, text, (int)length);
+    size_t end = qn_min(json_tokener_get_parse_end(tokener), length);
+    /* A number could go on, so the parser waits for a terminator. */
+    if (json_tokener_get_error(tokener) == json_tokener_continue) json = json_tokener_parse_ex(tokener, "", 1);
+    enum json_tokener_error fault = json_tokener_get_error(tokener);
+    json_tokener_free(tokener);
+    if (!fault && !is_blank(text + end, length - end)) fault = json_tokener_error_parse_unexpected;
+    if (!fault) {
+        *out = json;
+        return QUERN_OK;
+    }
+    qn_json_free(json);
+    return qn_fail(err, QUERN_EINPUT, "%s:%zu: not valid JSON (%s); mend it, or fetch the file again", place,
+                   first_line + count_lines(text, end), json_tokener_error_desc(fault));
+}
+
+qn_status qn_json_read_object(qn_json **out, const char *path, size_t limit, qn_error *err) {
+    qn_text text = {0};
+    qn_json *json = NULL;
+    qn_status rc = qn_read_whole(&text, path, limit, err);
+    if (!rc) rc = qn_json_parse(&json, text.data, text.length, path, 1, err);
+    qn_text_free(&text);
+    if (rc) return rc;
+    if (!json_object_is_type(json, json_type_object)) {
+        qn_json_free(json);
+        return qn_fail(err, QUERN_EINPUT, "%s: expected a JSON object; fetch the file again", path);
+    }
+    *out = json;
+    return QUERN_OK;
+}
+
+void qn_json_free(qn_json *json) { json_object_put(json); }
+
+qn_json *qn_json_get(const qn_json *object, const char *key) {
+    qn_json *value = NULL;
+    json_object_object_get_ex(object, key, &value);
+    return value;
+}
+
+bool qn_json_has(const qn_json *object, const char *key) { return json_object_object_get_ex(object, key, NULL); }
+
+const char *qn_json_string(const qn_json *value) {
+    return json_object_is_type(value, json_type_string) ? json_object_get_string((qn_json *)value) : NULL;
+}
+
+size_t qn_json_length(const qn_json *array) {
+    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}
+
+qn_json *qn_json_at(const qn_json *array, size_t index) {
+    return index < qn_json_length(array) ? json_object_array_get_idx(array, index) : NULL;
+}
+
+bool qn_json_size(const qn_json *value, size_t *out) {
+    if (!json_object_is_type(value, json_type_int)) return false;
+    int64_t number = json_object_get_int64(value); /* json-c clamps, so a huge value shows as INT64_MAX */
+    if (number < 0 || number > INT64_C(1) << 62) return false;
+    *out = (size_t)number;
+    return true;
+}
+
+bool qn_json_number(const qn_json *value, double *out) {
+    if (!json_object_is_type(value, json_type_int) && !json_object_is_type(value, json_type_double)) return false;
+    double number = json_object_get_double(value);
+    if (!isfinite(number)) return false;
+    *out = number;
+    return true;
+}
+
+bool qn_json_bool(const qn_json *value, bool *out) {
+    if (!json_object_is_type(value, json_type_boolean)) return false;
+    *out = json_object_get_boolean(value);
+    return true;
+}
+
+void qn_json_quote(qn_text *out, const char *string) {
+    qn_json *json = json_object_new_string(string);
+    const char *quoted = json ? json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
+    if (quoted) qn_text_append(out, quoted, strlen(quoted));
+    out->failed |= !quoted;
+    qn_json_free(json);
+}

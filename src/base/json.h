@@ -1,0 +1,34 @@
+/* JSON on json-c: parsing with line numbers, and look-ups that check the type. */
+#ifndef QN_BASE_JSON_H
+#define QN_BASE_JSON_H
+
+#include <json.h>
+
+#include "base/text.h"
+
+typedef struct json_object qn_json;
+
+/* Parses one value that fills `text`, which starts on line `first_line` of `place`. JSON's null is NULL.
+ * Release the result with qn_json_free. */
+qn_status qn_json_parse(qn_json **out, const char *text, size_t length, const char *place, size_t first_line,
+                        qn_error *err);
+/* Reads a file of at most `limit` bytes that must hold an object. */
+qn_status qn_json_read_object(qn_json **out, const char *path, size_t limit, qn_error *err);
+void qn_json_free(qn_json *json);
+
+/* NULL if `object` is no object, or if the key is absent or null. */
+qn_json *qn_json_get(const qn_json *object, const char *key);
+bool qn_json_has(const qn_json *object, const char *key); /* true for a null too */
+
+/* Each of these takes NULL, and gives NULL, zero or false for a value of another type. */
+const char *qn_json_string(const qn_json *value);
+size_t qn_json_length(const qn_json *array);
+qn_json *qn_json_at(const qn_json *array, size_t index);
+bool qn_json_size(const qn_json *value, size_t *out);   /* a whole number from 0 to 2^62 */
+bool qn_json_number(const qn_json *value, double *out); /* a finite one */
+bool qn_json_bool(const qn_json *value, bool *out);
+
+/* Appends `string` as a JSON string, quotes included. */
+void qn_json_quote(qn_text *out, const char *string);
+
+#endif

@@ -1,0 +1,127 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <utf8proc.h>
+
+#include "base/alloc.h"
+
+static bool make_room(qn_text *text, size_t extra) {
+    if (!text->failed && !qn_reserve(&text->data, &text->capacity, qn_add(text->length + 1, extra), 1))
+        text->failed = true;
+    return !text->failed;
+}
+
+void qn_text_append(qn_text *text, const void *bytes, size_t length) {
+    if (!make_room(text, length)) return;
+    if (length) memcpy(text->data + text->length, bytes, length);
+    text->length += length;
+    text->data[text->length] = '\0';
+}
+
+__attribute__((format(printf, 2, 0))) static void append_formatted(qn_text *text, const char *format, va_list args) {
+    char *piece;
+    int length = vasprintf(&piece, format, args);
+    if (length < 0) {
+        text->failed = true;
+        return;
+    }
+    qn_text_append(text, piece, (size_t)length);
+    free(piece);
+}
+
+void qn_text_printf(qn_text *text, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    append_formatted(text, format, args);
+    va_end(args);
+}
+
+void qn_text_free(qn_text *text) {
+    free(text->data);
+    *text = (qn_text){0};
+}
+
+char *qn_format(const char *format, ...) {
+    qn_text text = {0};
+    va_list args;
+    va_start(args, format);
+    append_formatted(&text, format, args);
+    va_end(args);
+    return text.data;
+}
+
+bool qn_strings_add(qn_strings *list, const char *text) {
+    if (!qn_reserve(&list->items, &list->capacity, list->count + 1, sizeof *list->items)) return false;
+    if (!(list->items[list->count] = qn_strdup(text))) return false;
+    list->count++;
+    return true;
+}
+
+bool qn_strings_contain(const qn_strings *list, const char *text) {
+    for (size_t i = 0; i < list->count; i++)
+        if (!strcmp(list->items[i], text)) return true;
+    return false;
+}
+
+static int compare_strings(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
+
+void qn_strings_sort(qn_strings *list) {
+    if (list->count) qsort(list->items, list->count, sizeof *list->items, compare_strings);
+}
+
+void qn_strings_free(qn_strings *list) {
+    for (size_t i = 0; i < list->count; i++) free(list->items[i]);
+    free(list->items);
+    *list = (qn_strings){0};
+}
+
+bool qn_starts_with(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
+
+bool qn_ends_with(const char *text, const char *suffix) {
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && !strcmp(text + length - tail, suffix);
+}
+
+void qn_make_printable(char *text) {
+    for (utf8proc_ssize_t left = (utf8proc_ssize_t)strlen(text); left > 0;) {
+        utf8proc_int32_t code;
+        utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text, left, &code);
+        bool valid = length > 0;
+        if (!valid) length = 1;
+        if (!valid || utf8proc_category(code) == UTF8PROC_CATEGORY_CC) memset(text, '?', (size_t)length);
+        text += length;
+        left -= length;
+    }
+}
+
+enum { LONGEST_NAME = 64 };
+
+static size_t edit_distance(const char *a, const char *b) {
+    size_t row[LONGEST_NAME + 1], length = strlen(b);
+    if (length > LONGEST_NAME || strlen(a) > LONGEST_NAME) return SIZE_MAX;
+    for (size_t j = 0; j <= length; j++) row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replace = diagonal + (tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]));
+            diagonal = row[j];
+            row[j] = qn_min(replace, qn_min(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+const char *qn_nearest(const char *word, const char *const *names, size_t count) {
+    const char *nearest = NULL;
+    size_t bound = qn_max(2, strlen(word) / 3) + 1;
+    for (size_t i = 0; i < count; i++) {
+        size_t distance = edit_distance(word, names[i]);
+        if (distance >= bound) continue;
+        nearest = names[i];
+        bound = distance;
+    }
+    return nearest;
+}

@@ -1,0 +1,40 @@
+/* Strings: building them, listing them, and the tests that messages need. */
+#ifndef QN_BASE_TEXT_H
+#define QN_BASE_TEXT_H
+
+#include "base/error.h"
+
+/* A growing byte string, NUL-terminated once anything is appended. Start from {0}. After a failed allocation
+ * appending does nothing and `failed` stays set, so one check at the end serves. */
+typedef struct {
+    char *data;
+    size_t length, capacity;
+    bool failed;
+} qn_text;
+
+void qn_text_append(qn_text *text, const void *bytes, size_t length);
+void qn_text_printf(qn_text *text, const char *format, ...) QN_PRINTF(2);
+void qn_text_free(qn_text *text);
+
+/* A list that owns its strings. Start from {0}. */
+typedef struct {
+    char **items;
+    size_t count, capacity;
+} qn_strings;
+
+bool qn_strings_add(qn_strings *list, const char *text); /* copies it; false if memory runs out */
+bool qn_strings_contain(const qn_strings *list, const char *text);
+void qn_strings_sort(qn_strings *list);
+void qn_strings_free(qn_strings *list);
+
+char *qn_format(const char *format, ...) QN_PRINTF(1); /* the caller frees it; NULL if memory runs out */
+bool qn_starts_with(const char *text, const char *prefix);
+bool qn_ends_with(const char *text, const char *suffix);
+
+/* Turns control characters and broken UTF-8 into '?', since names from files end up on terminals. */
+void qn_make_printable(char *text);
+
+/* The name that `word` is probably a misspelling of, in any letter case, or NULL. */
+const char *qn_nearest(const char *word, const char *const *names, size_t count);
+
+#endif

@@ -1,0 +1,26 @@
+/* Which files of a model's folder are what. */
+#ifndef QN_CHECKPOINT_FILES_H
+#define QN_CHECKPOINT_FILES_H
+
+#include "base/text.h"
+
+#define QN_CONFIG_FILE "config.json"
+#define QN_RECIPE_FILE "recipe.yaml"
+#define QN_WEIGHTS_FILE "model.safetensors" /* wins over an index, as in transformers */
+#define QN_INDEX_FILE "model.safetensors.index.json"
+#define QN_TEMPLATES_FOLDER "additional_chat_templates"
+
+/* Whether the file at this path within a model goes into a checkpoint unchanged: everything at the top level and in
+ * QN_TEMPLATES_FOLDER, but for hidden files, weights in any format, and the files that quern writes itself. */
+bool qn_is_side_file(const char *name);
+
+/* What an index says: tensors.items[i] is in the file shard_of.items[i]. `shards` has each file once, sorted. */
+typedef struct {
+    qn_strings tensors, shard_of, shards;
+} qn_index;
+
+/* Refuses file names that lead outside the folder. Start from {0}, and free it even after a failure. */
+qn_status qn_index_read(qn_index *index, const char *path, qn_error *err);
+void qn_index_free(qn_index *index);
+
+#endif

@@ -1,0 +1,18 @@
+/* Where a model's files are: a folder that the user named, or a snapshot in the hub's cache. The weights are
+ * fetched in a step of their own, so that every check that needs none can come before a long download. */
+#ifndef QN_CHECKPOINT_SOURCE_H
+#define QN_CHECKPOINT_SOURCE_H
+
+#include "base/monitor.h"
+
+typedef struct qn_source qn_source;
+
+/* `model` is a folder or org/name[@revision]. Afterwards the folder holds config.json and the side files.
+ * `monitor` must outlive the source. */
+qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor, qn_error *err);
+/* Afterwards it also holds the weights, if the model has them as safetensors. */
+qn_status qn_source_fetch_weights(qn_source *source, qn_error *err);
+const char *qn_source_folder(const qn_source *source);
+void qn_source_close(qn_source *source);
+
+#endif

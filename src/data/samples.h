@@ -1,0 +1,32 @@
+/* Samples: data files, or a built-in text, as sequences of token ids. */
+#ifndef QN_DATA_SAMPLES_H
+#define QN_DATA_SAMPLES_H
+
+#include "base/monitor.h"
+
+/* Sample i is ids[starts[i]] up to, but without, ids[starts[i + 1]]. There is at least one, and none is empty. */
+typedef struct {
+    size_t count;
+    size_t *starts;
+    int32_t *ids;
+} qn_samples;
+
+typedef enum { QN_FOR_CALIBRATION, QN_FOR_EVALUATION } qn_sample_use;
+
+typedef struct {
+    const char *model_folder; /* its tokenizer is read only if there is text to encode */
+    size_t vocab_size;        /* every id must be smaller */
+    const char *const *files;
+    size_t file_count;
+    qn_sample_use use; /* picks the built-in text, which serves with a warning if there are no files */
+    size_t samples, seq_len;
+    uint64_t seed;
+} qn_sample_request;
+
+/* Fills `out` only on success. */
+qn_status qn_samples_load(qn_samples *out, const qn_sample_request *request, qn_monitor *monitor, qn_error *err);
+void qn_samples_free(qn_samples *samples);
+
+static inline size_t qn_samples_tokens(const qn_samples *samples) { return samples->starts[samples->count]; }
+
+#endif

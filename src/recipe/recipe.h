@@ -1,0 +1,53 @@
+/* An llm-compressor recipe, in one form whichever release it was written for. Knows no model. */
+#ifndef QN_RECIPE_RECIPE_H
+#define QN_RECIPE_RECIPE_H
+
+#include "base/monitor.h"
+#include "recipe/target.h"
+#include "scheme/scheme.h"
+
+/* The modules that get one scheme. */
+typedef struct {
+    char *place; /* "file:line" or "--scheme NAME", for messages */
+    qn_targets targets;
+    qn_scheme scheme;
+    char *observer; /* of the weights; NULL unless the recipe names one */
+} qn_group;
+
+typedef struct {
+    qn_target smooth_layer;
+    qn_targets balance_layers;
+} qn_mapping;
+
+typedef enum { QN_DUO_OFF, QN_DUO_ON, QN_DUO_BOTH } qn_duo_scaling;
+
+typedef struct {
+    qn_mapping *mappings; /* none: those that follow from the model's description */
+    size_t mapping_count;
+    qn_duo_scaling duo_scaling;
+    size_t n_grid;
+} qn_awq_modifier;
+
+typedef struct {
+    char *place;          /* the file, or "--scheme NAME" */
+    qn_awq_modifier *awq; /* NULL if the weights are only rounded */
+    qn_group *groups;     /* at least one */
+    size_t group_count;
+    qn_targets ignore;
+} qn_recipe;
+
+qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err);
+/* A preset on every Linear but the head, after AWQ if it has fewer than 8 bits. A `group_size` of zero keeps the
+ * preset's. An unknown name is QUERN_EUSAGE. */
+qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_size, qn_error *err);
+void qn_recipe_free(qn_recipe *recipe);
+
+/* The group that claims `module` under llm-compressor's precedence, or NULL if none does or it is ignored. */
+qn_status qn_recipe_group_of(const qn_recipe *recipe, qn_module_id module, const qn_group **group, qn_error *err);
+/* Whether the group's observer takes the plain minimum and maximum of a weight. */
+bool qn_group_observes_minmax(const qn_group *group);
+
+/* Appends YAML that gives the same recipe again, here and in the current llm-compressor. */
+qn_status qn_recipe_write(qn_text *out, const qn_recipe *recipe, qn_error *err);
+
+#endif

@@ -1,0 +1,25 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Tests and probes see the library's internals.
+add_library(internals INTERFACE)
+target_include_directories(internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(internals INTERFACE quern PkgConfig::DEPS m)
+
+add_library(support support.c)
+target_link_libraries(support PUBLIC internals PkgConfig::CMOCKA)
+
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+# A probe shows the Python tests something that the command line does not.
+file(GLOB probes CONFIGURE_DEPENDS probe_*.c)
+foreach(source ${probes})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} internals)
+endforeach()

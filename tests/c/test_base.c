@@ -1,0 +1,123 @@
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/json.h"
+#include "base/monitor.h"
+#include "base/regex.h"
+#include "support.h"
+
+TEST(sizes_saturate_and_then_fail_to_allocate) {
+    assert_int_equal(qn_mul((size_t)1 << 32, (size_t)1 << 32), SIZE_MAX);
+    assert_int_equal(qn_add(SIZE_MAX - 1, 2), SIZE_MAX);
+    assert_int_equal(qn_ceil_div(SIZE_MAX, 2), (size_t)1 << 63);
+    assert_null(qn_calloc((size_t)1 << 33, (size_t)1 << 31));
+    assert_null(qn_alloc_aligned(SIZE_MAX, 1));
+}
+
+TEST(messages_lose_control_characters_and_can_wrap_themselves) {
+    qn_error_set(&test_error, QUERN_EINPUT, "a\033[2J\n\xff \xc3\xa9");
+    qn_error_set(&test_error, QUERN_EIO, "outer: %s", test_error.message);
+    assert_string_equal(test_error.message, "outer: a?[2J?? \xc3\xa9");
+}
+
+TEST(a_misspelling_finds_its_name) {
+    const char *const names[] = {"targets", "ignore", "group_size"};
+    assert_string_equal(qn_nearest("groupsize", names, 3), "group_size");
+    assert_string_equal(qn_nearest("IGNORE", names, 3), "ignore");
+    assert_null(qn_nearest("mappings", names, 3));
+}
+
+TEST(names_cannot_leave_their_folder) {
+    const char *const outside[] = {"", "/etc", "..", "../a", "a/../../b", "a//b", "a/", "./a"};
+    for (size_t i = 0; i < QN_COUNT(outside); i++) assert_false(qn_path_stays_inside(outside[i]));
+    assert_true(qn_path_stays_inside("a/..b/.c"));
+}
+
+TEST(bad_files_are_named) {
+    qn_file file = {0};
+    qn_text text = {0};
+    char bytes[8];
+    assert_fails(qn_file_open(&file, "absent", &test_error), QUERN_EINPUT, "absent: cannot open it");
+    put_text("pointer", "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n");
+    assert_fails(qn_file_open(&file, "pointer", &test_error), QUERN_EINPUT, "git lfs pull");
+    assert_fails(qn_read_whole(&text, "pointer", 1000, &test_error), QUERN_EINPUT, "git lfs pull");
+    put_text("eight", "12345678");
+    assert_fails(qn_read_whole(&text, "eight", 7, &test_error), QUERN_EINPUT, "limit of 7 bytes");
+    assert_ok(qn_file_open(&file, "eight", &test_error));
+    assert_int_equal(truncate("eight", 4), 0);
+    assert_fails(qn_file_read(&file, 0, bytes, 8, &test_error), QUERN_EIO, "shrank");
+    qn_file_close(&file);
+}
+
+TEST(removing_a_folder_follows_no_link) {
+    assert_ok(qn_folder_make("doomed/inner", &test_error));
+    assert_ok(qn_folder_make("kept", &test_error));
+    put_text("kept/file", "x");
+    assert_int_equal(symlink("../kept", "doomed/link"), 0);
+    assert_ok(qn_folder_remove("doomed", &test_error));
+    assert_false(qn_is_folder("doomed"));
+    assert_true(qn_is_file("kept/file"));
+}
+
+static qn_status parse(qn_json **out, const char *text) {
+    return qn_json_parse(out, text, strlen(text), "f", 10, &test_error);
+}
+
+TEST(json_faults_have_a_line_and_numbers_are_checked) {
+    qn_json *json = NULL;
+    assert_fails(parse(&json, "{\n\"a\": 1,\n oops}"), QUERN_EINPUT, "f:12: not valid JSON");
+    assert_fails(parse(&json, "{} {}"), QUERN_EINPUT, "not valid JSON");
+    assert_fails(parse(&json, "{\"a\": "), QUERN_EINPUT, "not valid JSON");
+    assert_fails(parse(&json, ""), QUERN_EINPUT, "not valid JSON");
+    assert_ok(parse(&json, "[7, -1, 9223372036854775807, 1.5, Infinity] \n"));
+    size_t size = 0;
+    double number = 0;
+    assert_true(qn_json_size(qn_json_at(json, 0), &size) && size == 7);
+    for (size_t i = 1; i < 6; i++) assert_false(qn_json_size(qn_json_at(json, i), &size));
+    assert_false(qn_json_number(qn_json_at(json, 4), &number));
+    qn_json_free(json);
+}
+
+TEST(patterns_anchor_and_give_up) {
+    qn_regex *regex = NULL;
+    qn_regex_match match;
+    assert_fails(qn_regex_compile(&regex, "(", QN_REGEX_AT_START, "f:3", &test_error), QUERN_EINPUT, "f:3: pattern");
+    assert_ok(qn_regex_compile(&regex, "(a|aa)+$", QN_REGEX_AT_START, "f:3", &test_error));
+    assert_ok(qn_regex_search(regex, "baa", 3, 0, &match, &test_error));
+    assert_false(match.found);
+    char subject[80];
+    memset(subject, 'a', sizeof subject);
+    subject[sizeof subject - 1] = 'b';
+    assert_fails(qn_regex_search(regex, subject, sizeof subject, 0, &match, &test_error), QUERN_EINPUT, "backtracks");
+    qn_regex_free(regex);
+}
+
+static bool stop_half_way(void *context, const quern_progress *progress) {
+    (void)context;
+    return progress->done < progress->total / 2;
+}
+
+TEST(the_monitor_cancels_and_drops_repeats) {
+    qn_monitor monitor = {.on_progress = stop_half_way};
+    assert_ok(qn_progress(&monitor, "testing", QUERN_UNIT_LAYERS, 1, 4, &test_error));
+    assert_fails(qn_progress(&monitor, "testing", QUERN_UNIT_LAYERS, 2, 4, &test_error), QUERN_ECANCELLED, "testing");
+    for (int i = 0; i < 3; i++) assert_ok(qn_warn(&monitor, &test_error, "warning %d", i / 2));
+    assert_int_equal(monitor.warnings.count, 2);
+    qn_monitor_free(&monitor);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sizes_saturate_and_then_fail_to_allocate),
+        cmocka_unit_test(messages_lose_control_characters_and_can_wrap_themselves),
+        cmocka_unit_test(a_misspelling_finds_its_name),
+        cmocka_unit_test(names_cannot_leave_their_folder),
+        IN_FOLDER(bad_files_are_named),
+        IN_FOLDER(removing_a_folder_follows_no_link),
+        cmocka_unit_test(json_faults_have_a_line_and_numbers_are_checked),
+        cmocka_unit_test(patterns_anchor_and_give_up),
+        cmocka_unit_test(the_monitor_cancels_and_drops_repeats),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
