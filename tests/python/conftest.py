@@ -4,13 +4,12 @@ import json
 import os
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
+import torch  # noqa: F401 (before pyarrow and its like, which would load a libstdc++ too old for conda's torch)
 
-ROOT = Path(__file__).resolve().parents[2]
-REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-VLLM_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "quern/vllm/bin/python"
+from places import REAL_MODEL, ROOT, VLLM_PYTHON, model_folder
+
 TIMEOUT_SECONDS = 1800
 # A sanitizer exits with 1 by default, which a test of bad input would take for quern's own refusal.
 SANITIZER_OPTIONS = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1"}
@@ -58,10 +57,7 @@ def sanitized_quern(sanitized_dir):
 @pytest.fixture(scope="session")
 def real_model():
     """The folder of a small published model, in the hub cache."""
-    from huggingface_hub import snapshot_download
-
-    needed = ["config.json", "generation_config.json", "model.safetensors", "*token*.json", "vocab.json", "merges.txt"]
-    return Path(snapshot_download(REAL_MODEL, allow_patterns=needed))
+    return model_folder(REAL_MODEL)
 
 
 @pytest.fixture(scope="session")

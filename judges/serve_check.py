@@ -1,0 +1,126 @@
+"""Load a checkpoint with vLLM's own code, without a GPU, and print what became of it as JSON. Exits 1 on a fault.
+
+Real: vLLM's config parsing, model class, name mapping, choice of scheme and kernel, and load_weights, on one rank.
+Added: vLLM starts up in spite of many faults, so its copies are watched. "missing" are parameters not wholly
+written, "unexpected" are tensors it dropped, "misread" are tensors it cropped, cast or gave another's global scale.
+"error" is an exception: vLLM's refusal or, in an untried model or release, a gap in the stubs. Read the traceback.
+Stubbed: the GPU, all compiled code and the choice of attention backend. No image processor, post-load step or
+kernel runs, so their refusals are missed (CUTLASS has no int8 from capability 100 on). FlashInfer and DeepGEMM
+count as absent, so a GPU may pick another kernel. Humming is a mock that accepts anything: a scheme "on Humming"
+is proven only in its names and shapes.
+--source and --text add judge.py's distance on 512 tokens, which affects the exit status only if it is not finite.
+vLLM's model code runs in float32 on the parameters it loaded, but serve_logits.py decodes them and does the
+attention, and activations and the KV cache stay unquantized. MoE and hybrid models give null.
+
+Run it in the environment that `scripts/environment.sh vllm` makes.
+"""
+
+import argparse
+import json
+import math
+import os
+import sys
+import tempfile
+import traceback
+from collections import Counter
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+# The libraries read these as they are imported.
+os.environ.update(
+    VLLM_NO_USAGE_STATS="1",
+    DO_NOT_TRACK="1",
+    VLLM_HOST_IP="127.0.0.1",
+    GLOO_SOCKET_IFNAME="lo",
+    HF_HUB_OFFLINE="1",
+    VLLM_PLUGINS="",
+    VLLM_LOGGING_STREAM="ext://sys.stderr",
+    TORCHDYNAMO_DISABLE="1",
+)
+os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+
+import torch
+
+from serve_audit import Audit, unshared
+from serve_gpu import pretend_gpu
+from serve_logits import compare
+
+
+def build(checkpoint: Path, store: str) -> tuple[Any, Any]:
+    """vLLM's configuration, and its model with a scheme and a kernel chosen for each layer."""
+    from vllm.config import set_current_vllm_config
+    from vllm.distributed import init_distributed_environment, initialize_model_parallel
+    from vllm.engine.arg_utils import EngineArgs
+    from vllm.model_executor.model_loader.utils import initialize_model
+    from vllm.utils.torch_utils import set_default_torch_dtype
+
+    config = EngineArgs(
+        model=str(checkpoint), enforce_eager=True, use_tqdm_on_load=False, compilation_config=dict(custom_ops=["none"])
+    ).create_engine_config()
+    with set_current_vllm_config(config), set_default_torch_dtype(config.model_config.dtype):
+        init_distributed_environment(1, 0, f"file://{store}", 0, "gloo")
+        initialize_model_parallel()
+        return config, initialize_model(config)
+
+
+def census(model: torch.nn.Module) -> dict[str, Any]:
+    from vllm.model_executor.layers.fused_moe import RoutedExperts
+    from vllm.model_executor.layers.linear import LinearBase
+
+    schemes: Counter[str] = Counter()
+    for layer in model.modules():
+        if isinstance(layer, LinearBase | RoutedExperts) or hasattr(layer, "scheme"):
+            scheme = getattr(layer, "scheme", layer.quant_method)
+            parts = [v if isinstance(v, type) else type(v) for v in (scheme, *vars(scheme).values())]
+            kernels = [part.__name__ for part in parts[1:] if "Kernel" in part.__name__ or "Experts" in part.__name__]
+            schemes[" on ".join([parts[0].__name__.removeprefix("CompressedTensors"), *kernels[:1]])] += 1
+    unquantized = sum(schemes.pop(name) for name in list(schemes) if name.startswith("Unquantized"))
+    return dict(schemes=schemes, unquantized=unquantized)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("--capability", type=int, default=89, help="80 is an A100, 89 an L4, 90 an H100, 100 a B200")
+    parser.add_argument("--source", help="the unquantized model (a folder, or a name already cached), for logits")
+    parser.add_argument("--text", type=Path, help="the text on which to compare logits")
+    args = parser.parse_args()
+    if bool(args.source) != bool(args.text):
+        parser.error("--source and --text go together")
+    if not (args.checkpoint / "config.json").is_file():
+        parser.error(f"{args.checkpoint} has no config.json")
+    pretend_gpu(args.capability)
+    from vllm.model_executor.model_loader import get_model_loader
+
+    report: dict[str, Any] = dict(vllm=version("vllm"), capability=args.capability)
+    audit = None
+    try:
+        with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+            config, model = build(args.checkpoint, f"{folder}/store")
+            report |= census(model)
+            audit = Audit(model)
+            with audit:
+                weights = get_model_loader(config.load_config).get_all_weights(config.model_config, model)
+                model.load_weights(audit.feed(weights))
+            faults = dict(
+                missing=audit.missing(model, bool(getattr(config.quant_config, "kv_cache_scheme", None))),
+                unexpected=audit.unexpected,
+                misread=list(dict.fromkeys(audit.misread)) + unshared(model),
+            )
+            report |= {kind: dict(count=len(names), first=names[:3]) for kind, names in faults.items()}
+            failed = any(faults.values())
+            if args.source and not failed:
+                report["logits"] = logits = compare(config, model, args.source, args.text)
+                failed = logits is not None and not math.isfinite(logits["kl"])
+    except Exception as error:
+        traceback.print_exc()
+        failed, report["error"] = True, f"{type(error).__name__}: {error}"[:400]
+        if audit and audit.tensor:
+            report["while_loading"] = audit.tensor
+    print(json.dumps(report))
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

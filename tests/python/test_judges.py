@@ -1,0 +1,52 @@
+"""A judge's approval means something only if it turns down a broken checkpoint."""
+
+import shutil
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+from judge import judge
+from twins import FAMILIES, WORDS
+
+MISSING, UNEXPECTED = "model.layers.1.self_attn.k_proj.weight", "model.layers.0.self_attn.rotary_emb.inv_freq"
+
+
+@pytest.fixture
+def text(tmp_path):
+    (tmp_path / "text.txt").write_text(f"{WORDS}\n" * 20)
+    return tmp_path / "text.txt"
+
+
+@pytest.fixture
+def broken(twin, tmp_path):
+    folder = shutil.copytree(twin("llama"), tmp_path / "broken")
+    tensors = load_file(folder / "model.safetensors")
+    tensors[UNEXPECTED] = tensors.pop(MISSING)
+    save_file(tensors, tmp_path / "model.safetensors", {"format": "pt"})
+    (tmp_path / "model.safetensors").replace(folder / "model.safetensors")
+    return folder
+
+
+def test_kl_is_zero_for_the_same_model_alone(twin, text):
+    same = judge(twin("llama"), twin("llama"), text, 2, 64)
+    assert (same["kl"], same["top1"], same["tokens"], same["load_faults"]) == (0, 1, 126, 0)
+    assert judge(twin("llama"), twin("llama", seed=1), text, 2, 64)["kl"] > 1
+
+
+def test_the_judge_names_a_missing_tensor(twin, broken, text):
+    assert f"missing_keys: {MISSING}" in judge(twin("llama"), broken, text, 1, 16)["first_faults"]
+
+
+def test_serve_check_names_missing_and_dropped_tensors(serve_check, broken):
+    report, status = serve_check(broken)
+    assert status == 1
+    assert report["missing"]["first"] == ["model.layers.1.self_attn.qkv_proj.weight"]
+    assert report["unexpected"]["first"] == [UNEXPECTED]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", FAMILIES)
+def test_vllm_and_transformers_agree_on_a_twin(serve_check, twin, text, family):
+    report, status = serve_check(twin(family), "--source", twin(family), "--text", text)
+    assert status == 0, report
+    assert report["logits"]["kl"] < 1e-3
