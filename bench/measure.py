@@ -1,0 +1,33 @@
+"""Runs a program that prints JSON, and measures it."""
+
+import json
+import os
+import shlex
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Measured:
+    report: dict[str, Any]
+    wall_seconds: float
+    peak_mib: float
+
+
+def measure(*command: object, threads: int) -> Measured:
+    """A child's ru_maxrss starts from its parent's, so the small GNU time is the parent rather than Python."""
+    words = [str(word) for word in command]
+    pools = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    with tempfile.TemporaryDirectory() as folder:
+        peak_kib = Path(folder) / "peak"
+        timed = ["time", "--format=%M", f"--output={peak_kib}", *words]
+        start = time.monotonic()
+        done = subprocess.run(timed, stdout=subprocess.PIPE, text=True, env=os.environ | pools)
+        seconds = time.monotonic() - start
+        if done.returncode:
+            raise SystemExit(f"{shlex.join(words)} exited with {done.returncode}\n{done.stdout}")
+        return Measured(json.loads(done.stdout), seconds, int(peak_kib.read_text()) / 1024)
