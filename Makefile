@@ -1,0 +1,69 @@
+# make            build/quern
+# make deps       install the libraries that the build needs (Debian, Ubuntu)
+# make demo       install them, build, then quantize and evaluate a small model
+# make test       install what the tests need, then lint, C tests and Python tests
+# make test-long  the Python tests that take minutes each
+# make lint       formatters and linters, changing nothing
+# make format     format all C and Python in place
+# make bench      quern beside llm-compressor; BENCH_ARGS="--only quern" leaves the slow one out
+# make clean      remove build/
+
+JOBS ?= $(shell nproc)
+DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+JUDGE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quern/judge/bin
+PYTEST := QUERN_BUILD=build QUERN_SANITIZED_BUILD=build/sanitize "$(JUDGE)/pytest"
+
+# Every option is given each time, because CMake remembers those of the last call.
+RELEASE := cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DQUERN_SANITIZE=OFF
+SANITIZED := cmake -S . -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DQUERN_SANITIZE=ON
+PLAIN := -DQUERN_TESTS=OFF -DQUERN_WERROR=OFF
+STRICT := -DQUERN_TESTS=ON -DQUERN_WERROR=ON
+
+MAKEFLAGS += --no-print-directory
+# Prerequisites run in the order written. The builds and clang-tidy are parallel within themselves.
+.NOTPARALLEL:
+.PHONY: all deps demo test test-long lint format bench clean test-deps test-builds
+
+all:
+	@scripts/packages.sh check build
+	$(RELEASE) $(PLAIN)
+	cmake --build build --parallel $(JOBS)
+
+deps:
+	@scripts/packages.sh install build
+
+demo: deps all
+	build/quern quantize $(DEMO_MODEL) --scheme W4A16 --group-size 32 -o build/demo --force
+	build/quern eval $(DEMO_MODEL) build/demo
+
+test: lint test-builds
+	cd build && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+	cd build/sanitize && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+	$(PYTEST) $(PYTEST_ARGS)
+
+test-long: test-builds
+	$(PYTEST) -m long $(PYTEST_ARGS)
+
+lint: test-deps
+	$(RELEASE) $(STRICT)
+	JOBS=$(JOBS) scripts/lint.sh check "$(JUDGE)"
+
+format: test-deps
+	scripts/lint.sh format "$(JUDGE)"
+
+bench: test-deps all
+	PYTHONPATH=judges "$(JUDGE)/python" bench/benchmark.py $(BENCH_ARGS)
+
+clean:
+	rm -rf build
+
+test-deps:
+	@scripts/packages.sh install test
+	@scripts/environment.sh judge
+	@scripts/environment.sh vllm
+
+test-builds: test-deps
+	$(RELEASE) $(STRICT)
+	cmake --build build --parallel $(JOBS)
+	$(SANITIZED) $(STRICT)
+	cmake --build build/sanitize --parallel $(JOBS)

@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Usage: lint.sh check|format BIN, where BIN holds the programs of the judge environment.
+# `check` reads build/compile_commands.json.
+set -euo pipefail
+action=$1 bin=$2
+cd "$(dirname "$0")/.."
+
+# Both tools change their minds between releases, so it is always release 14: the system's, or else PyPI's.
+clang_format=$(command -v clang-format-14 || echo "$bin/clang-format")
+clang_tidy=$(command -v clang-tidy-14 || echo "$bin/clang-tidy")
+
+c_files() { find include src tests -name "$1" -print0; }
+
+tidy() {
+    # clang-tidy comes without omp.h. It borrows the compiler's, less an attribute that only GCC knows.
+    mkdir -p build/lint
+    ln -sf "$(${CC:-cc} -print-file-name=include/omp.h)" build/lint/omp.h
+    c_files '*.c' | xargs -0 -n 1 -P "${JOBS:-1}" "$clang_tidy" -p build --quiet \
+        --extra-arg="-idirafter$PWD/build/lint" --extra-arg='-D__malloc__(deallocator)=__malloc__' 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d' # a count of what it ignored in system headers
+}
+
+if [[ $action == format ]]; then
+    c_files '*.[ch]' | xargs -0 "$clang_format" -i
+    "$bin/ruff" check --select I --fix
+    "$bin/ruff" format
+    exit
+fi
+
+# Every tool runs, so that one pass shows all that is wrong.
+failed=()
+c_files '*.[ch]' | xargs -0 "$clang_format" --dry-run --Werror || failed+=(clang-format)
+"$bin/ruff" format --check || failed+=("ruff format")
+"$bin/ruff" check || failed+=("ruff check")
+"$bin/mypy" || failed+=(mypy)
+shellcheck --severity=warning scripts/*.sh .ci/run || failed+=(shellcheck)
+tidy || failed+=(clang-tidy)
+if ((${#failed[@]})); then
+    printf 'Lint failed: %s\n' "${failed[@]}" >&2
+    exit 1
+fi
