@@ -21,11 +21,13 @@ typedef struct {
 
 typedef enum { QN_DUO_OFF, QN_DUO_ON, QN_DUO_BOTH } qn_duo_scaling;
 
+enum { QN_DEFAULT_GRID = 20, QN_MAX_GRID = 1000 };
+
 typedef struct {
     qn_mapping *mappings; /* none: those that follow from the model's description */
     size_t mapping_count;
     qn_duo_scaling duo_scaling;
-    size_t n_grid;
+    size_t n_grid; /* at least 2 with QN_DUO_OFF, 3 with QN_DUO_ON and 4 with QN_DUO_BOTH */
 } qn_awq_modifier;
 
 typedef struct {
@@ -34,6 +36,7 @@ typedef struct {
     qn_group *groups;     /* at least one */
     size_t group_count;
     qn_targets ignore;
+    qn_targets unquantized; /* of groups without weights: unlike `ignore`, they win only by precedence */
 } qn_recipe;
 
 qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err);
@@ -42,7 +45,8 @@ qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor,
 qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_size, qn_error *err);
 void qn_recipe_free(qn_recipe *recipe);
 
-/* The group that claims `module` under llm-compressor's precedence, or NULL if none does or it is ignored. */
+/* The group that claims `module` under llm-compressor's precedence, or NULL if none does or it is ignored.
+ * Only the classes Linear and Embedding can be claimed. */
 qn_status qn_recipe_group_of(const qn_recipe *recipe, qn_module_id module, const qn_group **group, qn_error *err);
 /* Whether the group's observer takes the plain minimum and maximum of a weight. */
 bool qn_group_observes_minmax(const qn_group *group);

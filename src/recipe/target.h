@@ -21,6 +21,19 @@ typedef struct {
     const char *class_name; /* "Linear" */
 } qn_module_id;
 
+/* How a target matches a module, in rising order of precedence. */
+typedef enum { QN_MATCH_NONE, QN_MATCH_CLASS, QN_MATCH_PATTERN, QN_MATCH_NAME } qn_match;
+
+/* Both copy their strings. After a failure the target or list must still be freed. */
+qn_status qn_target_init(qn_target *target, const char *text, const char *place, qn_error *err);
+qn_status qn_targets_add(qn_targets *targets, const char *text, const char *place, qn_error *err);
+void qn_target_free(qn_target *target);
+void qn_targets_free(qn_targets *targets);
+
+bool qn_targets_contain(const qn_targets *targets, const char *text);
+void qn_targets_remove(qn_targets *targets, const char *text);
+
+qn_status qn_target_match_kind(const qn_target *target, qn_module_id module, qn_match *kind, qn_error *err);
 qn_status qn_target_matches(const qn_target *target, qn_module_id module, bool *matches, qn_error *err);
 qn_status qn_targets_match(const qn_targets *targets, qn_module_id module, bool *matches, qn_error *err); /* any */
 
