@@ -1,0 +1,12 @@
+/* Brings files from a repository into the cache. A blob gets its name only once its hash is right. */
+#ifndef QN_CHECKPOINT_HUB_DOWNLOAD_H
+#define QN_CHECKPOINT_HUB_DOWNLOAD_H
+
+#include "checkpoint/hub/cache.h"
+#include "checkpoint/hub/repo.h"
+
+/* Puts these files in the snapshot of the repository's commit, in order. Progress counts those that it lacks. */
+qn_status qn_download(const qn_repo *repo, const qn_cache *cache, const qn_repo_file *const *files, size_t count,
+                      qn_monitor *monitor, const char *task, qn_error *err);
+
+#endif

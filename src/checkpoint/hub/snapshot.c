@@ -1,0 +1,167 @@
+#include "checkpoint/hub/snapshot.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/alloc.h"
+#include "checkpoint/files.h"
+#include "checkpoint/hub/download.h"
+
+enum { MAX_SIDE_FILE_MIB = 128 };
+
+struct qn_snapshot {
+    qn_hub_name name;
+    qn_hub_settings settings;
+    qn_monitor *monitor;
+    qn_cache cache;
+    qn_repo repo;
+    bool listed; /* if not, only what the folder holds already can be had */
+    qn_path folder;
+};
+
+static bool holds(const qn_snapshot *s, const char *name) {
+    qn_error ignored; /* no file has a path that is too long */
+    qn_path path;
+    return !qn_path_format(&path, &ignored, "%s/%s", s->folder.text, name) && qn_is_file(path.text);
+}
+
+static qn_status fail_uncached(const qn_snapshot *s, const char *what, qn_error *err) {
+    if (s->settings.offline)
+        return qn_fail(err, QUERN_EINPUT, "%s: %s is not in the cache, and HF_HUB_OFFLINE is set; unset it for one run",
+                       s->name.id, what);
+    return qn_fail(err, QUERN_ENETWORK, "%s: %s is not in the cache, and %s cannot be reached; run again when it can",
+                   s->name.id, what, s->settings.host.text);
+}
+
+static bool is_extra(const char *path) {
+    static const char *const endings[] = {
+        "png",  "jpg", "jpeg", "gif", "webp", "svg", "bmp", "tif",     "tiff",  "avif", "pdf", "mp4",   "mov",
+        "webm", "mkv", "avi",  "mp3", "wav",  "ogg", "m4a", "flac",    "zip",   "tar",  "gz",  "tgz",   "bz2",
+        "xz",   "zst", "7z",   "rar", "whl",  "npy", "pkl", "parquet", "arrow", "pb",   "pte", "keras", "llamafile"};
+    const char *dot = strrchr(path, '.');
+    for (size_t i = 0; dot && i < QN_COUNT(endings); i++)
+        if (!strcasecmp(dot + 1, endings[i])) return true;
+    return false;
+}
+
+static qn_status fetch_side_files(qn_snapshot *s, qn_error *err) {
+    const qn_repo_file *config = qn_repo_find(&s->repo, QN_CONFIG_FILE);
+    if (!config)
+        return qn_fail(err, QUERN_EINPUT, "%s: the repository has no %s; name a model in the format of transformers",
+                       s->name.id, QN_CONFIG_FILE);
+    const qn_repo_file **files = qn_calloc(s->repo.file_count, sizeof *files);
+    if (!files) return qn_fail_memory(err);
+    size_t count = 0;
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < s->repo.file_count; i++) {
+        const qn_repo_file *file = &s->repo.files[i];
+        if (!qn_is_side_file(file->path) || is_extra(file->path)) continue;
+        if (file->size <= (size_t)MAX_SIDE_FILE_MIB << 20)
+            files[count++] = file;
+        else
+            rc = qn_warn(s->monitor, err, "%s/%s: not downloaded, since it is over %d MiB; copy it if it is needed",
+                         s->name.id, file->path, MAX_SIDE_FILE_MIB);
+    }
+    files[count++] = config; /* last, so that a download that was cut short does not pass for a cached model */
+    if (!rc) rc = qn_download(&s->repo, &s->cache, files, count, s->monitor, "downloading side files", err);
+    free(files);
+    return rc;
+}
+
+static qn_status open_online(qn_snapshot *s, bool cached, qn_error *err) {
+    s->repo = (qn_repo){.settings = &s->settings, .name = &s->name};
+    qn_status rc = qn_repo_list(&s->repo, cached, s->monitor, err);
+    if (rc == QUERN_ENETWORK && cached)
+        return qn_warn(s->monitor, err, "using the cached copy, which may be out of date: %s", err->message);
+    if (rc == QUERN_ENETWORK) return qn_fail(err, rc, "%s (there is no folder of that name either)", err->message);
+    if (rc || (rc = qn_cache_snapshot(&s->folder, &s->cache, &s->repo.commit, err)) || (rc = fetch_side_files(s, err)))
+        return rc;
+    s->listed = true;
+    return qn_cache_write_ref(&s->cache, s->name.revision, &s->repo.commit, err);
+}
+
+static qn_status open_snapshot(qn_snapshot *s, qn_error *err) {
+    qn_status rc = qn_hub_settings_read(&s->settings, err);
+    if (rc || (rc = qn_cache_locate(&s->cache, s->settings.cache.text, &s->name, err))) return rc;
+    qn_commit commit;
+    bool known = qn_cache_read_ref(&commit, &s->cache, s->name.revision);
+    if (known && (rc = qn_cache_snapshot(&s->folder, &s->cache, &commit, err))) return rc;
+    bool cached = known && holds(s, QN_CONFIG_FILE);
+    if (!s->settings.offline) return open_online(s, cached, err);
+    if (cached) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT,
+                   "%s: no such folder, revision '%s' is not in the cache at %s, and HF_HUB_OFFLINE is set; check the "
+                   "spelling, or unset it for one run",
+                   s->name.id, s->name.revision, s->settings.cache.text);
+}
+
+qn_status qn_snapshot_open(qn_snapshot **out, const qn_hub_name *name, qn_monitor *monitor, qn_error *err) {
+    qn_snapshot *s = qn_calloc(1, sizeof *s);
+    if (!s) return qn_fail_memory(err);
+    s->name = *name;
+    s->monitor = monitor;
+    qn_status rc = open_snapshot(s, err);
+    if (rc)
+        qn_snapshot_close(s);
+    else
+        *out = s;
+    return rc;
+}
+
+static bool can_have(const qn_snapshot *s, const char *name) {
+    return s->listed ? qn_repo_find(&s->repo, name) != NULL : holds(s, name);
+}
+
+static qn_status fetch_one(qn_snapshot *s, const char *name, const char *task, qn_error *err) {
+    const qn_repo_file *file = qn_repo_find(&s->repo, name);
+    return s->listed ? qn_download(&s->repo, &s->cache, &file, 1, s->monitor, task, err) : QUERN_OK;
+}
+
+static qn_status check_shard(const qn_snapshot *s, const char *shard, qn_error *err) {
+    if (qn_ends_with(shard, ".safetensors") && can_have(s, shard)) return QUERN_OK;
+    if (!s->listed) return fail_uncached(s, shard, err);
+    return qn_fail(err, QUERN_EINPUT,
+                   "%s/%s: names %s, which is not among the repository's safetensors files; try another revision",
+                   s->name.id, QN_INDEX_FILE, shard);
+}
+
+static qn_status fetch_shards(qn_snapshot *s, const qn_strings *shards, qn_error *err) {
+    const qn_repo_file **files = qn_calloc(shards->count, sizeof *files);
+    if (!files) return qn_fail_memory(err);
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < shards->count; i++) {
+        rc = check_shard(s, shards->items[i], err);
+        files[i] = qn_repo_find(&s->repo, shards->items[i]);
+    }
+    if (!rc && s->listed)
+        rc = qn_download(&s->repo, &s->cache, files, shards->count, s->monitor, "downloading weights", err);
+    free(files);
+    return rc;
+}
+
+qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_error *err) {
+    if (can_have(s, QN_WEIGHTS_FILE)) return fetch_one(s, QN_WEIGHTS_FILE, "downloading weights", err);
+    if (!can_have(s, QN_INDEX_FILE)) {
+        if (!s->listed) return fail_uncached(s, QN_WEIGHTS_FILE " or its index", err);
+        return qn_fail(err, QUERN_EUNSUPPORTED,
+                       "%s: the repository has neither %s nor %s, and only safetensors can be read; name a revision "
+                       "that has them, or save the model again with transformers",
+                       s->name.id, QN_WEIGHTS_FILE, QN_INDEX_FILE);
+    }
+    qn_path path;
+    qn_index index = {0};
+    qn_status rc = fetch_one(s, QN_INDEX_FILE, "downloading the index", err);
+    if (!rc) rc = qn_path_format(&path, err, "%s/%s", s->folder.text, QN_INDEX_FILE);
+    if (!rc) rc = qn_index_read(&index, path.text, err);
+    if (!rc) rc = fetch_shards(s, &index.shards, err);
+    qn_index_free(&index);
+    return rc;
+}
+
+const char *qn_snapshot_folder(const qn_snapshot *s) { return s->folder.text; }
+
+void qn_snapshot_close(qn_snapshot *s) {
+    if (!s) return;
+    qn_repo_free(&s->repo);
+    free(s);
+}

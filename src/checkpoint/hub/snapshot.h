@@ -1,0 +1,16 @@
+/* A hub model as a folder in the cache: which of its files are needed, and when the cache alone must serve. */
+#ifndef QN_CHECKPOINT_HUB_SNAPSHOT_H
+#define QN_CHECKPOINT_HUB_SNAPSHOT_H
+
+#include "base/monitor.h"
+#include "checkpoint/hub/name.h"
+
+typedef struct qn_snapshot qn_snapshot;
+
+/* These do for a hub name what their namesakes in checkpoint/source.h promise. */
+qn_status qn_snapshot_open(qn_snapshot **out, const qn_hub_name *name, qn_monitor *monitor, qn_error *err);
+qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_error *err);
+const char *qn_snapshot_folder(const qn_snapshot *s);
+void qn_snapshot_close(qn_snapshot *s);
+
+#endif

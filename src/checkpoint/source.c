@@ -1,0 +1,85 @@
+#include "checkpoint/source.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "checkpoint/files.h"
+#include "checkpoint/hub/snapshot.h"
+
+struct qn_source {
+    qn_snapshot *snapshot; /* NULL for a folder of the user's */
+    qn_path folder;
+};
+
+static qn_status open_folder(qn_source *source, const char *model, qn_error *err) {
+    size_t length = strlen(model);
+    while (length > 1 && model[length - 1] == '/') length--;
+    qn_path config, snapshots;
+    qn_status rc;
+    if ((rc = qn_path_format(&source->folder, err, "%.*s", (int)length, model)) ||
+        (rc = qn_path_format(&config, err, "%s/%s", source->folder.text, QN_CONFIG_FILE)) ||
+        (rc = qn_path_format(&snapshots, err, "%s/snapshots", source->folder.text)))
+        return rc;
+    struct stat info;
+    if (!stat(config.text, &info)) return QUERN_OK;
+    if (errno != ENOENT) return qn_fail_errno(err, config.text, "open it");
+    return qn_fail(err, QUERN_EINPUT, "%s: this folder has no %s; name %s", model, QN_CONFIG_FILE,
+                   qn_is_folder(snapshots.text) ? "one of the folders in its snapshots/, or the model as org/name"
+                                                : "the folder that holds the model");
+}
+
+static qn_status refuse_unknown(const char *model, qn_error *err) {
+    if (strstr(model, "://"))
+        return qn_fail(err, QUERN_EINPUT, "%s: this is an address; name a hub model as org/name[@revision]", model);
+    if (model[0] == '~')
+        return qn_fail(err, QUERN_EINPUT, "%s: no such folder, as the shell left the ~ in; write the full path", model);
+    if (model[0] == '/' || model[0] == '.' || qn_ends_with(model, "/"))
+        return qn_fail(err, QUERN_EINPUT, "%s: no such folder; check the path", model);
+    return qn_fail(err, QUERN_EINPUT,
+                   "%s: no such folder, and not org/name[@revision]; check the path, or give the hub name in full",
+                   model);
+}
+
+static qn_status open_model(qn_source *source, const char *model, qn_monitor *monitor, qn_error *err) {
+    if (!model || !*model) return qn_fail(err, QUERN_EUSAGE, "the model's name is empty; give a folder or org/name");
+    struct stat info;
+    if (!stat(model, &info)) {
+        if (S_ISDIR(info.st_mode)) return open_folder(source, model, err);
+        return qn_fail(err, QUERN_EINPUT, "%s: this is a file; name the folder that holds the model's %s and weights",
+                       model, QN_CONFIG_FILE);
+    }
+    bool forbidden = errno == EACCES;
+    qn_hub_name name;
+    if (qn_hub_name_parse(&name, model)) return qn_snapshot_open(&source->snapshot, &name, monitor, err);
+    return forbidden ? qn_fail(err, QUERN_EIO, "%s: permission denied; check the folders on the way to it", model)
+                     : refuse_unknown(model, err);
+}
+
+qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor, qn_error *err) {
+    qn_source *source = qn_calloc(1, sizeof *source);
+    if (!source) return qn_fail_memory(err);
+    qn_status rc = open_model(source, model, monitor, err);
+    if (rc)
+        qn_source_close(source);
+    else
+        *out = source;
+    return rc;
+}
+
+qn_status qn_source_fetch_weights(qn_source *source, qn_error *err) {
+    return source->snapshot ? qn_snapshot_fetch_weights(source->snapshot, err) : QUERN_OK;
+}
+
+const char *qn_source_folder(const qn_source *source) {
+    return source->snapshot ? qn_snapshot_folder(source->snapshot) : source->folder.text;
+}
+
+void qn_source_close(qn_source *source) {
+    if (!source) return;
+    qn_snapshot_close(source->snapshot);
+    free(source);
+}
