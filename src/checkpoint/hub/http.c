@@ -7,7 +7,8 @@
 
 #include "base/alloc.h"
 
-enum { MAX_REDIRECTS = 10, RETRIES = 5, HURRIED_RETRIES = 2, LONGEST_WAIT = 300, LONGEST_HURRIED_WAIT = 1 };
+enum { MAX_REDIRECTS = 10, MAX_DISCARDED = 1 << 20 };
+enum { RETRIES = 5, HURRIED_RETRIES = 2, LONGEST_WAIT = 300, LONGEST_HURRIED_WAIT = 1 };
 enum { HTTP_OK = 200, HTTP_PARTIAL = 206, HTTP_TIMEOUT = 408, HTTP_BAD_RANGE = 416, HTTP_TOO_MANY = 429 };
 static const double FIRST_BACK_OFF = 0.1, BACK_OFF_GROWTH = 3;
 
@@ -30,7 +31,7 @@ typedef struct {
         qn_status failure; /* of a callback, which ends the request */
         double last_heard;
         long status;
-        size_t range_start;
+        size_t range_start, discarded;
         bool has_body, names_wait, stalled;
     } answer;
 } transfer;
@@ -100,7 +101,8 @@ static size_t on_header(char *bytes, size_t one, size_t length, void *context) {
 static size_t on_body(char *bytes, size_t one, size_t length, void *context) {
     transfer *t = context;
     const qn_http_request *request = t->request;
-    if (!t->answer.has_body) return 0; /* the status says all that is needed, and the rest could be endless */
+    /* libcurl names a redirect's target only after reading its page, but such a page could be endless. */
+    if (!t->answer.has_body) return (t->answer.discarded += length) > MAX_DISCARDED ? 0 : length;
     if (length > request->limit - t->offset)
         t->answer.failure =
             qn_fail(t->err, QUERN_ENETWORK, "%s: the server sent more than %zu bytes; check HF_ENDPOINT and any proxy",
@@ -144,7 +146,8 @@ static CURLcode exchange(transfer *t, const char *url) {
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, t);
     code = curl_easy_perform(curl);
-    return t->answer.status >= HTTP_OK && !t->answer.has_body ? CURLE_OK : code;
+    bool status_says_all = t->answer.status >= HTTP_OK && !t->answer.has_body && t->answer.status / 100 != 3;
+    return status_says_all ? CURLE_OK : code;
 }
 
 /* Redirects are followed here, so that one rule says who gets the token, whatever libcurl's version. */
