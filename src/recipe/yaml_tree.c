@@ -19,7 +19,8 @@ typedef struct {
     qn_yaml_kind kind;
 } known_tag;
 
-/* A list under a CALL_TAG holds the arguments of a Python constructor, and stands for its one element. */
+/* A list under a CALL_TAG holds the arguments of a Python constructor, and stands for its element if it has just one.
+ */
 static const known_tag tags[] = {
     {YAML_NULL_TAG, QN_YAML_NULL},
     {YAML_BOOL_TAG, QN_YAML_BOOL},
@@ -30,6 +31,7 @@ static const known_tag tags[] = {
     {YAML_MAP_TAG, QN_YAML_MAP},
     {CORE_TAG "python/tuple", QN_YAML_LIST},
     {CALL_TAG "torch.device", QN_YAML_LIST},
+    {CALL_TAG "llmcompressor.sentinel.Sentinel", QN_YAML_LIST},
     {ENUM_TAG "QuantizationType", QN_YAML_LIST},
     {ENUM_TAG "QuantizationStrategy", QN_YAML_LIST},
 };

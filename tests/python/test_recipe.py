@@ -1,0 +1,169 @@
+"""Recipes mean in quern what they mean in PyYAML, compressed-tensors and llm-compressor."""
+
+import itertools
+import json
+import random
+import subprocess
+
+import pytest
+import torch
+import yaml
+from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
+from compressed_tensors.quantization.quant_scheme import PRESET_SCHEMES, preset_name_to_scheme
+from llmcompressor.recipe import Recipe
+
+UNSUPPORTED = 3
+
+
+@pytest.fixture
+def probe(build_dir):
+    def call(*args, status=0):
+        done = subprocess.run([build_dir / "tests/c/probe_recipe", *args], capture_output=True, text=True, timeout=60)
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout
+
+    return call
+
+
+@pytest.fixture
+def save(tmp_path):
+    numbers = itertools.count()
+
+    def call(text, suffix=".yaml"):
+        path = tmp_path / f"recipe{next(numbers)}{suffix}"
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    return call
+
+
+def recipe_text(**modifiers):
+    return yaml.safe_dump({"a_stage": {"b_modifiers": modifiers}}, sort_keys=False)
+
+
+def meaning(path):
+    """What llm-compressor makes of a recipe."""
+    *before, quantizer = Recipe.create_instance(str(path)).modifiers
+    config = quantizer.resolve_quantization_config()
+    return {
+        "awq": [(type(m).__name__, m.mappings, m.duo_scaling, m.n_grid) for m in before],
+        "groups": [group.model_dump() for group in config.config_groups.values()],
+        "ignore": config.ignore,
+    }
+
+
+def test_scalars_have_the_types_of_pyyaml(probe, save):
+    words = ["~", "null", "Null", "nULL", "yes", "No", "ON", "oFF", "y", "True", "'1'", "!!str 1", "!!int '1'", "''"]
+    words += ["-.inf", ".NaN", "-.nan", "0x1F", "0o17", "190:20:30", "1:60", "1:30.5", "1.5e+3", "1e+3", "1.e3"]
+    words += ["".join(w) for n in range(1, 5) for w in itertools.product("018_.:-xb", repeat=n)]
+    expected = {}
+    for word in words:
+        try:
+            value = yaml.safe_load(f"key: {word}")["key"]
+        except (yaml.YAMLError, ValueError):
+            continue
+        expected[word] = {"float": True} if isinstance(value, float) else value
+    got = json.loads(probe("yaml", save("".join(f"- key: {word}\n" for word in expected))))
+    assert len(expected) > 5000
+    assert {w: repr(g["key"]) for w, g in zip(expected, got, strict=True)} == {w: repr(v) for w, v in expected.items()}
+
+
+def test_merges_give_the_values_and_order_of_pyyaml(probe, save):
+    text = """
+        a: &a {x: 1, y: 2}
+        b: &b {z: 3, y: 4}
+        c: &c {w: 0, <<: [*a, *b], z: 5}
+        d: {y: 6, <<: *c, '<<': kept}
+        e: {<<: [], <<: *b}
+    """
+    assert json.dumps(json.loads(probe("yaml", save(text)))) == json.dumps(yaml.safe_load(text))
+
+
+@pytest.mark.parametrize("name", sorted(set(PRESET_SCHEMES) - {"UNQUANTIZED"}))
+def test_a_preset_is_the_same_or_refused(probe, save, name):
+    scheme = preset_name_to_scheme(name, ["Linear"])
+    path = save(recipe_text(QuantizationModifier={"scheme": name.lower()}))
+    if scheme.input_activations is None and scheme.weights.type == "int":
+        assert meaning(save(probe("write", path))) == meaning(path)
+        assert meaning(save(probe("preset", name)))["groups"] == meaning(path)["groups"]
+    else:
+        assert f"the preset {name} is".upper() in probe("write", path, status=UNSUPPORTED).upper()
+
+
+MAPPING = {"smooth_layer": r"re:.*\.norm$", "balance_layers": ["re:.*[qk]_proj", "no", "0", "re:it's: #é"]}
+GROUPS = {
+    "a": {"targets": ["re:.*mlp"], "weights": {"num_bits": 3, "group_size": 32, "symmetric": False, "observer": "mse"}},
+    "b": {"targets": ["Linear", "Embedding"], "weights": {"strategy": "channel"}},
+    "c": {"targets": ["re:.*down"]},
+}
+RECIPES = [
+    {"AWQModifier": {}, "QuantizationModifier": {"scheme": "W4A16_ASYM", "ignore": ["lm_head", "null"]}},
+    {
+        "AWQModifier": {"mappings": [MAPPING], "duo_scaling": "both", "n_grid": 10},
+        "QuantizationModifier": {"config_groups": GROUPS},
+    },
+    {"AWQModifier": {"duo_scaling": False}, "QuantizationModifier": {"scheme": {"W8A16": "a", "W4A16": ["b", "c"]}}},
+    {"QuantizationModifier": {"config_groups": GROUPS, "targets": ["unused"], "weight_observer": "static_minmax"}},
+]
+
+
+@pytest.mark.parametrize("modifiers", RECIPES)
+def test_the_saved_recipe_means_the_same(probe, save, modifiers):
+    text = recipe_text(**modifiers)
+    saved = probe("write", save(text))
+    assert meaning(save(saved)) == meaning(save(text))
+    assert probe("write", save(saved)) == saved
+    assert probe("write", save(json.dumps(yaml.safe_load(text), indent="\t"), ".json")) == saved
+
+
+def test_what_llm_compressor_saves_is_read(probe, save):
+    path = save(recipe_text(**RECIPES[1]))
+    with_python_tags = save(Recipe.create_instance(str(path)).yaml())
+    assert meaning(save(probe("write", with_python_tags))) == meaning(path)
+
+
+def tiny_model():
+    def layer():
+        mlp = torch.nn.ModuleDict({name: torch.nn.Linear(8, 8) for name in ["gate", "gate_proj", "up_proj"]})
+        return torch.nn.ModuleDict({"q_proj": torch.nn.Linear(8, 8), "mlp": mlp, "norm": torch.nn.LayerNorm(8)})
+
+    layers = torch.nn.ModuleList(layer() for _ in range(2))
+    return torch.nn.ModuleDict({"embed": torch.nn.Embedding(8, 8), "layers": layers, "lm_head": torch.nn.Linear(8, 8)})
+
+
+TARGETS = ["Linear", "Embedding", "Module", "LayerNorm", "lm_head", "layers.0.q_proj", "layers.0.mlp", "q_proj"]
+TARGETS += ["re:.*_proj$", "re:.*q_proj$", "re:.*mlp.gate", r"re:layers\.1", "re:mlp", "re:(?!.*mlp).*proj", "re:L"]
+
+
+def test_matching_agrees_with_compressed_tensors(probe, save):
+    rng = random.Random(0)
+    for _ in range(150):
+        # Each group is known by its width, and the first has weights so that the recipe is valid.
+        widths = [2, *rng.sample([3, 4, 5, None, None], 3)]
+        groups = {
+            f"g{i}": {"targets": rng.sample(TARGETS, 3), "weights": bits and {"num_bits": bits, "strategy": "channel"}}
+            for i, bits in enumerate(widths)
+        }
+        settings = {"config_groups": groups, "ignore": rng.sample(TARGETS, rng.randrange(2))}
+        model = tiny_model()
+        apply_quantization_config(model, QuantizationConfig(**settings), show_progress=False)
+        modules = list(model.named_modules())
+        schemes = [getattr(module, "quantization_scheme", None) for _, module in modules]
+        expected = [scheme.weights.num_bits if scheme and scheme.weights else None for scheme in schemes]
+        words = [word for name, module in modules for word in (name, type(module).__name__)]
+        by_index = [*filter(None, widths), None]
+        path = save(recipe_text(QuantizationModifier=settings))
+        for recipe in [path, save(probe("write", path))]:
+            assert [by_index[int(index)] for index in probe("match", recipe, *words).split()] == expected, settings
+
+
+@pytest.mark.parametrize("name", ["gemma4-awq-w4a16", "lfm2-moe-awq-g32", "qwen3_5-awq-g32"])
+def test_published_recipes_keep_their_meaning(probe, save, shared, name):
+    path = shared / "recipes" / f"{name}.yaml"
+    # llm-compressor no longer reads the all-in-one form or the tag of a device, so it gets the split form.
+    text = path.read_text().replace("!!python/object/apply:torch.device ", "")
+    keys = yaml.safe_load(text)["default_stage"]["default_modifiers"]["AWQModifier"]
+    keys.pop("offload_device", None)
+    awq = {key: keys.pop(key) for key in ["mappings", "duo_scaling", "n_grid"] if key in keys}
+    split = save(recipe_text(AWQModifier=awq, QuantizationModifier=keys))
+    assert meaning(save(probe("write", path))) == meaning(split)
