@@ -30,4 +30,5 @@ def measure(*command: object, threads: int) -> Measured:
         seconds = time.monotonic() - start
         if done.returncode:
             raise SystemExit(f"{shlex.join(words)} exited with {done.returncode}\n{done.stdout}")
-        return Measured(json.loads(done.stdout), seconds, int(peak_kib.read_text()) / 1024)
+        report = done.stdout[done.stdout.rfind("\n{") + 1 :]  # llm-compressor's log comes before it
+        return Measured(json.loads(report), seconds, int(peak_kib.read_text()) / 1024)

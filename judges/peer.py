@@ -1,4 +1,4 @@
-"""Run a recipe through llm-compressor on the CPU, and print its time as JSON.
+"""Run a recipe through llm-compressor on the CPU, and print its time as JSON, after its log.
 
 The time covers loading the model, quantizing and saving, but not Python's imports.
 Use --dtype float32 for timings (bf16 is many times slower on most CPUs, which would flatter quern)

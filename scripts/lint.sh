@@ -5,9 +5,10 @@ set -euo pipefail
 action=$1 bin=$2
 cd "$(dirname "$0")/.."
 
-# Both tools change their minds between releases, so it is always release 14: the system's, or else PyPI's.
+# Both tools change their minds between releases, so it is the system's release 14, or else the pin from PyPI.
 clang_format=$(command -v clang-format-14 || echo "$bin/clang-format")
-clang_tidy=$(command -v clang-tidy-14 || echo "$bin/clang-tidy")
+clang_tidy=$(command -v clang-tidy-14 || # the wheel's launcher needs a module that setuptools has dropped
+    "$bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib") + "/clang_tidy/data/bin/clang-tidy")')
 
 c_files() { find include src tests -name "$1" -print0; }
 
@@ -15,7 +16,8 @@ tidy() {
     # clang-tidy comes without omp.h. It borrows the compiler's, less an attribute that only GCC knows.
     mkdir -p build/lint
     ln -sf "$(${CC:-cc} -print-file-name=include/omp.h)" build/lint/omp.h
-    c_files '*.c' | xargs -0 -n 1 -P "${JOBS:-1}" "$clang_tidy" -p build --quiet \
+    # The check left out here is one that PyPI's release has and release 14 lacks.
+    c_files '*.c' | xargs -0 -n 1 -P "${JOBS:-1}" "$clang_tidy" -p build --quiet --checks='-misc-confusable-*' \
         --extra-arg="-idirafter$PWD/build/lint" --extra-arg='-D__malloc__(deallocator)=__malloc__' 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d' # a count of what it ignored in system headers
 }

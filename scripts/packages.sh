@@ -35,7 +35,7 @@ find_missing() {
     need python3-venv python3 python can_make_environments
     need shellcheck ShellCheck shellcheck command -v shellcheck
     need time time time type -P time
-    # Where the distribution lacks release 14, environment.sh takes it from PyPI.
+    # Where the distribution lacks release 14, environment.sh takes the tools from PyPI.
     for tool in clang-format-14 clang-tidy-14; do
         command -v $tool >/dev/null || ! apt_offers $tool || debian+=("$tool")
     done
