@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
@@ -21,8 +22,36 @@ static bool is_blank(const char *text, size_t length) {
     return true;
 }
 
-qn_status qn_json_parse(qn_json **out, const char *text, size_t length, const char *place, size_t first_line,
-                        qn_error *err) {
+/* The value of a \uXXXX escape whose six bytes are at `at`, or zero. */
+static int32_t escaped_unit(const char *at) {
+    char digits[5] = {0};
+    if (at[0] == '\\' && at[1] == 'u') memcpy(digits, at + 2, 4);
+    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? (int32_t)strtol(digits, NULL, 16) : 0;
+}
+
+/* json-c 0.16 loses escaped characters such as U+2D800, whose low 16 bits look like a surrogate. If `text` has any,
+ * `out` gets a copy in which they are plain UTF-8. */
+static void unescape_lookalikes(qn_text *out, const char *text, size_t length) {
+    enum { ESCAPE = 6, PAIR = 12 };
+    size_t copied = 0;
+    for (size_t at = 0; at + PAIR <= length; at++) {
+        if (text[at] != '\\') continue;
+        int32_t high = escaped_unit(text + at);
+        int32_t low = (high & 0xFC3E) == 0xD836 ? escaped_unit(text + at + ESCAPE) : 0;
+        if ((low & 0xFC00) == 0xDC00) {
+            utf8proc_uint8_t bytes[4];
+            utf8proc_encode_char(0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF)), bytes);
+            qn_text_append(out, text + copied, at - copied);
+            qn_text_append(out, bytes, sizeof bytes);
+            copied = at + PAIR;
+        }
+        at++;
+    }
+    if (copied) qn_text_append(out, text + copied, length - copied);
+}
+
+static qn_status parse(qn_json **out, const char *text, size_t length, const char *place, size_t first_line,
+                       qn_error *err) {
     if (length >= INT_MAX) return qn_fail(err, QUERN_EINPUT, "%s: JSON of 2 GiB or more cannot be read", place);
     struct json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
     if (!tokener) return qn_fail_memory(err);
@@ -41,6 +70,17 @@ qn_status qn_json_parse(qn_json **out, const char *text, size_t length, const ch
     qn_json_free(json);
     return qn_fail(err, QUERN_EINPUT, "%s:%zu: not valid JSON (%s); mend it, or fetch the file again", place,
                    first_line + count_lines(text, end), json_tokener_error_desc(fault));
+}
+
+qn_status qn_json_parse(qn_json **out, const char *text, size_t length, const char *place, size_t first_line,
+                        qn_error *err) {
+    qn_text copy = {0};
+    unescape_lookalikes(&copy, text, length);
+    qn_status rc = copy.failed ? qn_fail_memory(err)
+                               : parse(out, copy.data ? copy.data : text, copy.data ? copy.length : length, place,
+                                       first_line, err);
+    qn_text_free(&copy);
+    return rc;
 }
 
 qn_status qn_json_read_object(qn_json **out, const char *path, size_t limit, qn_error *err) {
