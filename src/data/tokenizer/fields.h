@@ -1,0 +1,37 @@
+/* Reading the parts of tokenizer.json, and the two ways in which that fails. */
+#ifndef QN_DATA_TOKENIZER_FIELDS_H
+#define QN_DATA_TOKENIZER_FIELDS_H
+
+#include <string.h>
+
+#include "base/json.h"
+#include "data/tokenizer/unicode.h"
+
+/* Its `data` is NULL if the value is no string. */
+static inline qn_span qn_json_span(const qn_json *value) {
+    const char *string = qn_json_string(value);
+    return (qn_span){string, string ? (size_t)json_object_get_string_len(value) : 0};
+}
+
+static inline const char *qn_field_string(const qn_json *object, const char *key, const char *absent) {
+    const char *string = qn_json_string(qn_json_get(object, key));
+    return string ? string : absent;
+}
+
+static inline bool qn_field_is(const qn_json *object, const char *key, const char *value) {
+    return !strcmp(qn_field_string(object, key, ""), value);
+}
+
+static inline bool qn_field_flag(const qn_json *object, const char *key, bool absent) {
+    bool flag;
+    return qn_json_bool(qn_json_get(object, key), &flag) ? flag : absent;
+}
+
+#define qn_fail_damaged(err, place, part)                                                                              \
+    qn_fail(err, QUERN_EINPUT, "%s: %s is missing or malformed; fetch the file again", place, part)
+#define qn_fail_unsupported(err, place, kind, name)                                                                    \
+    qn_fail(err, QUERN_EUNSUPPORTED,                                                                                   \
+            "%s: the %s '%.100s' is not supported; tokenize with transformers, and give --data rows of input_ids",     \
+            place, kind, name)
+
+#endif

@@ -1,0 +1,100 @@
+/* Refusals and limits. tests/python/test_tokenizer.py compares the ids with transformers'. */
+#include "data/tokenizer/tokenizer.h"
+#include "support.h"
+
+#define MODEL                                                                                                          \
+    "\"model\": {\"vocab\": {\"a\": 0, \"aa\": 1, \"\\u0000\": 2, \"a\\u0000\": 3}, \"merges\": [\"a a\", \"a "        \
+    "\\u0000\"]}"
+#define SPLIT(regex)                                                                                                   \
+    MODEL ", \"pre_tokenizer\": {\"type\": \"Split\", \"behavior\": \"Isolated\", \"pattern\": {\"Regex\": \"" regex   \
+          "\"}}"
+
+static qn_status encode(const char *fields, qn_span text, qn_ids *ids) {
+    char *json = qn_format("{%s}", fields);
+    put_text("tokenizer.json", json);
+    free(json);
+    qn_tokenizer *tokenizer = NULL;
+    qn_status rc = qn_tokenizer_open(&tokenizer, ".", &test_error);
+    if (!rc) rc = qn_tokenizer_encode(tokenizer, text, true, ids, &(qn_monitor){0}, &test_error);
+    qn_tokenizer_close(tokenizer);
+    return rc;
+}
+
+static qn_status open_with(const char *fields) { return encode(fields, (qn_span){"", 0}, &(qn_ids){0}); }
+
+static qn_status encode_repeated(const char *fields, const char *piece, size_t count, qn_ids *ids) {
+    qn_text text = {0};
+    for (size_t i = 0; i < count; i++) qn_text_append(&text, piece, strlen(piece));
+    qn_status rc = encode(fields, qn_span_of(&text), ids);
+    qn_text_free(&text);
+    return rc;
+}
+
+TEST(tokens_may_hold_nul) {
+    qn_ids ids = {0};
+    assert_ok(encode(MODEL, (qn_span){"\0aaa\0a", 6}, &ids));
+    const int32_t want[] = {2, 1, 3, 0};
+    assert_int_equal(ids.count, QN_COUNT(want));
+    assert_memory_equal(ids.items, want, sizeof want);
+    qn_ids_free(&ids);
+}
+
+TEST(long_words_are_merged_up_to_the_limits) {
+    qn_ids ids = {0};
+    assert_ok(encode_repeated(MODEL, "a", 300001, &ids));
+    assert_int_equal(ids.count, 150001);
+    assert_fails(encode_repeated(MODEL, "aaaaaaaaaaaaaaaaa", 1 << 20, &ids), QUERN_EINPUT, "limit of 16 MiB");
+    assert_fails(encode_repeated(MODEL ", \"normalizer\": {\"type\": \"NFC\"}", "\xCC\x81", 4097, &ids), QUERN_EINPUT,
+                 "4096 combining marks");
+    qn_ids_free(&ids);
+}
+
+TEST(unknown_parts_are_refused_by_name) {
+    const char *const cases[][2] = {
+        {"\"model\": {\"type\": \"Unigram\"}", "model 'Unigram'"},
+        {"\"model\": {\"type\": \"BPE\", \"dropout\": 0.1}", "'dropout'"},
+        {"\"model\": {\"type\": \"BPE\", \"end_of_word_suffix\": \"</w>\"}", "'end_of_word_suffix'"},
+        {MODEL ", \"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [{\"type\": \"Lowercase\"}]}",
+         "'Lowercase'"},
+        {MODEL ", \"pre_tokenizer\": {\"type\": \"Whitespace\"}", "pre-tokenizer 'Whitespace'"},
+        {MODEL ", \"post_processor\": {\"type\": \"RobertaProcessing\"}", "'RobertaProcessing'"},
+        {SPLIT("a|\\\\w+"), "'\\w+'"},
+        {SPLIT("[a-z&&b]"), "'&&b]'"},
+        {SPLIT("a{1,3}+"), "'}+'"},
+        {SPLIT("(?m:.)"), "'(?m:.)'"},
+        {SPLIT("\\\\p{Han}"), "'\\p{Han}'"},
+        {SPLIT("a\\\\"), "'\\'"},
+    };
+    for (size_t i = 0; i < QN_COUNT(cases); i++) assert_fails(open_with(cases[i][0]), QUERN_EUNSUPPORTED, cases[i][1]);
+    put_text("tokenizer_config.json", "{\"tokenizer_class\": \"CodeLlamaTokenizer\"}");
+    assert_fails(open_with(MODEL), QUERN_EUNSUPPORTED, "tokenizer_class 'CodeLlamaTokenizer'");
+    put_text("tokenizer_config.json", "{\"split_special_tokens\": true}");
+    assert_fails(open_with(MODEL), QUERN_EUNSUPPORTED, "split_special_tokens");
+}
+
+TEST(damage_is_named) {
+    const char *const cases[][2] = {
+        {"", "tokenizer.json: model is missing"},
+        {"\n\"model\": \"\\", "tokenizer.json:2: not valid JSON"},
+        {"\"model\": \"\xC0\x80\"", "not valid UTF-8"},
+        {"\"model\": {\"merges\": [], \"vocab\": []}", "model.vocab"},
+        {"\"model\": {\"merges\": [], \"vocab\": {\"a\": -1}}", "an id in model.vocab"},
+        {"\"model\": {\"merges\": [\"ab\"], \"vocab\": {}}", "model.merges"},
+        {"\"model\": {\"merges\": [[\"a\", \"a\"]], \"vocab\": {\"a\": 0}}", "the merge into 'aa'"},
+        {"\"model\": {\"merges\": [], \"vocab\": {}, \"unk_token\": \"?\"}", "unk_token"},
+        {MODEL ", \"added_tokens\": [{\"id\": 4}]", "an added token"},
+        {MODEL ", \"pre_tokenizer\": {\"type\": \"Metaspace\"}", "replacement"},
+        {SPLIT("(a"), "mend the regular expression"},
+    };
+    for (size_t i = 0; i < QN_COUNT(cases); i++) assert_fails(open_with(cases[i][0]), QUERN_EINPUT, cases[i][1]);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        IN_FOLDER(tokens_may_hold_nul),
+        IN_FOLDER(long_words_are_merged_up_to_the_limits),
+        IN_FOLDER(unknown_parts_are_refused_by_name),
+        IN_FOLDER(damage_is_named),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
