@@ -31,6 +31,14 @@ pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET ${QUERN_BLAS} json-c libcurl lib
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Only these files may use instructions beyond the baseline; kernels.c checks the CPU before they run.
+  set_source_files_properties(src/compute/cpu/kernels_avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(src/compute/cpu/kernels_avx512.c PROPERTIES COMPILE_OPTIONS
+                              "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mfma")
+else()
+  list(FILTER sources EXCLUDE REGEX "/kernels_avx[0-9]*[.]c$")
+endif()
 add_library(quern ${sources})
 target_include_directories(quern PUBLIC include PRIVATE src)
 target_link_libraries(quern PRIVATE PkgConfig::DEPS OpenMP::OpenMP_C m)
@@ -43,6 +51,12 @@ foreach(text calibration evaluation)
                              -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
   target_sources(quern PRIVATE ${PROJECT_BINARY_DIR}/${text}_text.c)
 endforeach()
+
+# The program gets no path into src, so it can include nothing of the library but quern.h.
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(cli ${cli_sources})
+target_link_libraries(cli quern)
+set_target_properties(cli PROPERTIES OUTPUT_NAME quern)
 
 if(QUERN_TESTS)
   enable_testing()

@@ -54,6 +54,9 @@ typedef void quern_warning_fn(void *context, const char *message);
 
 typedef enum { QUERN_ENGINE_VLLM, QUERN_ENGINE_TRANSFORMERS } quern_engine;
 
+/* The CPU is the only back end, so asking for CUDA fails with QUERN_EUNSUPPORTED. */
+typedef enum { QUERN_DEVICE_AUTO, QUERN_DEVICE_CPU, QUERN_DEVICE_CUDA } quern_device;
+
 /* Start from QUERN_OPTIONS_INIT. Zero selects the default, and a call ignores the fields that it has no use for.
  * Later releases only append fields. */
 typedef struct {
@@ -77,6 +80,7 @@ typedef struct {
 
     const char *checkpoint; /* quern_eval: what to compare with `model`; a folder or a hub name */
 
+    quern_device device;
     size_t threads; /* default: the processors that this process may use */
     quern_progress_fn *on_progress;
     quern_warning_fn *on_warning;

@@ -98,3 +98,9 @@ qn_status qn_folder_remove(const char *path, qn_error *err) {
                ? qn_fail_errno(err, path, "remove it")
                : QUERN_OK;
 }
+
+qn_status qn_write_text_in(const char *folder, const char *name, const qn_text *text, qn_error *err) {
+    qn_path path;
+    qn_status rc = text->failed ? qn_fail_memory(err) : qn_path_format(&path, err, "%s/%s", folder, name);
+    return rc ? rc : qn_write_whole(path.text, text->data, text->length, err);
+}

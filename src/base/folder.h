@@ -24,4 +24,7 @@ qn_status qn_folder_list(qn_strings *names, const char *path, qn_error *err); /*
 qn_status qn_folder_sync(const char *path, qn_error *err);
 qn_status qn_folder_remove(const char *path, qn_error *err); /* with its contents; follows no link */
 
+/* Writes a new file, or reports that memory ran out while the text was built. */
+qn_status qn_write_text_in(const char *folder, const char *name, const qn_text *text, qn_error *err);
+
 #endif

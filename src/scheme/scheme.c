@@ -7,7 +7,9 @@ static bool args_equal(const qn_quant_args *a, const qn_quant_args *b) {
            a->group_size == b->group_size;
 }
 
-bool qn_scheme_equal(const qn_scheme *a, const qn_scheme *b) { return args_equal(&a->weights, &b->weights); }
+bool qn_scheme_equal(const qn_scheme *a, const qn_scheme *b) {
+    return a && b ? args_equal(&a->weights, &b->weights) : a == b;
+}
 
 size_t qn_unit_size(const qn_quant_args *args, size_t columns) {
     return args->strategy == QN_STRATEGY_GROUP ? args->group_size : columns;

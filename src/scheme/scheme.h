@@ -23,7 +23,7 @@ typedef struct {
 } qn_scheme;
 
 const char *qn_strategy_name(qn_strategy strategy);
-bool qn_scheme_equal(const qn_scheme *a, const qn_scheme *b);
+bool qn_scheme_equal(const qn_scheme *a, const qn_scheme *b); /* NULL stands for "not quantized" */
 /* How many of a row's `columns` share a scale. */
 size_t qn_unit_size(const qn_quant_args *args, size_t columns);
 

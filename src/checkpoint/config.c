@@ -1,0 +1,97 @@
+#include "checkpoint/config.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "checkpoint/files.h"
+
+enum { MAX_CONFIG_BYTES = 16 << 20 };
+
+static const char BLANKS[] = " \t\r\n";
+
+qn_status qn_config_read(qn_config *config, const char *folder, qn_error *err) {
+    const char *path = config->path.text;
+    qn_status rc = qn_path_format(&config->path, err, "%s/" QN_CONFIG_FILE, folder);
+    if (rc) return rc;
+    if (!qn_is_file(path))
+        return qn_fail(err, QUERN_EINPUT, "%s: no " QN_CONFIG_FILE "; name the folder of a Hugging Face model", folder);
+    if ((rc = qn_read_whole(&config->text, path, MAX_CONFIG_BYTES, err)) ||
+        (rc = qn_json_parse(&config->json, config->text.data, config->text.length, path, 1, err)))
+        return rc;
+    if (json_object_is_type(config->json, json_type_object)) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT, "%s: expected a JSON object; fetch the file again", path);
+}
+
+void qn_config_free(qn_config *config) {
+    qn_text_free(&config->text);
+    qn_json_free(config->json);
+    config->json = NULL;
+}
+
+/* Where the last null of a top-level key stands in valid JSON, or NULL. */
+static const char *find_null(const char *text, const char *key) {
+    const char *found = NULL;
+    size_t length = strlen(key), depth = 0;
+    for (; *text; text++) {
+        if (*text == '{') depth++;
+        if (*text == '}') depth--;
+        if (*text != '"') continue;
+        const char *start = ++text;
+        while (*text && *text != '"') text += text[0] == '\\' && text[1] ? 2 : 1;
+        if (!*text) break;
+        if (depth != 1 || (size_t)(text - start) != length || strncmp(start, key, length) != 0) continue;
+        const char *colon = text + 1 + strspn(text + 1, BLANKS);
+        if (*colon != ':') continue;
+        const char *value = colon + 1 + strspn(colon + 1, BLANKS);
+        if (qn_starts_with(value, "null")) found = value;
+    }
+    return found;
+}
+
+void qn_config_extend(qn_text *out, const qn_config *config, const char *key, const char *value) {
+    const char *text = config->text.data, *cut = find_null(text, key);
+    if (cut) {
+        qn_text_printf(out, "%.*s%s%s", (int)(cut - text), text, value, cut + strlen("null"));
+        return;
+    }
+    cut = strrchr(text, '}');
+    while (strchr(BLANKS, cut[-1])) cut--;
+    qn_text_printf(out, "%.*s%s\n  \"%s\": %s%s", (int)(cut - text), text, cut[-1] == '{' ? "" : ",", key, value, cut);
+}
+
+void qn_setting_refuse(qn_settings *settings, qn_status status, const char *key, const char *problem) {
+    if (settings->status) return;
+    qn_json *value = qn_json_get(settings->object, key);
+    const char *shown = qn_json_has(settings->object, key) ? json_object_to_json_string(value) : "missing";
+    settings->status = qn_fail(settings->err, status, "%s: '%s' is %.200s, %s", settings->path, key, shown, problem);
+}
+
+size_t qn_setting_size(qn_settings *settings, const char *key, size_t fallback) {
+    const qn_json *value = qn_json_get(settings->object, key);
+    size_t size = fallback;
+    if ((!value || qn_json_size(value, &size)) && size && size <= QN_MAX_SETTING) return size;
+    qn_setting_refuse(settings, QUERN_EINPUT, key, "but must be a whole number from 1 to 16777216; mend it");
+    return 1;
+}
+
+double qn_setting_number(qn_settings *settings, const char *key, double fallback) {
+    const qn_json *value = qn_json_get(settings->object, key);
+    double number = fallback;
+    if ((!value || qn_json_number(value, &number)) && number > 0) return number;
+    qn_setting_refuse(settings, QUERN_EINPUT, key, "but must be a positive number; mend it");
+    return 1;
+}
+
+bool qn_setting_bool(qn_settings *settings, const char *key, bool fallback) {
+    const qn_json *value = qn_json_get(settings->object, key);
+    if (value && !qn_json_bool(value, &fallback))
+        qn_setting_refuse(settings, QUERN_EINPUT, key, "but must be true or false; mend it");
+    return fallback;
+}
+
+const char *qn_setting_string(qn_settings *settings, const char *key, const char *fallback) {
+    const qn_json *value = qn_json_get(settings->object, key);
+    if (qn_json_string(value)) return qn_json_string(value);
+    if (value) qn_setting_refuse(settings, QUERN_EINPUT, key, "but must be a string; mend it");
+    return fallback;
+}

@@ -1,0 +1,40 @@
+/* config.json: reading its settings, and copying it with one more key. */
+#ifndef QN_CHECKPOINT_CONFIG_H
+#define QN_CHECKPOINT_CONFIG_H
+
+#include "base/folder.h"
+#include "base/json.h"
+
+/* Start from {0}. */
+typedef struct {
+    qn_path path;
+    qn_text text;
+    qn_json *json;
+} qn_config;
+
+qn_status qn_config_read(qn_config *config, const char *folder, qn_error *err);
+void qn_config_free(qn_config *config);
+
+/* Appends the file as it was, byte for byte, with `key` set to the JSON `value`. The key must be absent or null. */
+void qn_config_extend(qn_text *out, const qn_config *config, const char *key, const char *value);
+
+/* Reads the keys of one object. The first fault is kept in `status`, so one check after many reads serves. */
+typedef struct {
+    const char *path;
+    const qn_json *object;
+    qn_error *err;
+    qn_status status;
+} qn_settings;
+
+enum { QN_REQUIRED = 0, QN_MAX_SETTING = 1 << 24 };
+
+/* A key that is absent or null gives the fallback. Sizes and numbers must be positive, and are required if the
+ * fallback is QN_REQUIRED. After a fault they come back as 1, so that arithmetic on them stays harmless. */
+size_t qn_setting_size(qn_settings *settings, const char *key, size_t fallback);
+double qn_setting_number(qn_settings *settings, const char *key, double fallback);
+bool qn_setting_bool(qn_settings *settings, const char *key, bool fallback);
+const char *qn_setting_string(qn_settings *settings, const char *key, const char *fallback);
+/* Records a fault in a key, quoting its value. `problem` continues the sentence and gives the remedy. */
+void qn_setting_refuse(qn_settings *settings, qn_status status, const char *key, const char *problem);
+
+#endif

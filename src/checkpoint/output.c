@@ -1,0 +1,173 @@
+#include "checkpoint/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "checkpoint/files.h"
+
+qn_status qn_output_locate(qn_output *output, const char *path, qn_error *err) {
+    qn_path *out = &output->final;
+    if (realpath(path, out->text)) return QUERN_OK;
+    qn_path parent, name, resolved;
+    qn_status rc = qn_path_format(&parent, err, "%s", path);
+    if (rc) return rc;
+    name = parent;
+    const char *folder = dirname(parent.text);
+    if ((rc = qn_folder_make(folder, err))) return rc;
+    if (!realpath(folder, resolved.text)) return qn_fail_errno(err, folder, "find it");
+    if ((rc = qn_path_format(out, err, "%s/%s", resolved.text, basename(name.text)))) return rc;
+    if (realpath(out->text, resolved.text)) *out = resolved; /* a path through ".." may exist only now */
+    return QUERN_OK;
+}
+
+static bool is_mount_point(const char *path) {
+    struct statx info;
+    return !statx(AT_FDCWD, path, 0, 0, &info) && (info.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+/* A guard against a slip such as `-o ~/models --force`. */
+static qn_status refuse_tree(const char *folder, const qn_strings *names, qn_error *err) {
+    if (qn_strings_contain(names, QN_CONFIG_FILE)) return QUERN_OK;
+    for (size_t i = 0; i < names->count; i++) {
+        qn_path path;
+        qn_status rc = qn_path_format(&path, err, "%s/%s", folder, names->items[i]);
+        if (rc) return rc;
+        if (qn_is_folder(path.text))
+            return qn_fail(err, QUERN_EINPUT,
+                           "%s: this is no checkpoint and holds other folders, such as %s, so it is not replaced; name "
+                           "a new folder",
+                           folder, names->items[i]);
+    }
+    return QUERN_OK;
+}
+
+static qn_status examine_existing(qn_output *output, bool force, qn_error *err) {
+    const char *path = output->final.text;
+    if (!qn_is_folder(path))
+        return qn_fail(err, QUERN_EINPUT, "%s: this exists and is not a folder; choose another output", path);
+    if (is_mount_point(path))
+        return qn_fail(err, QUERN_EINPUT, "%s: a mount point cannot be replaced whole; name a folder inside it", path);
+    qn_strings names = {0};
+    qn_status rc = qn_folder_list(&names, path, err);
+    if (!rc) rc = refuse_tree(path, &names, err);
+    output->replacing = names.count > 0;
+    qn_strings_free(&names);
+    if (rc || (rc = qn_output_spare(output, ".", "working directory", err))) return rc;
+    if (output->replacing && !force)
+        return qn_fail(err, QUERN_EINPUT, "%s: the output folder exists; choose another, or replace it with --force",
+                       path);
+    return QUERN_OK;
+}
+
+static qn_status make_sibling(qn_path *out, const qn_output *output, const char *kind, qn_error *err) {
+    for (unsigned number = (unsigned)getpid();; number++) {
+        qn_path path;
+        qn_status rc = qn_path_format(&path, err, "%s.%s-%u", output->final.text, kind, number);
+        if (rc) return rc;
+        if (!mkdir(path.text, 0777)) {
+            *out = path;
+            return QUERN_OK;
+        }
+        if (errno != EEXIST) return qn_fail_errno(err, path.text, "make this folder");
+    }
+}
+
+qn_status qn_output_open(qn_output *output, bool force, qn_error *err) {
+    struct stat info;
+    qn_status rc = lstat(output->final.text, &info) ? QUERN_OK : examine_existing(output, force, err);
+    return rc ? rc : make_sibling(&output->staging, output, "partial", err);
+}
+
+qn_status qn_output_spare(const qn_output *output, const char *path, const char *role, qn_error *err) {
+    /* Folders are compared by identity, since bind mounts and letter case give one folder several paths. */
+    qn_path resolved;
+    struct stat final, info;
+    if (stat(output->final.text, &final) || !realpath(path, resolved.text)) return QUERN_OK;
+    for (char *end = resolved.text + strlen(resolved.text); end; end = strrchr(resolved.text, '/')) {
+        *end = '\0';
+        if (!stat(resolved.text, &info) && info.st_dev == final.st_dev && info.st_ino == final.st_ino)
+            return qn_fail(err, QUERN_EINPUT, "%s: the output would replace the %s (%s); choose another folder",
+                           output->final.text, role, path);
+    }
+    return QUERN_OK;
+}
+
+static qn_status copy_side_file(const qn_output *output, const char *source_folder, const char *name, qn_error *err) {
+    qn_path from, to;
+    qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, name);
+    if (rc || !qn_is_side_file(name) || qn_is_folder(from.text)) return rc;
+    if ((rc = qn_output_spare(output, from.text, "source model", err)) ||
+        (rc = qn_path_format(&to, err, "%s/%s", output->staging.text, name)))
+        return rc;
+    return qn_copy_file(from.text, to.text, err);
+}
+
+/* `prefix` is empty, or a subfolder with its slash. */
+static qn_status copy_side_folder(const qn_output *output, const char *source_folder, const char *prefix,
+                                  qn_error *err) {
+    qn_path from, to, name;
+    qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, prefix);
+    if (rc || !qn_is_folder(from.text)) return rc;
+    if ((rc = qn_path_format(&to, err, "%s/%s", output->staging.text, prefix)) || (rc = qn_folder_make(to.text, err)))
+        return rc;
+    qn_strings names = {0};
+    rc = qn_folder_list(&names, from.text, err);
+    for (size_t i = 0; !rc && i < names.count; i++)
+        if (!(rc = qn_path_format(&name, err, "%s%s", prefix, names.items[i])))
+            rc = copy_side_file(output, source_folder, name.text, err);
+    qn_strings_free(&names);
+    return rc ? rc : qn_folder_sync(to.text, err);
+}
+
+qn_status qn_output_copy_side_files(const qn_output *output, const char *source_folder, qn_error *err) {
+    qn_status rc = copy_side_folder(output, source_folder, "", err);
+    return rc ? rc : copy_side_folder(output, source_folder, QN_TEMPLATES_FOLDER "/", err);
+}
+
+/* Puts the staging folder in the place of the old one, and says in `old` where that went. */
+static qn_status exchange(const qn_output *output, qn_path *old, qn_error *err) {
+    const char *final = output->final.text;
+    *old = output->staging;
+    if (!renameat2(AT_FDCWD, output->staging.text, AT_FDCWD, final, RENAME_EXCHANGE)) return QUERN_OK;
+    /* Network file systems need two steps. */
+    qn_status rc = make_sibling(old, output, "replaced", err);
+    if (rc) return rc;
+    if (rename(final, old->text) && errno != ENOENT) {
+        rc = qn_fail_errno(err, final, "replace it");
+        rmdir(old->text);
+    } else if (rename(output->staging.text, final)) {
+        rc = qn_fail_errno(err, final, "replace it");
+        rename(old->text, final);
+    }
+    return rc;
+}
+
+qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err) {
+    qn_path old, parent = output->final;
+    qn_status rc = qn_folder_sync(output->staging.text, err);
+    if (rc) return rc;
+    if (output->replacing)
+        rc = exchange(output, &old, err);
+    else if (rename(output->staging.text, output->final.text))
+        rc = qn_fail_errno(err, output->final.text, "put the checkpoint there");
+    if (rc) qn_error_set(err, rc, "%s; the finished checkpoint is kept in %s", err->message, output->staging.text);
+    output->staging.text[0] = '\0';
+    if (rc) return rc;
+    /* The checkpoint is in place, so what goes wrong from here on is only worth a warning. */
+    if (qn_folder_sync(dirname(parent.text), err) || (output->replacing && qn_folder_remove(old.text, err)))
+        return qn_warn(monitor, err, "%s", err->message);
+    return QUERN_OK;
+}
+
+void qn_output_close(qn_output *output) {
+    qn_error ignored;
+    if (output->staging.text[0]) qn_folder_remove(output->staging.text, &ignored);
+    output->staging.text[0] = '\0';
+}

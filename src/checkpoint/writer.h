@@ -1,0 +1,25 @@
+/* Writes safetensors files without holding a tensor. All tensors are declared first, so the headers and the disk
+ * space are settled before the long work. Each is then filled from its start, and they may take turns. */
+#ifndef QN_CHECKPOINT_WRITER_H
+#define QN_CHECKPOINT_WRITER_H
+
+#include "checkpoint/safetensors.h"
+
+/* Start from {0}. */
+typedef struct {
+    qn_tensors tensors;
+    size_t *filled; /* the bytes appended to each */
+    qn_file *files;
+    size_t file_count;
+    size_t bytes; /* of all files, once begun */
+} qn_writer;
+
+qn_status qn_writer_declare(qn_writer *writer, const char *name, qn_dtype dtype, qn_shape shape, qn_error *err);
+/* Creates model.safetensors, or shards of about `shard_bytes` and their index. */
+qn_status qn_writer_begin(qn_writer *writer, const char *folder, size_t shard_bytes, qn_error *err);
+qn_status qn_writer_append(qn_writer *writer, const char *name, const void *bytes, size_t length, qn_error *err);
+/* Fails unless every tensor is full, and then syncs the files. */
+qn_status qn_writer_finish(qn_writer *writer, qn_error *err);
+void qn_writer_close(qn_writer *writer);
+
+#endif

@@ -1,0 +1,224 @@
+#include "arguments.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { ALL = CLI_QUANTIZE | CLI_EVAL | CLI_TOKENIZE, RUNS = CLI_QUANTIZE | CLI_EVAL };
+
+typedef struct {
+    cli_command command;
+    const char *name, *usage, *purpose;
+} command;
+
+static const command COMMANDS[] = {
+    {CLI_QUANTIZE, "quantize", "MODEL (--scheme NAME | --recipe FILE) -o DIR",
+     "Write a compressed-tensors checkpoint, which vLLM and transformers load."},
+    {CLI_EVAL, "eval", "MODEL [CHECKPOINT]", "Measure perplexity, and with a checkpoint its distance from the model."},
+    {CLI_TOKENIZE, "tokenize", "MODEL", "Print the calibration samples, as {\"input_ids\": [...]} lines."},
+};
+
+enum {
+    OUTPUT,
+    SCHEME,
+    GROUP_SIZE,
+    RECIPE,
+    ENGINE,
+    STRICT,
+    FORCE,
+    DATA,
+    SAMPLES,
+    SEQ_LEN,
+    SEED,
+    DEVICE,
+    THREADS,
+    JSON,
+    QUIET,
+    HELP
+};
+
+typedef struct {
+    const char *name, *alias;
+    const char *value; /* NULL for a switch */
+    unsigned commands;
+    const char *help;
+} flag;
+
+static const flag FLAGS[] = {
+    [OUTPUT] = {"--output", "-o", "DIR", CLI_QUANTIZE, "the folder to write"},
+    [SCHEME] = {"--scheme", NULL, "NAME", CLI_QUANTIZE, "a preset: W4A16, W4A16_ASYM, or W2A16 to W8A16"},
+    [GROUP_SIZE] = {"--group-size", NULL, "N", CLI_QUANTIZE,
+                    "weights that share a scale, in place of the preset's 128"},
+    [RECIPE] = {"--recipe", NULL, "FILE", CLI_QUANTIZE, "an llm-compressor recipe"},
+    [ENGINE] = {"--engine", NULL, "NAME", CLI_QUANTIZE, "vllm (default), or transformers, which asks for less"},
+    [STRICT] = {"--strict", NULL, NULL, CLI_QUANTIZE, "keep to llm-compressor's choices: no search for scales"},
+    [FORCE] = {"--force", NULL, NULL, CLI_QUANTIZE, "replace the output folder if it exists"},
+    [DATA] = {"--data", NULL, "FILE", ALL, "plain text or JSON Lines; may be repeated (default: a built-in text)"},
+    [SAMPLES] = {"--samples", NULL, "N", ALL, "the most samples to use (default 256; for eval 16)"},
+    [SEQ_LEN] = {"--seq-len", NULL, "N", ALL, "the most tokens in a sample (default 512)"},
+    [SEED] = {"--seed", NULL, "N", ALL, "picks the samples where there are more (default 0)"},
+    [DEVICE] = {"--device", NULL, "NAME", RUNS, "auto (default) or cpu"},
+    [THREADS] = {"--threads", NULL, "N", RUNS, "threads to use (default: one per processor)"},
+    [JSON] = {"--json", NULL, NULL, RUNS, "print the result as JSON"},
+    [QUIET] = {"--quiet", "-q", NULL, ALL, "print no progress"},
+    [HELP] = {"--help", "-h", NULL, ALL, "print this help"},
+};
+
+__attribute__((format(printf, 2, 3))) static quern_status refuse(quern_error *err, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    vsnprintf(err->message, sizeof err->message, format, args);
+    va_end(args);
+    for (char *c = err->message; *c; c++)
+        if (iscntrl((unsigned char)*c)) *c = '?';
+    return err->status = QUERN_EUSAGE;
+}
+
+static quern_status parse_number(uint64_t *out, const flag *f, const char *text, uint64_t least, quern_error *err) {
+    char *end;
+    errno = 0;
+    *out = strtoull(text, &end, 10);
+    if (isdigit((unsigned char)*text) && !*end && !errno && *out >= least) return QUERN_OK;
+    return refuse(err, "%s: expected a whole number of %d or more, not '%s'", f->name, (int)least, text);
+}
+
+static quern_status parse_count(size_t *out, const flag *f, const char *text, quern_error *err) {
+    uint64_t number;
+    quern_status rc = parse_number(&number, f, text, 1, err);
+    *out = number;
+    return rc;
+}
+
+/* `names` are in the order of their enum. */
+static quern_status parse_choice(int *out, const flag *f, const char *text, const char *const *names,
+                                 quern_error *err) {
+    for (*out = 0; names[*out]; ++*out)
+        if (!strcasecmp(text, names[*out])) return QUERN_OK;
+    return refuse(err, "%s: expected %s or %s, not '%s'", f->name, names[0], names[1], text);
+}
+
+static quern_status apply(cli_arguments *a, const flag *f, const char *value, quern_error *err) {
+    static const char *const engines[] = {"vllm", "transformers", NULL}, *const devices[] = {"auto", "cpu", "cuda",
+                                                                                             NULL};
+    quern_options *o = &a->options;
+    quern_status rc = QUERN_OK;
+    int choice;
+    switch (f - FLAGS) {
+    case OUTPUT: o->output = value; break;
+    case SCHEME: a->schemes[o->scheme_count++] = value; break;
+    case GROUP_SIZE: return parse_count(&o->group_size, f, value, err);
+    case RECIPE: o->recipe = value; break;
+    case ENGINE:
+        rc = parse_choice(&choice, f, value, engines, err);
+        o->engine = (quern_engine)choice;
+        break;
+    case DEVICE:
+        rc = parse_choice(&choice, f, value, devices, err);
+        o->device = (quern_device)choice;
+        break;
+    case STRICT: o->strict = true; break;
+    case FORCE: o->force = true; break;
+    case DATA: a->data[o->data_count++] = value; break;
+    case SAMPLES: return parse_count(&o->samples, f, value, err);
+    case SEQ_LEN: return parse_count(&o->seq_len, f, value, err);
+    case SEED: return parse_number(&o->seed, f, value, 0, err);
+    case THREADS: return parse_count(&o->threads, f, value, err);
+    case JSON: a->json = true; break;
+    case QUIET: a->quiet = true; break;
+    default: a->help = true;
+    }
+    return rc;
+}
+
+static bool spells(const char *name, const char *word, size_t length) {
+    return name && strlen(name) == length && !strncmp(name, word, length);
+}
+
+/* Takes "--flag value" or "--flag=value" from `*words`, and leaves that at the last word used. */
+static quern_status take_flag(cli_arguments *a, const command *c, char ***words, quern_error *err) {
+    const char *word = **words;
+    size_t length = strcspn(word, "=");
+    const flag *f = FLAGS;
+    while (f < FLAGS + COUNT(FLAGS) && !spells(f->name, word, length) && !spells(f->alias, word, length)) f++;
+    if (f == FLAGS + COUNT(FLAGS) || !(f->commands & c->command))
+        return refuse(err, "%s has no option %.*s", c->name, (int)length, word);
+    if (word[length]) return f->value ? apply(a, f, word + length + 1, err) : refuse(err, "%s takes no value", f->name);
+    if (!f->value) return apply(a, f, "", err);
+    const char *value = *++*words;
+    if (!value || !strncmp(value, "--", 2)) return refuse(err, "%s needs a value: %s %s", word, word, f->value);
+    return apply(a, f, value, err);
+}
+
+static quern_status take_operand(cli_arguments *a, const command *c, const char *word, quern_error *err) {
+    if (!a->options.model)
+        a->options.model = word;
+    else if (c->command == CLI_EVAL && !a->options.checkpoint)
+        a->options.checkpoint = word;
+    else
+        return refuse(err, "unexpected argument '%s'; the usage is: quern %s %s", word, c->name, c->usage);
+    return QUERN_OK;
+}
+
+static quern_status parse_command(cli_arguments *a, const command *c, char **words, quern_error *err) {
+    quern_status rc = QUERN_OK;
+    a->command = c->command;
+    for (bool flags = true; !rc && *words; words++) {
+        if (flags && !strcmp(*words, "--"))
+            flags = false;
+        else
+            rc = flags && **words == '-' ? take_flag(a, c, &words, err) : take_operand(a, c, *words, err);
+    }
+    return rc;
+}
+
+quern_status cli_parse(cli_arguments *a, int argc, char **argv, quern_error *err) {
+    *a = (cli_arguments){.options = QUERN_OPTIONS_INIT};
+    if (argc < 2) return refuse(err, "no command; choose quantize, eval or tokenize");
+    a->options.data = a->data = calloc((size_t)argc, sizeof *a->data);
+    a->options.schemes = a->schemes = calloc((size_t)argc, sizeof *a->schemes);
+    if (!a->data || !a->schemes) {
+        *err = (quern_error){QUERN_ENOMEM, "out of memory"};
+        return QUERN_ENOMEM;
+    }
+    a->help = !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help");
+    if (!strcmp(argv[1], "--version")) a->command = CLI_VERSION;
+    int at = a->help ? 2 : 1;
+    for (size_t i = 0; at < argc && i < COUNT(COMMANDS); i++)
+        if (!strcmp(argv[at], COMMANDS[i].name)) return parse_command(a, &COMMANDS[i], argv + at + 1, err);
+    if (a->help || a->command) return QUERN_OK;
+    return refuse(err, "unknown command '%s'; choose quantize, eval or tokenize", argv[1]);
+}
+
+void cli_arguments_free(cli_arguments *arguments) {
+    free(arguments->data);
+    free(arguments->schemes);
+}
+
+static void print_flags(FILE *to, cli_command wanted) {
+    enum { HELP_COLUMN = 22 };
+    for (const flag *f = FLAGS; f < FLAGS + COUNT(FLAGS); f++) {
+        if (!(f->commands & wanted)) continue;
+        int used = fprintf(to, "  %s%s%s %s", f->alias ? f->alias : "", f->alias ? ", " : "", f->name,
+                           f->value ? f->value : "");
+        fprintf(to, "%*s%s\n", HELP_COLUMN - used, "", f->help);
+    }
+}
+
+void cli_print_help(FILE *to, cli_command wanted) {
+    if (!wanted) fputs("quern quantizes Hugging Face language models.\n\n", to);
+    for (const command *c = COMMANDS; c < COMMANDS + COUNT(COMMANDS); c++)
+        if (!wanted || wanted == c->command)
+            fprintf(to, "quern %s %s [OPTIONS]\n    %s\n", c->name, c->usage, c->purpose);
+    fputs("\nMODEL is a folder, or a name on the hub: org/name[@revision].\n\n", to);
+    if (wanted)
+        print_flags(to, wanted);
+    else
+        fputs("Example:\n  quern quantize HuggingFaceTB/SmolLM2-135M-Instruct --scheme W4A16 --group-size 32 -o "
+              "smol-w4\n\n"
+              "`quern COMMAND --help` lists a command's options, and `quern --version` prints the version.\n",
+              to);
+}

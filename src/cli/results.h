@@ -1,0 +1,11 @@
+/* Results on standard output, for people or as JSON. */
+#ifndef QUERN_CLI_RESULTS_H
+#define QUERN_CLI_RESULTS_H
+
+#include "quern.h"
+
+void cli_print_summary(const quern_summary *summary, const char *output, bool json);
+void cli_print_scores(const quern_scores *scores, bool json);
+void cli_print_samples(const quern_samples *samples);
+
+#endif

@@ -1,0 +1,27 @@
+/* All that quern asks of BLAS. Any CBLAS will do; OpenBLAS also gets its kernels and threads set. */
+#ifndef QN_COMPUTE_CPU_BLAS_H
+#define QN_COMPUTE_CPU_BLAS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Rows that lie `stride` floats apart. Every size must fit an int, which the limits on models and samples ensure. */
+typedef struct {
+    const float *data;
+    size_t stride;
+} qn_rows;
+
+/* c[m, n] = a[m, k] b[n, k]', plus c itself if `accumulate`. */
+void qn_blas_times_transposed(float *c, size_t c_stride, qn_rows a, qn_rows b, size_t m, size_t n, size_t k,
+                              bool accumulate);
+/* c[m, n] = a[m, k] b[k, n] */
+void qn_blas_times(float *c, size_t c_stride, qn_rows a, qn_rows b, size_t m, size_t n, size_t k);
+
+/* Sets the threads of one BLAS call, and returns the number from before. */
+int qn_blas_set_threads(int threads);
+/* Moves OpenBLAS to kernels that suit this CPU if it chose older ones. Returns the name of those in use. */
+const char *qn_blas_tune(void);
+/* The OpenBLAS kernels to use in place of `chosen` on an x86 CPU that runs quern's `level`, or NULL to keep them. */
+const char *qn_blas_better_core(const char *chosen, const char *level);
+
+#endif

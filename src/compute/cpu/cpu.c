@@ -1,0 +1,121 @@
+/* Opening the CPU, and its memory. */
+#include "compute/cpu/cpu.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "compute/cpu/blas.h"
+
+bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
+    enum { PAGE = 4096 };
+    size_t stride = qn_mul(qn_ceil_div(qn_mul(floats, sizeof(float)), PAGE), PAGE);
+    if (stride > cpu->scratch_stride && !cpu->out_of_memory) {
+        free(cpu->scratch);
+        cpu->scratch = qn_alloc_aligned((size_t)cpu->threads, stride);
+        cpu->scratch_stride = stride;
+        cpu->out_of_memory = !cpu->scratch;
+    }
+    return !cpu->out_of_memory;
+}
+
+qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err) {
+    return cpu->out_of_memory ? qn_fail_memory(err) : QUERN_OK;
+}
+
+static void *alloc(qn_device *device, size_t count, size_t size) {
+    char *buffer = qn_alloc_aligned(count, size);
+    if (!buffer) return NULL;
+    /* Most of the cost is page faults, which threads take in parallel. */
+    size_t bytes = count * size, piece = (size_t)64 * QN_CPU_GRAIN;
+#pragma omp parallel for num_threads(qn_cpu_of(device)->threads) if (bytes > piece)
+    for (size_t at = 0; at < bytes; at += piece) memset(buffer + at, 0, qn_min(piece, bytes - at));
+    return buffer;
+}
+
+static void release(qn_device *device, void *buffer) {
+    (void)device;
+    free(buffer);
+}
+
+static void upload(qn_device *device, float *to, const void *from, qn_dtype dtype, size_t count) {
+    const qn_cpu *cpu = qn_cpu_of(device);
+    size_t size = qn_dtype_size(dtype);
+#pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN)
+    for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
+        cpu->kernels->widen(to + at, (const char *)from + at * size, dtype, qn_min(QN_CPU_GRAIN, count - at));
+}
+
+static qn_status download(qn_device *device, void *to, qn_dtype dtype, const float *from, size_t count, qn_error *err) {
+    const qn_cpu *cpu = qn_cpu_of(device);
+    size_t size = qn_dtype_size(dtype);
+#pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN)
+    for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
+        cpu->kernels->narrow((char *)to + at * size, dtype, from + at, qn_min(QN_CPU_GRAIN, count - at));
+    return qn_cpu_status(cpu, err);
+}
+
+static qn_status download_bytes(qn_device *device, void *to, const void *from, size_t bytes, qn_error *err) {
+    memcpy(to, from, bytes);
+    return qn_cpu_status(qn_cpu_of(device), err);
+}
+
+static bool all_finite(qn_device *device, const void *values, qn_dtype dtype, size_t count) {
+    const qn_cpu *cpu = qn_cpu_of(device);
+    size_t size = qn_dtype_size(dtype);
+    bool finite = true;
+#pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN) reduction(&& : finite)
+    for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
+        finite = finite &&
+                 cpu->kernels->all_finite((const char *)values + at * size, dtype, qn_min(QN_CPU_GRAIN, count - at));
+    return finite;
+}
+
+static void close_cpu(qn_device *device) {
+    qn_cpu *cpu = qn_cpu_of(device);
+    qn_blas_set_threads(cpu->blas_threads);
+    free(cpu->scratch);
+    free(cpu);
+}
+
+static qn_status choose_kernels(const qn_kernels **out, qn_error *err) {
+    const qn_kernels *levels[QN_MAX_LEVELS];
+    size_t count = qn_kernels_available(levels);
+    const char *wanted = getenv("QUERN_KERNELS");
+    *out = levels[count - 1];
+    if (!wanted || !*wanted) return QUERN_OK;
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(wanted, levels[i]->name) != 0) continue;
+        *out = levels[i];
+        return QUERN_OK;
+    }
+    return qn_fail(err, QUERN_EUSAGE, "QUERN_KERNELS: this CPU cannot run '%s'; unset it, or name a level up to '%s'",
+                   wanted, (*out)->name);
+}
+
+qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
+    const qn_kernels *kernels;
+    qn_status rc = choose_kernels(&kernels, err);
+    if (rc) return rc;
+    qn_cpu *cpu = qn_calloc(1, sizeof *cpu);
+    if (!cpu) return qn_fail_memory(err);
+    cpu->kernels = kernels;
+    cpu->threads = (int)qn_min(threads ? threads : (size_t)omp_get_max_threads(), QN_MAX_THREADS);
+    cpu->blas_threads = qn_blas_set_threads(1);
+    snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels, BLAS for %s", cpu->threads,
+             cpu->threads == 1 ? "" : "s", kernels->name, qn_blas_tune());
+    cpu->device = (qn_device){.description = cpu->description,
+                              .close = close_cpu,
+                              .alloc = alloc,
+                              .release = release,
+                              .upload = upload,
+                              .download = download,
+                              .download_bytes = download_bytes,
+                              .all_finite = all_finite};
+    qn_cpu_fill_forward(&cpu->device);
+    qn_cpu_fill_attention(&cpu->device);
+    qn_cpu_fill_statistics(&cpu->device);
+    qn_cpu_fill_weights(&cpu->device);
+    *out = &cpu->device;
+    return QUERN_OK;
+}

@@ -1,0 +1,38 @@
+/* The CPU back end: what its files share. Each fills its part of the table, and spreads the kernels over one pool
+ * of OpenMP threads. BLAS runs single-threaded inside that pool. Work is divided the same way in every run. */
+#ifndef QN_COMPUTE_CPU_CPU_H
+#define QN_COMPUTE_CPU_CPU_H
+
+#include <omp.h>
+
+#include "compute/cpu/kernels.h"
+
+typedef struct {
+    qn_device device; /* first, so that a pointer to it is one to the whole */
+    const qn_kernels *kernels;
+    int threads;
+    int blas_threads; /* as they were before the device was opened */
+    char *scratch;
+    size_t scratch_stride;
+    bool out_of_memory;
+    char description[160];
+} qn_cpu;
+
+static inline qn_cpu *qn_cpu_of(qn_device *device) { return (qn_cpu *)device; }
+
+/* Makes a scratch of `floats` for each thread. If that fails the device remembers it, and the operation is skipped. */
+bool qn_cpu_reserve(qn_cpu *cpu, size_t floats);
+static inline float *qn_cpu_scratch(const qn_cpu *cpu, int thread) {
+    return (float *)(cpu->scratch + (size_t)thread * cpu->scratch_stride);
+}
+qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err);
+
+/* Elements in one piece of elementwise work: enough to be worth a thread's waking. */
+enum { QN_CPU_GRAIN = 1 << 14 };
+
+void qn_cpu_fill_forward(qn_device *device);
+void qn_cpu_fill_attention(qn_device *device);
+void qn_cpu_fill_statistics(qn_device *device);
+void qn_cpu_fill_weights(qn_device *device);
+
+#endif

@@ -1,0 +1,71 @@
+/* The operations of a forward pass, but for attention. */
+#include "compute/cpu/blas.h"
+#include "compute/cpu/cpu.h"
+
+/* Each thread takes one tile of the product. BLAS first copies both operands of a tile, so the best cut is the one
+ * whose tiles are nearest to square. */
+static size_t best_token_parts(size_t threads, size_t tokens, size_t rows) {
+    size_t best = 1, least = SIZE_MAX;
+    for (size_t parts = 1; parts <= threads; parts++) {
+        size_t edges = tokens / parts + rows / (threads / parts);
+        if (threads % parts || edges >= least) continue;
+        best = parts;
+        least = edges;
+    }
+    return best;
+}
+
+static size_t tile_edge(size_t length, size_t parts) {
+    enum { REGISTER_BLOCK = 16 };
+    return qn_ceil_div(qn_ceil_div(length, parts), REGISTER_BLOCK) * REGISTER_BLOCK;
+}
+
+static void linear(qn_device *device, float *y, const float *x, const float *w, const float *bias, size_t tokens,
+                   size_t rows, size_t cols, bool accumulate) {
+    const qn_cpu *cpu = qn_cpu_of(device);
+    size_t threads = (size_t)cpu->threads, token_parts = best_token_parts(threads, tokens, rows);
+    size_t height = tile_edge(tokens, token_parts), width = tile_edge(rows, threads / token_parts);
+#pragma omp parallel for num_threads(cpu->threads)
+    for (size_t tile = 0; tile < threads; tile++) {
+        size_t token = tile % token_parts * height, row = tile / token_parts * width;
+        if (token >= tokens || row >= rows) continue;
+        size_t m = qn_min(height, tokens - token), n = qn_min(width, rows - row);
+        float *corner = y + token * rows + row;
+        qn_blas_times_transposed(corner, rows, (qn_rows){x + token * cols, cols}, (qn_rows){w + row * cols, cols}, m, n,
+                                 cols, accumulate);
+        for (size_t t = 0; bias && t < m; t++) cpu->kernels->add(corner + t * rows, bias + row, n);
+    }
+}
+
+static void rms_norm(qn_device *device, float *y, const float *x, const float *gain, size_t rows, size_t width,
+                     float epsilon) {
+    const qn_cpu *cpu = qn_cpu_of(device);
+#pragma omp parallel for num_threads(cpu->threads)
+    for (size_t r = 0; r < rows; r++) cpu->kernels->rms_norm(y + r * width, x + r * width, gain, epsilon, width);
+}
+
+static void rope(qn_device *device, float *x, const float *angles, qn_batch batch, size_t heads, size_t head_dim) {
+    const qn_cpu *cpu = qn_cpu_of(device);
+    size_t tokens = qn_batch_tokens(batch), sample = 0;
+#pragma omp parallel for num_threads(cpu->threads) schedule(static) firstprivate(sample)
+    for (size_t t = 0; t < tokens; t++) {
+        while (batch.starts[sample + 1] <= batch.starts[0] + t) sample++;
+        size_t position = batch.starts[0] + t - batch.starts[sample];
+        for (size_t h = 0; h < heads; h++)
+            cpu->kernels->rotate(x + (t * heads + h) * head_dim, angles + position * head_dim, head_dim / 2);
+    }
+}
+
+static void silu_gate(qn_device *device, float *gate, const float *up, size_t count) {
+    const qn_cpu *cpu = qn_cpu_of(device);
+#pragma omp parallel for num_threads(cpu->threads)
+    for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
+        cpu->kernels->silu_gate(gate + at, up + at, qn_min(QN_CPU_GRAIN, count - at));
+}
+
+void qn_cpu_fill_forward(qn_device *device) {
+    device->linear = linear;
+    device->rms_norm = rms_norm;
+    device->rope = rope;
+    device->silu_gate = silu_gate;
+}

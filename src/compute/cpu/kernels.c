@@ -1,0 +1,15 @@
+#include "compute/cpu/kernels.h"
+
+size_t qn_kernels_available(const qn_kernels *levels[QN_MAX_LEVELS]) {
+    size_t count = 0;
+    levels[count++] = &qn_kernels_plain;
+    levels[count++] = &qn_kernels_baseline;
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return count;
+    levels[count++] = &qn_kernels_avx2;
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+        levels[count++] = &qn_kernels_avx512;
+#endif
+    return count;
+}

@@ -1,0 +1,69 @@
+/* The CPU's inner loops, each for one thread. The plain table defines them; the others come from one vector source
+ * that is compiled for each instruction set. They match the plain one bit for bit, except where marked "sums" or
+ * "exp". Pointers need only their element's alignment, and any count will do. */
+#ifndef QN_COMPUTE_CPU_KERNELS_H
+#define QN_COMPUTE_CPU_KERNELS_H
+
+#include "compute/device.h"
+
+/* The searches need a scratch of QN_MAX_LANES floats for each column of a unit. */
+enum { QN_MAX_LANES = 16 };
+
+/* Scales and zero points, each [rows, cols / unit]. */
+typedef struct {
+    float *scales, *zeros;
+} qn_grids;
+
+typedef struct {
+    const char *name;
+
+    void (*widen)(float *to, const void *from, qn_dtype dtype, size_t n);
+    void (*narrow)(void *to, qn_dtype dtype, const float *from, size_t n);
+    bool (*all_finite)(const void *values, qn_dtype dtype, size_t n);
+
+    void (*add)(float *y, const float *x, size_t n);
+    void (*multiply)(float *y, const float *x, size_t n);
+    void (*scale)(float *y, const float *x, float factor, size_t n);                        /* y may be x */
+    void (*rms_norm)(float *y, const float *x, const float *gain, float epsilon, size_t n); /* sums; y may be x */
+    void (*rotate)(float *x, const float *angles, size_t pairs);
+    void (*silu_gate)(float *gate, const float *up, size_t n); /* exp */
+    float (*largest)(const float *x, size_t n);
+    /* Sets y to exp(x - peak), and returns the sum. y may be x. */
+    float (*exp_sum)(float *y, const float *x, float peak, size_t n);                      /* sums, exp */
+    float (*weighted_gap)(const float *weights, const float *a, const float *b, size_t n); /* sums: w . (a - b) */
+
+    void (*add_moments)(float *absolute, float *squared, const float *x, size_t n);
+    void (*add_magnitudes)(float *sums, const float *row, size_t cols, size_t unit);
+
+    /* sums */
+    void (*add_rounding_errors)(double *errors, const float *w, size_t rows, size_t cols, const qn_int_format *format,
+                                const qn_candidates *candidates, float *scratch);
+    void (*fit_searched)(qn_grids out, const float *w, size_t rows, size_t cols, const qn_int_format *format,
+                         const qn_scale_search *search, float *scratch);
+    /* Units follow one another across the ends of rows, so these take any whole number of them. */
+    void (*fit_minmax)(qn_grids out, const float *w, size_t units, const qn_int_format *format);
+    void (*encode)(uint8_t *codes, const float *w, qn_grids grids, size_t units, const qn_int_format *format);
+    void (*decode)(float *w, const uint8_t *codes, qn_grids grids, size_t units, const qn_int_format *format);
+    void (*pack)(uint32_t *words, const uint8_t *codes, size_t n, int bits);
+    void (*unpack)(uint8_t *codes, const uint32_t *words, size_t n, int bits);
+} qn_kernels;
+
+/* Fills a table from the static functions of the same names, so that no level can lack one. */
+#define QN_KERNEL_TABLE(level)                                                                                         \
+    {                                                                                                                  \
+        .name = (level), .widen = widen, .narrow = narrow, .all_finite = all_finite, .add = add, .multiply = multiply, \
+        .scale = scale, .rms_norm = rms_norm, .rotate = rotate, .silu_gate = silu_gate, .largest = largest,            \
+        .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,                                  \
+        .add_magnitudes = add_magnitudes, .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched,    \
+        .fit_minmax = fit_minmax, .encode = encode, .decode = decode, .pack = pack, .unpack = unpack                   \
+    }
+
+extern const qn_kernels qn_kernels_plain;
+extern const qn_kernels qn_kernels_baseline;                /* what every CPU of the architecture has: SSE2, or NEON */
+extern const qn_kernels qn_kernels_avx2, qn_kernels_avx512; /* on x86-64 only */
+
+/* The tables that this CPU can run, from the plain one to the best. Returns their number. */
+enum { QN_MAX_LEVELS = 4 };
+size_t qn_kernels_available(const qn_kernels *levels[QN_MAX_LEVELS]);
+
+#endif

@@ -1,0 +1,75 @@
+/* The elementwise work of a forward pass, and its statistics. */
+#ifndef QN_COMPUTE_CPU_VECTOR_ACTIVATIONS_H
+#define QN_COMPUTE_CPU_VECTOR_ACTIVATIONS_H
+
+#include "compute/cpu/vector/lanes.h"
+
+static void add(float *y, const float *x, size_t count) {
+    FOR_VECTORS(i, n, count, v_store(y + i, v_load(y + i, n) + v_load(x + i, n), n));
+}
+
+static void multiply(float *y, const float *x, size_t count) {
+    FOR_VECTORS(i, n, count, v_store(y + i, v_load(y + i, n) * v_load(x + i, n), n));
+}
+
+static void scale(float *y, const float *x, float factor, size_t count) {
+    FOR_VECTORS(i, n, count, v_store(y + i, v_load(x + i, n) * factor, n));
+}
+
+static void rms_norm(float *y, const float *x, const float *gain, float epsilon, size_t count) {
+    vfloat sum = {0};
+    FOR_VECTORS(i, n, count, {
+        vfloat value = v_load(x + i, n);
+        sum += value * value;
+    });
+    float inverse = 1 / sqrtf(v_sum(sum) / (float)count + epsilon);
+    FOR_VECTORS(i, n, count, v_store(y + i, v_load(x + i, n) * inverse * v_load(gain + i, n), n));
+}
+
+static void rotate(float *x, const float *angles, size_t pairs) {
+    FOR_VECTORS(i, n, pairs, {
+        vfloat a = v_load(x + i, n), b = v_load(x + pairs + i, n);
+        vfloat cosine = v_load(angles + i, n), sine = v_load(angles + pairs + i, n);
+        v_store(x + i, a * cosine - b * sine, n);
+        v_store(x + pairs + i, b * cosine + a * sine, n);
+    });
+}
+
+static void silu_gate(float *gate, const float *up, size_t count) {
+    FOR_VECTORS(i, n, count, {
+        vfloat x = v_load(gate + i, n);
+        v_store(gate + i, x / (1 + v_exp(-x)) * v_load(up + i, n), n);
+    });
+}
+
+static float largest(const float *x, size_t count) {
+    vfloat peak = v_all(-INFINITY);
+    FOR_VECTORS(i, n, count, peak = v_max(peak, v_load_or(x + i, n, -INFINITY)));
+    return v_largest(peak);
+}
+
+static float exp_sum(float *y, const float *x, float peak, size_t count) {
+    vfloat sum = {0};
+    FOR_VECTORS(i, n, count, {
+        vfloat term = v_exp(v_load_or(x + i, n, -INFINITY) - peak);
+        v_store(y + i, term, n);
+        sum += term;
+    });
+    return v_sum(sum);
+}
+
+static float weighted_gap(const float *weights, const float *a, const float *b, size_t count) {
+    vfloat sum = {0};
+    FOR_VECTORS(i, n, count, sum += v_load(weights + i, n) * (v_load(a + i, n) - v_load(b + i, n)));
+    return v_sum(sum);
+}
+
+static void add_moments(float *absolute, float *squared, const float *x, size_t count) {
+    FOR_VECTORS(i, n, count, {
+        vfloat value = v_load(x + i, n);
+        v_store(absolute + i, v_load(absolute + i, n) + v_abs(value), n);
+        v_store(squared + i, v_load(squared + i, n) + value * value, n);
+    });
+}
+
+#endif

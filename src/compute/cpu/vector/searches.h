@@ -1,0 +1,94 @@
+/* The two searches over rounding error. Each lane takes one row, so a unit's range and error need no work across
+ * lanes, and units of any size go at the same speed. */
+#ifndef QN_COMPUTE_CPU_VECTOR_SEARCHES_H
+#define QN_COMPUTE_CPU_VECTOR_SEARCHES_H
+
+#include "compute/cpu/vector/rounding.h"
+
+/* Copies one unit of up to LANES rows to tile[unit, LANES]. Absent rows are zeros, which have no error. */
+INLINE void transpose(float *restrict tile, const float *restrict w, size_t rows, size_t cols, size_t unit) {
+    if (rows < LANES) memset(tile, 0, unit * sizeof(vfloat));
+    for (size_t r = 0; r < rows; r++)
+        for (size_t j = 0; j < unit; j++) tile[j * LANES + r] = w[r * cols + j];
+}
+
+/* Column j of a tile, times its factor if there are any. */
+INLINE vfloat tile_column(const float *tile, const float *factors, size_t j) {
+    vfloat column = v_load(tile + j * LANES, LANES);
+    return factors ? column * factors[j] : column;
+}
+
+typedef struct {
+    vfloat low, high;
+} vrange;
+
+INLINE vrange tile_range(const float *tile, const float *factors, size_t unit) {
+    vrange range = {v_all(0), v_all(0)};
+    for (size_t j = 0; j < unit; j++) {
+        vfloat column = tile_column(tile, factors, j);
+        range = (vrange){v_min(range.low, column), v_max(range.high, column)};
+    }
+    return range;
+}
+
+INLINE vfloat tile_error(const float *tile, const float *factors, const float *importance, vgrid grid,
+                         const qn_int_format *format) {
+    vfloat lowest = qn_int_lowest(format) - grid.zero, highest = qn_int_highest(format) - grid.zero;
+    vfloat inverse = 1 / grid.scale, sum = {0};
+    for (size_t j = 0; j < format->unit; j++) {
+        vfloat position = tile_column(tile, factors, j) * inverse;
+        vfloat miss = v_rint(v_clamp(position, lowest, highest)) - position;
+        sum += miss * miss * importance[j];
+    }
+    return sum * (grid.scale * grid.scale);
+}
+
+static void add_rounding_errors(double *errors, const float *w, size_t rows, size_t cols, const qn_int_format *format,
+                                const qn_candidates *candidates, float *tile) {
+    float epsilon = qn_dtype_epsilon(format->dtype);
+    for (size_t row = 0; row < rows; row += LANES) {
+        for (size_t first = 0; first < cols; first += format->unit) {
+            transpose(tile, w + row * cols + first, qn_min(LANES, rows - row), cols, format->unit);
+            for (size_t c = 0; c < candidates->count; c++) {
+                const float *factors = candidates->factors + c * cols + first;
+                vrange range = tile_range(tile, factors, format->unit);
+                vgrid grid = v_fit(range.low, range.high, format, epsilon);
+                errors[c] += v_sum(tile_error(tile, factors, candidates->importance + c * cols + first, grid, format));
+            }
+        }
+    }
+}
+
+INLINE vgrid best_grid(const float *tile, const float *importance, const float *stretches,
+                       const qn_int_format *format) {
+    float epsilon = qn_dtype_epsilon(format->dtype);
+    vrange range = tile_range(tile, NULL, format->unit);
+    vgrid best = {v_all(0), v_all(0)};
+    vfloat least = {0};
+    for (size_t step = 0; step < QN_SEARCH_STEPS; step++) {
+        vgrid grid = v_fit(range.low * stretches[step], range.high * stretches[step], format, epsilon);
+        vfloat error = tile_error(tile, NULL, importance, grid, format);
+        vint better = step ? error < least : ~(vint){0};
+        least = v_choose(better, error, least);
+        best = (vgrid){v_choose(better, grid.scale, best.scale), v_choose(better, grid.zero, best.zero)};
+    }
+    return best;
+}
+
+static void fit_searched(qn_grids out, const float *w, size_t rows, size_t cols, const qn_int_format *format,
+                         const qn_scale_search *search, float *tile) {
+    size_t unit = format->unit, units = cols / unit;
+    for (size_t row = 0; row < rows; row += LANES) {
+        size_t lanes = qn_min(LANES, rows - row);
+        for (size_t u = 0; u < units; u++) {
+            transpose(tile, w + row * cols + u * unit, lanes, cols, unit);
+            vgrid best = best_grid(tile, search->importance + u * unit, search->stretches, format);
+            for (size_t r = 0; r < lanes; r++) {
+                out.scales[(row + r) * units + u] = best.scale[r];
+                out.zeros[(row + r) * units + u] = best.zero[r];
+            }
+        }
+    }
+}
+
+#endif

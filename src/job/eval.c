@@ -1,0 +1,71 @@
+/* quern_eval: a model, and perhaps a checkpoint of it, each streamed through the same samples. */
+#include <math.h>
+
+#include "job/job.h"
+#include "job/scoring.h"
+
+typedef struct {
+    qn_job job;
+    qn_device *device;
+    qn_samples samples;
+    size_t count;
+    qn_model *models[2];
+    qn_stream streams[2];
+} run;
+
+static qn_status open_models(run *r, qn_error *err) {
+    const quern_options *o = &r->job.options;
+    r->count = o->checkpoint ? 2 : 1;
+    qn_status rc = qn_model_open(&r->models[0], o->model, &r->job.monitor, err);
+    if (rc || !o->checkpoint || (rc = qn_model_open(&r->models[1], o->checkpoint, &r->job.monitor, err))) return rc;
+    if (r->models[0]->dims.vocab == r->models[1]->dims.vocab) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT, "%s: it has %zu tokens and %s has %zu; compare a checkpoint with its own source",
+                   o->checkpoint, r->models[1]->dims.vocab, o->model, r->models[0]->dims.vocab);
+}
+
+static qn_status load_samples(run *r, qn_error *err) {
+    const qn_model *model = r->models[0];
+    qn_status rc = qn_job_load_samples(&r->samples, &r->job, qn_source_folder(model->source), model->dims.vocab, err);
+    if (!rc && qn_samples_tokens(&r->samples) == r->samples.count)
+        return qn_fail(err, QUERN_EINPUT,
+                       "no sample has a second token to predict; use longer data, or a larger --seq-len");
+    for (size_t i = 0; !rc && i < r->count; i++) rc = qn_stream_check(r->models[i], &r->samples, &r->job.monitor, err);
+    return rc;
+}
+
+static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
+    qn_monitor *monitor = &r->job.monitor;
+    qn_status rc = qn_job_open_device(&r->device, &r->job, err);
+    if (!rc) rc = open_models(r, err);
+    if (!rc) rc = load_samples(r, err);
+    for (size_t i = 0; !rc && i < r->count; i++) rc = qn_model_bind(r->models[i], monitor, err);
+    for (size_t i = 0; !rc && i < r->count; i++)
+        if (!(rc = qn_stream_open(&r->streams[i], r->device, r->models[i], &r->samples, err)))
+            rc = qn_stream_run(&r->streams[i], monitor, i ? "running the checkpoint" : "running the model", err);
+    if (rc || (rc = qn_score(scores, r->streams, r->count, monitor, err))) return rc;
+    if (isfinite(scores->perplexity) && isfinite(scores->source_perplexity) && isfinite(scores->kl)) return QUERN_OK;
+    bool in_checkpoint = scores->compared && isfinite(scores->source_perplexity);
+    return qn_fail(err, QUERN_EINPUT, "%s: its logits overflow on this data; check that its weights are sound",
+                   in_checkpoint ? r->job.options.checkpoint : r->job.options.model);
+}
+
+quern_status quern_eval(quern_scores **out, const quern_options *options, quern_error *err) {
+    run r = {0};
+    quern_scores *scores = qn_calloc(1, sizeof *scores);
+    qn_status rc = scores ? qn_job_begin(&r.job, options, QN_FOR_EVALUATION, err) : qn_fail_memory(err);
+    if (!rc) rc = perform(scores, &r, err);
+    if (rc)
+        free(scores);
+    else
+        *out = scores;
+    for (size_t i = 0; i < r.count; i++) {
+        qn_stream_close(&r.streams[i]);
+        qn_model_close(r.models[i]);
+    }
+    qn_samples_free(&r.samples);
+    qn_device_close(r.device);
+    qn_monitor_free(&r.job.monitor);
+    return rc;
+}
+
+void quern_scores_free(quern_scores *scores) { free(scores); }

@@ -1,0 +1,64 @@
+#include "job/job.h"
+
+#include <string.h>
+
+enum {
+    CALIBRATION_SAMPLES = 256,
+    EVALUATION_SAMPLES = 16,
+    SEQ_LEN = 512,
+    MAX_SAMPLES = 1 << 20,
+    MAX_SEQ_LEN = 1 << 20
+};
+
+const char *quern_version(void) { return QUERN_VERSION; }
+
+static qn_status check_limit(const char *flag, size_t value, size_t limit, qn_error *err) {
+    if (value <= limit) return QUERN_OK;
+    return qn_fail(err, QUERN_EUSAGE, "%s: %zu is above the limit; give at most %zu", flag, value, limit);
+}
+
+static bool all_named(const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!names || !names[i] || !*names[i]) return false;
+    return true;
+}
+
+qn_status qn_job_begin(qn_job *job, const quern_options *options, qn_sample_use use, qn_error *err) {
+    *job = (qn_job){.use = use};
+    if (!options || options->size < offsetof(quern_options, context) + sizeof options->context)
+        return qn_fail(err, QUERN_EUSAGE, "the options have no size; start them from QUERN_OPTIONS_INIT");
+    if (options->size > sizeof *options)
+        return qn_fail(err, QUERN_EUSAGE, "the options are from a newer quern.h; link the library that came with it");
+    quern_options *o = &job->options;
+    memcpy(o, options, options->size);
+    job->monitor = (qn_monitor){.on_progress = o->on_progress, .on_warning = o->on_warning, .context = o->context};
+    if (!o->samples) o->samples = use == QN_FOR_CALIBRATION ? CALIBRATION_SAMPLES : EVALUATION_SAMPLES;
+    if (!o->seq_len) o->seq_len = SEQ_LEN;
+    if (!all_named(&o->model, 1)) return qn_fail(err, QUERN_EUSAGE, "no model; name a folder, or org/name on the hub");
+    if (!all_named(o->data, o->data_count)) return qn_fail(err, QUERN_EUSAGE, "--data: the name is empty; name a file");
+    if (!all_named(o->schemes, o->scheme_count))
+        return qn_fail(err, QUERN_EUSAGE, "--scheme: the name is empty; name a preset, such as W4A16");
+    qn_status rc = check_limit("--samples", o->samples, MAX_SAMPLES, err);
+    if (rc || (rc = check_limit("--seq-len", o->seq_len, MAX_SEQ_LEN, err))) return rc;
+    return check_limit("--threads", o->threads, QN_MAX_THREADS, err);
+}
+
+qn_status qn_job_open_device(qn_device **out, const qn_job *job, qn_error *err) {
+    if (job->options.device != QUERN_DEVICE_AUTO && job->options.device != QUERN_DEVICE_CPU)
+        return qn_fail(err, QUERN_EUNSUPPORTED, "--device: this quern has no CUDA back end; use cpu or auto");
+    return qn_device_open_cpu(out, job->options.threads, err);
+}
+
+qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_folder, size_t vocab_size,
+                              qn_error *err) {
+    const quern_options *o = &job->options;
+    qn_sample_request request = {.model_folder = model_folder,
+                                 .vocab_size = vocab_size,
+                                 .files = o->data,
+                                 .file_count = o->data_count,
+                                 .use = job->use,
+                                 .samples = o->samples,
+                                 .seq_len = o->seq_len,
+                                 .seed = o->seed};
+    return qn_samples_load(out, &request, &job->monitor, err);
+}

@@ -1,0 +1,12 @@
+/* The layer loop: load, forward, smooth, round, write. It holds one layer at a time. */
+#ifndef QN_JOB_LAYERS_H
+#define QN_JOB_LAYERS_H
+
+#include "job/export.h"
+#include "job/plan.h"
+
+/* Writes every layer. `samples` is read only if the plan needs data. */
+qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_monitor *monitor,
+                             qn_error *err);
+
+#endif

@@ -1,0 +1,33 @@
+/* The plan: what a recipe means for each module of a model. It needs config.json alone, so it finds what it can
+ * before any weight is fetched or read. */
+#ifndef QN_JOB_PLAN_H
+#define QN_JOB_PLAN_H
+
+#include "job/job.h"
+#include "model/model.h"
+#include "recipe/recipe.h"
+
+/* Start from {0}. The arrays have an entry for each module. */
+typedef struct {
+    const qn_model *model;
+    const qn_recipe *recipe;
+    bool strict;
+    const qn_scheme **schemes; /* NULL where it stays as it is */
+    bool *smoothed;            /* whether AWQ rescales the input that it produces */
+    size_t quantized_count, smoothed_count;
+} qn_plan;
+
+qn_status qn_plan_make(qn_plan *plan, const qn_model *model, const qn_recipe *recipe, qn_job *job, qn_error *err);
+void qn_plan_free(qn_plan *plan);
+
+static inline bool qn_plan_needs_data(const qn_plan *plan) { return plan->recipe->awq != NULL; }
+static inline bool qn_plan_searches_scales(const qn_plan *plan) { return qn_plan_needs_data(plan) && !plan->strict; }
+static inline qn_module_id qn_module_id_of(const qn_module *module) {
+    return (qn_module_id){module->name, module->class_name};
+}
+
+/* Steps of qn_plan_make, once the schemes are assigned. */
+qn_status qn_plan_choose_sites(qn_plan *plan, qn_monitor *monitor, qn_error *err);
+qn_status qn_plan_check_serving(const qn_plan *plan, qn_monitor *monitor, qn_error *err);
+
+#endif

@@ -1,0 +1,159 @@
+/* quern_quantize: the steps of a run, cheapest checks first. */
+#include "checkpoint/files.h"
+#include "checkpoint/output.h"
+#include "checkpoint/quantization.h"
+#include "job/layers.h"
+#include "job/stream.h"
+
+typedef struct {
+    qn_job job;
+    qn_recipe *recipe;
+    qn_device *device;
+    qn_model *model;
+    qn_plan plan;
+    qn_samples samples;
+    qn_output output;
+    qn_export tensors;
+} run;
+
+typedef struct {
+    quern_summary view; /* first, so that the caller's pointer is one to the whole */
+    char *device;
+    qn_strings warnings;
+} result;
+
+static qn_status read_recipe(run *r, qn_error *err) {
+    const quern_options *o = &r->job.options;
+    if (!o->output || !*o->output) return qn_fail(err, QUERN_EUSAGE, "no output folder; name one with -o");
+    if (o->engine != QUERN_ENGINE_VLLM && o->engine != QUERN_ENGINE_TRANSFORMERS)
+        return qn_fail(err, QUERN_EUSAGE, "--engine: unknown engine; choose vllm or transformers");
+    if (o->recipe && (o->scheme_count || o->group_size))
+        return qn_fail(err, QUERN_EUSAGE, "a recipe fixes the scheme; give --recipe without --scheme and --group-size");
+    if (o->recipe) return qn_recipe_read(&r->recipe, o->recipe, &r->job.monitor, err);
+    if (o->scheme_count != 1)
+        return qn_fail(err, QUERN_EUSAGE, "say how to quantize: give one --scheme, such as W4A16, or a --recipe");
+    return qn_recipe_from_preset(&r->recipe, o->schemes[0], o->group_size, err);
+}
+
+static qn_status open_model(run *r, qn_error *err) {
+    qn_status rc = qn_model_open(&r->model, r->job.options.model, &r->job.monitor, err);
+    if (rc || !qn_config_is_quantized(&r->model->config)) return rc;
+    return qn_fail(err, QUERN_EINPUT,
+                   "%s: the model is already quantized; start from the original, in BF16, F16 or F32",
+                   r->model->config.path.text);
+}
+
+static qn_status open_output(run *r, qn_error *err) {
+    const quern_options *o = &r->job.options;
+    qn_status rc = qn_output_locate(&r->output, o->output, err);
+    if (!rc) rc = qn_output_spare(&r->output, qn_source_folder(r->model->source), "source model", err);
+    for (size_t i = 0; !rc && i < o->data_count; i++) rc = qn_output_spare(&r->output, o->data[i], "data", err);
+    return rc ? rc : qn_output_open(&r->output, o->force, err);
+}
+
+static qn_status load_samples(run *r, qn_error *err) {
+    qn_job *job = &r->job;
+    if (!qn_plan_needs_data(&r->plan)) {
+        if (!job->options.data_count) return QUERN_OK;
+        return qn_warn(&job->monitor, err, "%s: plain rounding needs no data, so --data is not read", r->recipe->place);
+    }
+    qn_status rc = qn_job_load_samples(&r->samples, job, qn_source_folder(r->model->source), r->model->dims.vocab, err);
+    return rc ? rc : qn_stream_check(r->model, &r->samples, &job->monitor, err);
+}
+
+static qn_status bind_model(run *r, qn_error *err) {
+    qn_status rc = qn_model_bind(r->model, &r->job.monitor, err);
+    /* The source's files may be links into the output. */
+    for (size_t i = 0; !rc && i < r->model->store->file_count; i++)
+        rc = qn_output_spare(&r->output, r->model->store->files[i].path, "source model", err);
+    return rc;
+}
+
+static qn_status write_side_files(run *r, qn_error *err) {
+    qn_text recipe = {0};
+    qn_status rc = qn_recipe_write(&recipe, r->recipe, err);
+    if (!rc) rc = qn_write_text_in(r->output.staging.text, QN_RECIPE_FILE, &recipe, err);
+    qn_text_free(&recipe);
+    return rc ? rc : qn_output_copy_side_files(&r->output, qn_source_folder(r->model->source), err);
+}
+
+static qn_status write_tensors(run *r, qn_error *err) {
+    qn_status rc = qn_export_begin(&r->tensors, r->device, r->model, r->plan.schemes, r->output.staging.text, err);
+    if (!rc) rc = qn_export_outer(&r->tensors, err);
+    if (!rc) rc = qn_layers_quantize(&r->tensors, &r->plan, &r->samples, &r->job.monitor, err);
+    return rc ? rc : qn_writer_finish(&r->tensors.writer, err);
+}
+
+/* This comes last: without it, what a killed run leaves behind cannot be loaded. */
+static qn_status write_config(run *r, qn_error *err) {
+    const qn_model *model = r->model;
+    qn_linear_scheme *linears = qn_calloc(model->module_count, sizeof *linears);
+    if (!linears) return qn_fail_memory(err);
+    size_t count = 0;
+    for (size_t i = 0; i < model->module_count; i++)
+        if (model->modules[i].kind == QN_LINEAR)
+            linears[count++] = (qn_linear_scheme){model->modules[i].name, r->plan.schemes[i]};
+    qn_status rc = qn_quantization_write(r->output.staging.text, &model->config, linears, count, err);
+    free(linears);
+    return rc;
+}
+
+static qn_status perform(run *r, qn_error *err) {
+    qn_status rc = read_recipe(r, err);
+    if (!rc) rc = qn_job_open_device(&r->device, &r->job, err);
+    if (!rc) rc = open_model(r, err);
+    if (!rc) rc = qn_plan_make(&r->plan, r->model, r->recipe, &r->job, err);
+    if (!rc) rc = open_output(r, err);
+    if (!rc) rc = load_samples(r, err);
+    if (!rc) rc = bind_model(r, err);
+    if (!rc) rc = write_side_files(r, err);
+    if (!rc) rc = write_tensors(r, err);
+    return rc ? rc : write_config(r, err);
+}
+
+static void summarize(result *summary, run *r, double start) {
+    summary->warnings = r->job.monitor.warnings;
+    r->job.monitor.warnings = (qn_strings){0};
+    summary->view = (quern_summary){.bytes_in = r->model->store->bytes,
+                                    .bytes_out = r->tensors.writer.bytes,
+                                    .quantized_modules = r->plan.quantized_count,
+                                    .smoothed_inputs = r->plan.smoothed_count,
+                                    .samples = r->samples.count,
+                                    .tokens = r->samples.count ? qn_samples_tokens(&r->samples) : 0,
+                                    .seconds = qn_seconds() - start,
+                                    .device = summary->device,
+                                    .warnings = (const char *const *)summary->warnings.items,
+                                    .warning_count = summary->warnings.count};
+}
+
+quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err) {
+    double start = qn_seconds();
+    run r = {0};
+    result *summary = qn_calloc(1, sizeof *summary);
+    qn_status rc = summary ? qn_job_begin(&r.job, options, QN_FOR_CALIBRATION, err) : qn_fail_memory(err);
+    if (!rc) rc = perform(&r, err);
+    if (!rc && !(summary->device = qn_strdup(r.device->description))) rc = qn_fail_memory(err);
+    if (rc || (rc = qn_output_commit(&r.output, &r.job.monitor, err))) goto done;
+    summarize(summary, &r, start);
+    *out = &summary->view;
+    summary = NULL;
+done:
+    quern_summary_free((quern_summary *)summary);
+    qn_export_close(&r.tensors);
+    qn_output_close(&r.output);
+    qn_samples_free(&r.samples);
+    qn_plan_free(&r.plan);
+    qn_model_close(r.model);
+    qn_device_close(r.device);
+    qn_recipe_free(r.recipe);
+    qn_monitor_free(&r.job.monitor);
+    return rc;
+}
+
+void quern_summary_free(quern_summary *summary) {
+    result *whole = (result *)summary;
+    if (!whole) return;
+    qn_strings_free(&whole->warnings);
+    free(whole->device);
+    free(whole);
+}

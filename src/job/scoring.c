@@ -1,0 +1,108 @@
+#include "job/scoring.h"
+
+#include <math.h>
+
+enum { SLICE_IDS = 2048, SLICE_TOKENS = 1024, MAX_STREAMS = 2, NO_TARGET = -1 };
+
+static const char TASK[] = "scoring";
+
+typedef struct {
+    QN_DEV float *head, *logits;
+    QN_DEV qn_softmax_sums *running;
+    qn_softmax_sums *sums;
+} side;
+
+typedef struct {
+    qn_device *device;
+    const qn_stream *streams;
+    size_t count, tokens;
+    int32_t *targets;
+    side sides[MAX_STREAMS];
+} scoring;
+
+static bool allocate(scoring *s) {
+    const qn_samples *samples = s->streams->samples;
+    qn_device *device = s->device;
+    if (!(s->targets = qn_calloc(s->tokens, sizeof *s->targets))) return false;
+    for (size_t t = 1; t < s->tokens; t++) s->targets[t - 1] = samples->ids[t];
+    for (size_t i = 1; i <= samples->count; i++) s->targets[samples->starts[i] - 1] = NO_TARGET;
+    for (size_t i = 0; i < s->count; i++) {
+        side *own = &s->sides[i];
+        own->head = device->alloc(device, SLICE_IDS * s->streams[i].model->dims.hidden, sizeof(float));
+        own->logits = device->alloc(device, (size_t)SLICE_IDS * SLICE_TOKENS, sizeof(float));
+        own->running = device->alloc(device, s->tokens, sizeof *own->running);
+        own->sums = qn_calloc(s->tokens, sizeof *own->sums);
+        if (!own->head || !own->logits || !own->running || !own->sums) return false;
+    }
+    return true;
+}
+
+static qn_status add_slice(const scoring *s, size_t first_id, size_t ids, qn_error *err) {
+    qn_device *device = s->device;
+    for (size_t i = 0; i < s->count; i++) {
+        qn_status rc = qn_module_load_rows(s->sides[i].head, device, s->streams[i].model->head, first_id, ids, err);
+        if (rc) return rc;
+    }
+    for (size_t first = 0; first < s->tokens; first += SLICE_TOKENS) {
+        size_t tokens = qn_min(SLICE_TOKENS, s->tokens - first);
+        for (size_t i = 0; i < s->count; i++) {
+            size_t width = s->streams[i].model->dims.hidden;
+            device->linear(device, s->sides[i].logits, s->streams[i].hidden + first * width, s->sides[i].head, NULL,
+                           tokens, ids, width, false);
+        }
+        for (size_t i = 0; i < s->count; i++) {
+            qn_logit_slice slice = {
+                s->sides[i].logits, i ? NULL : s->sides[1].logits, s->targets + first, tokens, ids, first_id};
+            device->add_logits(device, s->sides[i].running + first, &slice);
+        }
+    }
+    return QUERN_OK;
+}
+
+static double log_normalizer(const qn_softmax_sums *sums) { return sums->peak + log(sums->sum); }
+
+static quern_scores average(const scoring *s) {
+    const qn_softmax_sums *source = s->sides[0].sums, *last = s->sides[s->count - 1].sums;
+    double source_loss = 0, loss = 0, kl = 0, agreed = 0;
+    size_t counted = 0;
+    for (size_t t = 0; t < s->tokens; t++) {
+        if (s->targets[t] == NO_TARGET) continue;
+        double source_log = log_normalizer(&source[t]), last_log = log_normalizer(&last[t]);
+        source_loss += source_log - source[t].target;
+        loss += last_log - last[t].target;
+        kl += source[t].gap / source[t].sum - source_log + last_log;
+        agreed += source[t].best == last[t].best;
+        counted++;
+    }
+    double n = (double)counted;
+    if (s->count == 1) return (quern_scores){.tokens = counted, .perplexity = exp(loss / n)};
+    return (quern_scores){counted, exp(loss / n), true, exp(source_loss / n), kl / n, agreed / n};
+}
+
+static qn_status gather(const scoring *s, qn_monitor *monitor, qn_error *err) {
+    size_t vocab = s->streams->model->dims.vocab;
+    double tokens = (double)s->tokens;
+    qn_status rc = QUERN_OK;
+    for (size_t first = 0; !rc && first < vocab; first += SLICE_IDS)
+        if (!(rc = qn_progress(monitor, TASK, QUERN_UNIT_TOKENS, tokens * (double)first / (double)vocab, tokens, err)))
+            rc = add_slice(s, first, qn_min(SLICE_IDS, vocab - first), err);
+    for (size_t i = 0; !rc && i < s->count; i++)
+        rc = s->device->download_bytes(s->device, s->sides[i].sums, s->sides[i].running,
+                                       s->tokens * sizeof(qn_softmax_sums), err);
+    return rc ? rc : qn_progress(monitor, TASK, QUERN_UNIT_TOKENS, tokens, tokens, err);
+}
+
+qn_status qn_score(quern_scores *scores, const qn_stream *streams, size_t count, qn_monitor *monitor, qn_error *err) {
+    scoring s = {
+        .device = streams->device, .streams = streams, .count = count, .tokens = qn_samples_tokens(streams->samples)};
+    qn_status rc = allocate(&s) ? gather(&s, monitor, err) : qn_fail_memory(err);
+    if (!rc) *scores = average(&s);
+    for (size_t i = 0; i < count; i++) {
+        s.device->release(s.device, s.sides[i].head);
+        s.device->release(s.device, s.sides[i].logits);
+        s.device->release(s.device, s.sides[i].running);
+        free(s.sides[i].sums);
+    }
+    free(s.targets);
+    return rc;
+}

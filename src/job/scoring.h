@@ -1,0 +1,11 @@
+/* From the head's input to perplexity and KL. The head is taken a slice of the vocabulary at a time, so neither it
+ * nor the logits are ever held whole. */
+#ifndef QN_JOB_SCORING_H
+#define QN_JOB_SCORING_H
+
+#include "job/stream.h"
+
+/* `streams` have run to the end on the same samples: the source alone, or the source and then a checkpoint. */
+qn_status qn_score(quern_scores *scores, const qn_stream *streams, size_t count, qn_monitor *monitor, qn_error *err);
+
+#endif

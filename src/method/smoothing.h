@@ -1,0 +1,31 @@
+/* Smoothing: dividing a producer's channels by factors and multiplying its consumers' columns by them, which leaves
+ * the model's function as it was. Methods differ only in how they choose the factors. */
+#ifndef QN_METHOD_SMOOTHING_H
+#define QN_METHOD_SMOOTHING_H
+
+#include "method/statistics.h"
+
+/* A producer of a loaded layer, with every Linear that it feeds. */
+typedef struct {
+    qn_device *device;
+    const qn_weights *producer;
+    const qn_weights *consumers[QN_MAX_SLOTS];
+    size_t consumer_count;
+    qn_input_statistics *input;
+    size_t channels, columns; /* of the producer, and of the consumers */
+    size_t run;               /* each run of this many channels serves columns / channels runs of columns */
+} qn_site;
+
+qn_site qn_site_of(const qn_module *producer, const qn_layer_weights *weights, qn_statistics *statistics,
+                   const qn_dims *dims);
+
+static inline size_t qn_site_channel(const qn_site *site, size_t column) {
+    return column / (site->columns / site->channels * site->run) * site->run + column % site->run;
+}
+
+/* The bound on a factor and on its inverse, within which the producer's dtype holds the result. */
+float qn_site_largest_factor(const qn_site *site);
+/* Applies factors[channels] to the weights and the statistics. It may first move them by a rounding error. */
+qn_status qn_site_smooth(const qn_site *site, float *factors, qn_error *err);
+
+#endif

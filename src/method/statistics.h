@@ -1,0 +1,35 @@
+/* What one pass over the data leaves behind: a few sums for each distinct Linear input of a layer. */
+#ifndef QN_METHOD_STATISTICS_H
+#define QN_METHOD_STATISTICS_H
+
+#include "model/blocks.h"
+
+/* Means over all tokens, for each channel of one input. */
+typedef struct {
+    size_t width, tokens;
+    QN_DEV double *sums;
+    float *mean_size;   /* of |x| */
+    float *mean_square; /* the diagonal of the Hessian */
+} qn_input_statistics;
+
+/* Start from {0}. */
+typedef struct {
+    qn_device *device;
+    const qn_layer *layer;
+    qn_input_statistics inputs[QN_MAX_SLOTS]; /* at the slot of each input's leader */
+} qn_statistics;
+
+qn_status qn_statistics_begin(qn_statistics *statistics, qn_device *device, const qn_layer *layer, qn_error *err);
+qn_tap qn_statistics_tap(qn_statistics *statistics);
+/* Turns the sums into means. Fails if the activations overflowed. */
+qn_status qn_statistics_finish(qn_statistics *statistics, qn_error *err);
+void qn_statistics_free(qn_statistics *statistics);
+
+static inline qn_input_statistics *qn_statistics_of(qn_statistics *statistics, const qn_module *linear) {
+    return &statistics->inputs[linear->leader->slot];
+}
+
+/* Makes the means those of the input divided by `factors`, without a second pass. */
+void qn_input_statistics_divide(qn_input_statistics *input, const float *factors);
+
+#endif
