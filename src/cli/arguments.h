@@ -17,6 +17,6 @@ typedef struct {
 
 quern_status cli_parse(cli_arguments *arguments, int argc, char **argv, quern_error *err);
 void cli_arguments_free(cli_arguments *arguments);
-void cli_print_help(FILE *to, cli_command command);
+void cli_print_help(FILE *to, cli_command wanted);
 
 #endif

@@ -14,6 +14,8 @@
 
 enum { QN_MAX_THREADS = 256, QN_SEARCH_STEPS = 20 };
 
+enum { QN_SUM, QN_SUM_OF_SIZES, QN_SUM_OF_SQUARES, QN_MOMENTS };
+
 /* Whole samples, end to end. Sample i holds the rows from starts[i] - starts[0] to starts[i + 1] - starts[0]. */
 typedef struct {
     const size_t *starts;
@@ -28,11 +30,12 @@ typedef struct {
     float scale;   /* of the scores */
 } qn_attention;
 
-/* How the scale of each unit is chosen. */
+/* How the scale of each unit is chosen. With no `importance` it is llm-compressor's min-max, bit for bit. Otherwise
+ * a row's units are taken in order, and each gets the min-max range times the first of `stretches` that minimizes
+ *     (sum over the unit of importance * error^2) + shift_weight * (sum over the row so far of mean * error)^2. */
 typedef struct {
-    /* [cols]: the weight of each column's squared error. The scale is then the best of the min-max ranges times
-     * `stretches`, the earliest on a tie. If NULL, the result is llm-compressor's min-max rounding, bit for bit. */
-    const float *importance;
+    const float *importance, *mean; /* [cols] */
+    float shift_weight;
     float stretches[QN_SEARCH_STEPS];
 } qn_scale_search;
 
@@ -91,7 +94,7 @@ struct qn_device {
     void (*silu_gate)(qn_device *device, QN_DEV float *gate, const QN_DEV float *up, size_t count); /* in place */
 
     /* Statistics */
-    /* Adds each column's sum of |x| to sums[0, width), and its sum of squares to sums[width, 2 * width). */
+    /* Adds each column's sums to sums[QN_MOMENTS, width]. */
     void (*add_moments)(qn_device *device, QN_DEV double *sums, const QN_DEV float *x, size_t tokens, size_t width);
     /* Adds to each of sums[cols] the column's sum of |w| / (the largest |w| of its unit + 1e-6). */
     qn_status (*add_magnitudes)(qn_device *device, double *sums, const QN_DEV float *w, size_t rows, size_t cols,

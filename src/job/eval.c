@@ -42,7 +42,7 @@ static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
     for (size_t i = 0; !rc && i < r->count; i++)
         if (!(rc = qn_stream_open(&r->streams[i], r->device, r->models[i], &r->samples, err)))
             rc = qn_stream_run(&r->streams[i], monitor, i ? "running the checkpoint" : "running the model", err);
-    if (rc || (rc = qn_score(scores, r->streams, r->count, monitor, err))) return rc;
+    if (rc || (rc = qn_score(scores, r->streams, r->count > 1, monitor, err))) return rc;
     if (isfinite(scores->perplexity) && isfinite(scores->source_perplexity) && isfinite(scores->kl)) return QUERN_OK;
     bool in_checkpoint = scores->compared && isfinite(scores->source_perplexity);
     return qn_fail(err, QUERN_EINPUT, "%s: its logits overflow on this data; check that its weights are sound",

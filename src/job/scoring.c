@@ -62,7 +62,7 @@ static qn_status add_slice(const scoring *s, size_t first_id, size_t ids, qn_err
 static double log_normalizer(const qn_softmax_sums *sums) { return sums->peak + log(sums->sum); }
 
 static quern_scores average(const scoring *s) {
-    const qn_softmax_sums *source = s->sides[0].sums, *last = s->sides[s->count - 1].sums;
+    const qn_softmax_sums *source = s->sides[0].sums, *last = s->count > 1 ? s->sides[1].sums : source;
     double source_loss = 0, loss = 0, kl = 0, agreed = 0;
     size_t counted = 0;
     for (size_t t = 0; t < s->tokens; t++) {
@@ -92,7 +92,8 @@ static qn_status gather(const scoring *s, qn_monitor *monitor, qn_error *err) {
     return rc ? rc : qn_progress(monitor, TASK, QUERN_UNIT_TOKENS, tokens, tokens, err);
 }
 
-qn_status qn_score(quern_scores *scores, const qn_stream *streams, size_t count, qn_monitor *monitor, qn_error *err) {
+qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared, qn_monitor *monitor, qn_error *err) {
+    size_t count = compared ? 2 : 1;
     scoring s = {
         .device = streams->device, .streams = streams, .count = count, .tokens = qn_samples_tokens(streams->samples)};
     qn_status rc = allocate(&s) ? gather(&s, monitor, err) : qn_fail_memory(err);

@@ -5,7 +5,7 @@
 
 #include "job/stream.h"
 
-/* `streams` have run to the end on the same samples: the source alone, or the source and then a checkpoint. */
-qn_status qn_score(quern_scores *scores, const qn_stream *streams, size_t count, qn_monitor *monitor, qn_error *err);
+/* `streams` have run to the end on the same samples: the source, and after it a checkpoint if `compared`. */
+qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared, qn_monitor *monitor, qn_error *err);
 
 #endif

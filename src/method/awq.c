@@ -30,7 +30,7 @@ static qn_status measure_channels(search *s, const qn_scheme *const *schemes, qn
                                          site->columns, format_of(consumer, schemes[i]).unit, err);
         if (rc) return rc;
     }
-    float share = (float)site->channels / (float)site->columns;
+    float share = 1 / (float)site->repeats;
     for (size_t j = 0; j < site->columns; j++) {
         s->activation[qn_site_channel(site, j)] += site->input->mean_size[j] * share;
         s->weight[qn_site_channel(site, j)] += (float)(s->magnitudes[j] / (double)rows) * share;

@@ -12,6 +12,7 @@ qn_site qn_site_of(const qn_module *producer, const qn_layer_weights *weights, q
         site.consumers[site.consumer_count++] = &weights->slots[slot];
         site.input = qn_statistics_of(statistics, consumer);
         site.columns = consumer->cols;
+        site.repeats = site.columns / site.channels;
         site.run = consumer->fold == QN_FOLD_KV_HEADS ? dims->head_dim : site.channels;
     }
     return site;

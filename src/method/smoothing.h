@@ -13,14 +13,14 @@ typedef struct {
     size_t consumer_count;
     qn_input_statistics *input;
     size_t channels, columns; /* of the producer, and of the consumers */
-    size_t run;               /* each run of this many channels serves columns / channels runs of columns */
+    size_t run, repeats;      /* each run of channels serves this many runs of columns */
 } qn_site;
 
 qn_site qn_site_of(const qn_module *producer, const qn_layer_weights *weights, qn_statistics *statistics,
                    const qn_dims *dims);
 
 static inline size_t qn_site_channel(const qn_site *site, size_t column) {
-    return column / (site->columns / site->channels * site->run) * site->run + column % site->run;
+    return column / (site->repeats * site->run) * site->run + column % site->run;
 }
 
 /* The bound on a factor and on its inverse, within which the producer's dtype holds the result. */

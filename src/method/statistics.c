@@ -9,10 +9,11 @@ qn_status qn_statistics_begin(qn_statistics *statistics, qn_device *device, cons
         if (!module || module->leader != module) continue;
         qn_input_statistics *input = &statistics->inputs[slot];
         input->width = module->cols;
-        input->sums = device->alloc(device, 2 * input->width, sizeof *input->sums);
+        input->sums = device->alloc(device, QN_MOMENTS * input->width, sizeof *input->sums);
+        input->mean = qn_calloc(input->width, sizeof(float));
         input->mean_size = qn_calloc(input->width, sizeof(float));
         input->mean_square = qn_calloc(input->width, sizeof(float));
-        if (!input->sums || !input->mean_size || !input->mean_square) return qn_fail_memory(err);
+        if (!input->sums || !input->mean || !input->mean_size || !input->mean_square) return qn_fail_memory(err);
     }
     return QUERN_OK;
 }
@@ -28,12 +29,13 @@ static void see(void *context, const qn_module *linear, const float *x, size_t t
 qn_tap qn_statistics_tap(qn_statistics *statistics) { return (qn_tap){see, statistics}; }
 
 static qn_status finish_input(qn_input_statistics *input, qn_device *device, const qn_module *leader, qn_error *err) {
-    double *sums = qn_calloc(2 * input->width, sizeof *sums);
+    double *sums = qn_calloc(QN_MOMENTS * input->width, sizeof *sums);
     if (!sums) return qn_fail_memory(err);
-    qn_status rc = device->download_bytes(device, sums, input->sums, 2 * input->width * sizeof *sums, err);
+    qn_status rc = device->download_bytes(device, sums, input->sums, QN_MOMENTS * input->width * sizeof *sums, err);
     for (size_t j = 0; !rc && j < input->width; j++) {
-        input->mean_size[j] = (float)(sums[j] / (double)input->tokens);
-        input->mean_square[j] = (float)(sums[input->width + j] / (double)input->tokens);
+        input->mean[j] = (float)(sums[QN_SUM * input->width + j] / (double)input->tokens);
+        input->mean_size[j] = (float)(sums[QN_SUM_OF_SIZES * input->width + j] / (double)input->tokens);
+        input->mean_square[j] = (float)(sums[QN_SUM_OF_SQUARES * input->width + j] / (double)input->tokens);
         if (!isfinite(input->mean_square[j]))
             rc = qn_fail(err, QUERN_EINPUT,
                          "%s: its input overflows on the calibration data; check that the model's weights are sound",
@@ -54,6 +56,7 @@ qn_status qn_statistics_finish(qn_statistics *statistics, qn_error *err) {
 void qn_statistics_free(qn_statistics *statistics) {
     for (size_t slot = 0; statistics->device && slot < QN_MAX_SLOTS; slot++) {
         statistics->device->release(statistics->device, statistics->inputs[slot].sums);
+        free(statistics->inputs[slot].mean);
         free(statistics->inputs[slot].mean_size);
         free(statistics->inputs[slot].mean_square);
     }
@@ -62,6 +65,7 @@ void qn_statistics_free(qn_statistics *statistics) {
 
 void qn_input_statistics_divide(qn_input_statistics *input, const float *factors) {
     for (size_t j = 0; j < input->width; j++) {
+        input->mean[j] /= factors[j];
         input->mean_size[j] /= factors[j];
         input->mean_square[j] /= factors[j] * factors[j];
     }

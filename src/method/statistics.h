@@ -8,6 +8,7 @@
 typedef struct {
     size_t width, tokens;
     QN_DEV double *sums;
+    float *mean;
     float *mean_size;   /* of |x| */
     float *mean_square; /* the diagonal of the Hessian */
 } qn_input_statistics;

@@ -32,7 +32,7 @@ typedef struct {
     float (*exp_sum)(float *y, const float *x, float peak, size_t n);                      /* sums, exp */
     float (*weighted_gap)(const float *weights, const float *a, const float *b, size_t n); /* sums: w . (a - b) */
 
-    void (*add_moments)(float *absolute, float *squared, const float *x, size_t n);
+    void (*add_moments)(float *sums, const float *x, size_t n); /* sums[QN_MOMENTS, n] */
     void (*add_magnitudes)(float *sums, const float *row, size_t cols, size_t unit);
 
     /* sums */

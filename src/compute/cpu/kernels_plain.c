@@ -66,10 +66,11 @@ static float weighted_gap(const float *weights, const float *a, const float *b, 
     return (float)sum;
 }
 
-static void add_moments(float *absolute, float *squared, const float *x, size_t n) {
+static void add_moments(float *sums, const float *x, size_t n) {
     for (size_t i = 0; i < n; i++) {
-        absolute[i] += fabsf(x[i]);
-        squared[i] += x[i] * x[i];
+        sums[QN_SUM * n + i] += x[i];
+        sums[QN_SUM_OF_SIZES * n + i] += fabsf(x[i]);
+        sums[QN_SUM_OF_SQUARES * n + i] += x[i] * x[i];
     }
 }
 
@@ -91,15 +92,22 @@ static void add_magnitudes(float *sums, const float *row, size_t cols, size_t un
     }
 }
 
-static float unit_error(const float *w, const float *importance, qn_int_grid grid, const qn_int_format *format) {
-    float inverse = 1 / grid.scale, sum = 0;
+typedef struct {
+    float squared, shift;
+} unit_error;
+
+/* `mean` may be NULL. */
+static unit_error error_of(const float *w, const float *importance, const float *mean, qn_int_grid grid,
+                           const qn_int_format *format) {
+    float inverse = 1 / grid.scale, squared = 0, shift = 0;
     for (size_t j = 0; j < format->unit; j++) {
         float position = w[j] * inverse;
         float within = fminf(fmaxf(position, qn_int_lowest(format) - grid.zero), qn_int_highest(format) - grid.zero);
         float miss = rintf(within) - position;
-        sum += miss * miss * importance[j];
+        squared += miss * miss * importance[j];
+        if (mean) shift += miss * mean[j];
     }
-    return sum * (grid.scale * grid.scale);
+    return (unit_error){squared * (grid.scale * grid.scale), shift * grid.scale};
 }
 
 static void add_rounding_errors(double *errors, const float *w, size_t rows, size_t cols, const qn_int_format *format,
@@ -110,7 +118,8 @@ static void add_rounding_errors(double *errors, const float *w, size_t rows, siz
             for (size_t j = 0; j < format->unit; j++) scratch[j] = w[first + j] * candidates->factors[column + j];
             range r = range_of(scratch, format->unit);
             errors[c] +=
-                unit_error(scratch, candidates->importance + column, qn_int_fit(r.low, r.high, format), format);
+                error_of(scratch, candidates->importance + column, NULL, qn_int_fit(r.low, r.high, format), format)
+                    .squared;
         }
     }
 }
@@ -118,15 +127,18 @@ static void add_rounding_errors(double *errors, const float *w, size_t rows, siz
 static void fit_searched(qn_grids out, const float *w, size_t rows, size_t cols, const qn_int_format *format,
                          const qn_scale_search *search, float *scratch) {
     (void)scratch;
+    float shift = 0;
     for (size_t u = 0; u < rows * cols / format->unit; u++) {
-        size_t first = u * format->unit;
+        size_t first = u * format->unit, column = first % cols;
         range r = range_of(w + first, format->unit);
-        float least = 0;
+        float least = 0, before = column ? shift : 0;
         for (size_t step = 0; step < QN_SEARCH_STEPS; step++) {
             qn_int_grid grid = qn_int_fit(r.low * search->stretches[step], r.high * search->stretches[step], format);
-            float error = unit_error(w + first, search->importance + first % cols, grid, format);
-            if (step && !(error < least)) continue;
-            least = error;
+            unit_error error = error_of(w + first, search->importance + column, search->mean + column, grid, format);
+            float after = before + error.shift, cost = error.squared + after * after * search->shift_weight;
+            if (step && !(cost < least)) continue;
+            least = cost;
+            shift = after;
             out.scales[u] = grid.scale;
             out.zeros[u] = grid.zero;
         }

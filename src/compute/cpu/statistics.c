@@ -25,14 +25,13 @@ static void add_shares(const qn_cpu *cpu, double *sums, size_t width) {
 
 static void add_moments(qn_device *device, double *sums, const float *x, size_t tokens, size_t width) {
     qn_cpu *cpu = qn_cpu_of(device);
-    if (!qn_cpu_reserve(cpu, 2 * width)) return;
+    if (!qn_cpu_reserve(cpu, QN_MOMENTS * width)) return;
 #pragma omp parallel for num_threads(cpu->threads)
     for (int part = 0; part < cpu->threads; part++) {
-        share s = begin_share(cpu, part, tokens, 2 * width);
-        for (size_t t = s.first; t < s.end; t++)
-            cpu->kernels->add_moments(s.sums, s.sums + width, x + t * width, width);
+        share s = begin_share(cpu, part, tokens, QN_MOMENTS * width);
+        for (size_t t = s.first; t < s.end; t++) cpu->kernels->add_moments(s.sums, x + t * width, width);
     }
-    add_shares(cpu, sums, 2 * width);
+    add_shares(cpu, sums, QN_MOMENTS * width);
 }
 
 static qn_status add_magnitudes(qn_device *device, double *sums, const float *w, size_t rows, size_t cols, size_t unit,

@@ -64,9 +64,12 @@ static float weighted_gap(const float *weights, const float *a, const float *b, 
     return v_sum(sum);
 }
 
-static void add_moments(float *absolute, float *squared, const float *x, size_t count) {
+static void add_moments(float *sums, const float *x, size_t count) {
+    float *plain = sums + QN_SUM * count, *absolute = sums + QN_SUM_OF_SIZES * count,
+          *squared = sums + QN_SUM_OF_SQUARES * count;
     FOR_VECTORS(i, n, count, {
         vfloat value = v_load(x + i, n);
+        v_store(plain + i, v_load(plain + i, n) + value, n);
         v_store(absolute + i, v_load(absolute + i, n) + v_abs(value), n);
         v_store(squared + i, v_load(squared + i, n) + value * value, n);
     });

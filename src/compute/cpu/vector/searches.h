@@ -31,16 +31,22 @@ INLINE vrange tile_range(const float *tile, const float *factors, size_t unit) {
     return range;
 }
 
-INLINE vfloat tile_error(const float *tile, const float *factors, const float *importance, vgrid grid,
-                         const qn_int_format *format) {
+typedef struct {
+    vfloat squared, shift;
+} verror;
+
+/* `mean` may be NULL. */
+INLINE verror tile_error(const float *tile, const float *factors, const float *importance, const float *mean,
+                         vgrid grid, const qn_int_format *format) {
     vfloat lowest = qn_int_lowest(format) - grid.zero, highest = qn_int_highest(format) - grid.zero;
-    vfloat inverse = 1 / grid.scale, sum = {0};
+    vfloat inverse = 1 / grid.scale, squared = {0}, shift = {0};
     for (size_t j = 0; j < format->unit; j++) {
         vfloat position = tile_column(tile, factors, j) * inverse;
         vfloat miss = v_rint(v_clamp(position, lowest, highest)) - position;
-        sum += miss * miss * importance[j];
+        squared += miss * miss * importance[j];
+        if (mean) shift += miss * mean[j];
     }
-    return sum * (grid.scale * grid.scale);
+    return (verror){squared * (grid.scale * grid.scale), shift * grid.scale};
 }
 
 static void add_rounding_errors(double *errors, const float *w, size_t rows, size_t cols, const qn_int_format *format,
@@ -53,23 +59,27 @@ static void add_rounding_errors(double *errors, const float *w, size_t rows, siz
                 const float *factors = candidates->factors + c * cols + first;
                 vrange range = tile_range(tile, factors, format->unit);
                 vgrid grid = v_fit(range.low, range.high, format, epsilon);
-                errors[c] += v_sum(tile_error(tile, factors, candidates->importance + c * cols + first, grid, format));
+                const float *importance = candidates->importance + c * cols + first;
+                errors[c] += v_sum(tile_error(tile, factors, importance, NULL, grid, format).squared);
             }
         }
     }
 }
 
-INLINE vgrid best_grid(const float *tile, const float *importance, const float *stretches,
+/* The unit starts at `column`. Its share is added to `shift`. */
+INLINE vgrid best_grid(const float *tile, size_t column, vfloat *shift, const qn_scale_search *search,
                        const qn_int_format *format) {
     float epsilon = qn_dtype_epsilon(format->dtype);
     vrange range = tile_range(tile, NULL, format->unit);
     vgrid best = {v_all(0), v_all(0)};
-    vfloat least = {0};
+    vfloat least = {0}, before = *shift;
     for (size_t step = 0; step < QN_SEARCH_STEPS; step++) {
-        vgrid grid = v_fit(range.low * stretches[step], range.high * stretches[step], format, epsilon);
-        vfloat error = tile_error(tile, NULL, importance, grid, format);
-        vint better = step ? error < least : ~(vint){0};
-        least = v_choose(better, error, least);
+        vgrid grid = v_fit(range.low * search->stretches[step], range.high * search->stretches[step], format, epsilon);
+        verror error = tile_error(tile, NULL, search->importance + column, search->mean + column, grid, format);
+        vfloat after = before + error.shift, cost = error.squared + after * after * search->shift_weight;
+        vint better = step ? cost < least : ~(vint){0};
+        least = v_choose(better, cost, least);
+        *shift = v_choose(better, after, *shift);
         best = (vgrid){v_choose(better, grid.scale, best.scale), v_choose(better, grid.zero, best.zero)};
     }
     return best;
@@ -80,9 +90,10 @@ static void fit_searched(qn_grids out, const float *w, size_t rows, size_t cols,
     size_t unit = format->unit, units = cols / unit;
     for (size_t row = 0; row < rows; row += LANES) {
         size_t lanes = qn_min(LANES, rows - row);
+        vfloat shift = {0};
         for (size_t u = 0; u < units; u++) {
             transpose(tile, w + row * cols + u * unit, lanes, cols, unit);
-            vgrid best = best_grid(tile, search->importance + u * unit, search->stretches, format);
+            vgrid best = best_grid(tile, u * unit, &shift, search, format);
             for (size_t r = 0; r < lanes; r++) {
                 out.scales[(row + r) * units + u] = best.scale[r];
                 out.zeros[(row + r) * units + u] = best.zero[r];
