@@ -2,7 +2,7 @@
 
 The time covers loading the model, quantizing and saving, but not Python's imports.
 Use --dtype float32 for timings (bf16 is many times slower on most CPUs, which would flatter quern)
-and --dtype bfloat16 to compare bytes.
+and the model's own dtype to compare bytes.
 """
 
 import argparse
@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--recipe", type=Path, required=True)
     parser.add_argument("--data", type=Path, help="lines written by windows.py")
-    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
+    parser.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
     parser.add_argument("-o", "--output", required=True)
     args = parser.parse_args()
     IntermediatesCache.pin_memory = lambda *_: None  # raises without an accelerator; changes no value

@@ -1,0 +1,152 @@
+/* The CPU's forward operations against naive loops, with odd sizes and more threads than work. */
+#include "compute/cpu/blas.h"
+#include "compute/device.h"
+#include "numbers.h"
+
+static qn_device *device;
+
+static float *random_array(size_t n) {
+    float *x = qn_calloc(n, sizeof *x);
+    assert_non_null(x);
+    fill_random(x, n, 1);
+    return x;
+}
+
+static double dot(const float *a, const float *b, size_t n) {
+    double sum = 0;
+    for (size_t i = 0; i < n; i++) sum += (double)a[i] * b[i];
+    return sum;
+}
+
+static void check_linear(size_t tokens, size_t rows, size_t cols) {
+    float *x = random_array(tokens * cols), *w = random_array(rows * cols), *bias = random_array(rows);
+    float *y = random_array(tokens * rows);
+    device->linear(device, y, x, w, NULL, tokens, rows, cols, false);
+    device->linear(device, y, x, w, bias, tokens, rows, cols, true);
+    for (size_t t = 0; t < tokens; t++)
+        for (size_t r = 0; r < rows; r++)
+            assert_near(y[t * rows + r], 2 * dot(x + t * cols, w + r * cols, cols) + bias[r], 1e-4);
+    free(x), free(w), free(bias), free(y);
+}
+
+TEST(linear_covers_every_tile) {
+    check_linear(1, 1, 1);
+    check_linear(3, 200, 17);
+    check_linear(200, 5, 33);
+    check_linear(101, 97, 40);
+}
+
+static void check_query(const qn_attention *shape, const float *got, const float *query, const float *k, const float *v,
+                        size_t position) {
+    size_t dim = shape->head_dim, stride = shape->kv_heads * dim;
+    double sum = 0, want[8] = {0};
+    for (size_t key = 0; key <= position; key++) {
+        if (shape->window && position - key >= shape->window) continue;
+        double weight = exp(shape->scale * dot(query, k + key * stride, dim));
+        sum += weight;
+        for (size_t i = 0; i < dim; i++) want[i] += weight * v[key * stride + i];
+    }
+    for (size_t i = 0; i < dim; i++) assert_near(got[i], want[i] / sum, 1e-5);
+}
+
+static void check_attention(qn_attention shape) {
+    const size_t starts[] = {1000, 1001, 1150, 1167};
+    qn_batch batch = {starts, 3};
+    size_t tokens = qn_batch_tokens(batch), dim = shape.head_dim, group = shape.heads / shape.kv_heads;
+    float *q = random_array(tokens * shape.heads * dim), *out = random_array(tokens * shape.heads * dim);
+    float *k = random_array(tokens * shape.kv_heads * dim), *v = random_array(tokens * shape.kv_heads * dim);
+    device->attention(device, out, q, k, v, batch, &shape);
+    for (size_t s = 0; s < batch.count; s++) {
+        for (size_t first = starts[s] - starts[0], t = first; t < starts[s + 1] - starts[0]; t++) {
+            for (size_t h = 0; h < shape.heads; h++) {
+                size_t at = (t * shape.heads + h) * dim, kv = (first * shape.kv_heads + h / group) * dim;
+                check_query(&shape, out + at, q + at, k + kv, v + kv, t - first);
+            }
+        }
+    }
+    free(q), free(k), free(v), free(out);
+}
+
+TEST(attention_is_causal_windowed_and_stays_within_samples) {
+    check_attention((qn_attention){2, 2, 6, 0, 0.4f});
+    check_attention((qn_attention){6, 2, 8, 0, 0.4f});
+    check_attention((qn_attention){6, 2, 8, 40, 1});
+    check_attention((qn_attention){10, 1, 2, 1, 1});
+}
+
+TEST(rope_restarts_positions_in_each_sample) {
+    const size_t starts[] = {7, 9, 12}, positions[] = {0, 1, 0, 1, 2};
+    const float angles[] = {1, 0, 0, 1, -1, 0}, turned[][2] = {{2, 3}, {-3, 2}, {-2, -3}};
+    float x[] = {2, 3, 2, 3, 2, 3, 2, 3, 2, 3};
+    device->rope(device, x, angles, (qn_batch){starts, 2}, 1, 2);
+    for (size_t t = 0; t < 5; t++) assert_all_near(x + 2 * t, turned[positions[t]], 2, 0);
+}
+
+TEST(moments_add_up_over_batches) {
+    const float x[] = {1, -2, -3, 4, 5, 0};
+    const double want[] = {4, 0, 10, 8, 36, 24};
+    double sums[6] = {0};
+    device->add_moments(device, sums, x, 3, 2);
+    device->add_moments(device, sums, x, 1, 2);
+    assert_memory_equal(sums, want, sizeof want);
+}
+
+TEST(a_softmax_is_gathered_from_slices) {
+    const float logits[] = {-301, -303, -300, -300, -299, -299}, other[] = {1, 2, 3, 4, 5, 6};
+    const int32_t target = 3;
+    qn_softmax_sums sums = {0};
+    for (size_t first = 0; first < 6; first += 2)
+        device->add_logits(device, &sums, &(qn_logit_slice){logits + first, other + first, &target, 1, 2, first});
+    double sum = 0, gap = 0;
+    for (size_t i = 0; i < 6; i++) {
+        sum += exp(logits[i] + 299.0);
+        gap += exp(logits[i] + 299.0) * (logits[i] - other[i]);
+    }
+    assert_near(sums.sum, sum, 1e-6);
+    assert_near(sums.gap, gap, 1e-3);
+    assert_true(sums.peak == -299 && sums.target == -300 && sums.best == 4);
+}
+
+TEST(a_failed_operation_is_reported_by_the_next_download) {
+    const size_t starts[] = {0, (size_t)1 << 60};
+    float value = 1, copy;
+    device->attention(device, NULL, NULL, NULL, NULL, (qn_batch){starts, 1}, &(qn_attention){1, 1, 2, 0, 1});
+    assert_fails(device->download(device, &copy, QN_F32, &value, 1, &test_error), QUERN_ENOMEM, "out of memory");
+}
+
+TEST(old_blas_kernels_are_replaced_and_good_ones_kept) {
+    assert_string_equal(qn_blas_better_core("Prescott", "avx2"), "Haswell");
+    assert_string_equal(qn_blas_better_core("Barcelona", "avx512"), "SkylakeX");
+    assert_string_equal(qn_blas_better_core("Zen", "avx512"), "SkylakeX");
+    assert_null(qn_blas_better_core("Zen", "avx2"));
+    assert_null(qn_blas_better_core("Cooperlake", "avx512"));
+    assert_null(qn_blas_better_core("Prescott", "baseline"));
+}
+
+static size_t threads;
+
+static int open_device(void **state) {
+    (void)state;
+    return (int)qn_device_open_cpu(&device, threads, &test_error);
+}
+
+static int close_device(void **state) {
+    (void)state;
+    qn_device_close(device);
+    return 0;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(linear_covers_every_tile),
+        cmocka_unit_test(attention_is_causal_windowed_and_stays_within_samples),
+        cmocka_unit_test(rope_restarts_positions_in_each_sample),
+        cmocka_unit_test(moments_add_up_over_batches),
+        cmocka_unit_test(a_softmax_is_gathered_from_slices),
+        cmocka_unit_test(old_blas_kernels_are_replaced_and_good_ones_kept),
+        cmocka_unit_test(a_failed_operation_is_reported_by_the_next_download), /* last: the device stays failed */
+    };
+    int failures = 0;
+    for (threads = 1; threads <= 11; threads += 5) failures += cmocka_run_group_tests(tests, open_device, close_device);
+    return failures;
+}
