@@ -4,14 +4,18 @@
 #define QN_CHECKPOINT_SOURCE_H
 
 #include "base/monitor.h"
+#include "checkpoint/store.h"
 
 typedef struct qn_source qn_source;
 
 /* `model` is a folder or org/name[@revision]. Afterwards the folder holds config.json and the side files.
  * `monitor` must outlive the source. */
 qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor, qn_error *err);
-/* Afterwards it also holds the weights, if the model has them as safetensors. */
-qn_status qn_source_fetch_weights(qn_source *source, qn_error *err);
+/* Lists the model's tensors. Of weights that are not on this machine it fetches only the headers, and their bytes
+ * cannot be read until qn_source_fetch_weights. The caller closes the store. */
+qn_status qn_source_open_store(qn_store **out, qn_source *source, qn_error *err);
+/* Fetches what the store lacks, and makes it readable. Its tensors stay where they are in memory. */
+qn_status qn_source_fetch_weights(qn_source *source, qn_store *store, qn_error *err);
 const char *qn_source_folder(const qn_source *source);
 void qn_source_close(qn_source *source);
 

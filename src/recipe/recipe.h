@@ -4,14 +4,16 @@
 
 #include "base/monitor.h"
 #include "recipe/target.h"
+#include "scheme/observer.h"
 #include "scheme/scheme.h"
 
 /* The modules that get one scheme. */
 typedef struct {
     char *place; /* "file:line" or "--scheme NAME", for messages */
     qn_targets targets;
-    qn_scheme scheme;
-    char *observer; /* of the weights; NULL unless the recipe names one */
+    qn_scheme scheme;  /* qn_args_fault finds nothing in it, and its storage fits */
+    bool storage_named; /* by the recipe's `format`, and not by default */
+    qn_observer weight_observer, input_observer;
 } qn_group;
 
 typedef struct {
@@ -33,14 +35,15 @@ typedef struct {
 typedef struct {
     char *place;          /* the file, or "--scheme NAME" */
     qn_awq_modifier *awq; /* NULL if the weights are only rounded */
-    qn_group *groups;     /* at least one */
+    qn_group *groups;     /* at least one, unless there is a `cache` */
     size_t group_count;
+    qn_group *cache; /* kv_cache_scheme, as the inputs of a group without targets; or NULL */
     qn_targets ignore;
     qn_targets unquantized; /* of groups without weights: unlike `ignore`, they win only by precedence */
 } qn_recipe;
 
 qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err);
-/* A preset on every Linear but the head, after AWQ if it has fewer than 8 bits. A `group_size` of zero keeps the
+/* A preset on every Linear but the head, after AWQ if its weights have fewer than 8 bits. A `group_size` of zero keeps the
  * preset's. An unknown name is QUERN_EUSAGE. */
 qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_size, qn_error *err);
 void qn_recipe_free(qn_recipe *recipe);
@@ -48,8 +51,8 @@ void qn_recipe_free(qn_recipe *recipe);
 /* The group that claims `module` under llm-compressor's precedence, or NULL if none does or it is ignored.
  * Only the classes Linear and Embedding can be claimed. */
 qn_status qn_recipe_group_of(const qn_recipe *recipe, qn_module_id module, const qn_group **group, qn_error *err);
-/* Whether the group's observer takes the plain minimum and maximum of a weight. */
-bool qn_group_observes_minmax(const qn_group *group);
+/* The name of the preset that has these weights and inputs, or NULL. */
+const char *qn_preset_name(const qn_scheme *scheme);
 
 /* Appends YAML that gives the same recipe again, here and in the current llm-compressor. */
 qn_status qn_recipe_write(qn_text *out, const qn_recipe *recipe, qn_error *err);
