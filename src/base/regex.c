@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-enum { MATCH_LIMIT = 10000000, FIRST_STACK = 32 << 10, LARGEST_STACK = 64 << 20 };
+enum { FIRST_LIMIT = 16, LIMIT_GROWTH = 8, MATCH_LIMIT = 10000000, FIRST_STACK = 32 << 10, LARGEST_STACK = 64 << 20 };
 
 struct qn_regex {
     char *label; /* place and pattern */
@@ -63,6 +63,23 @@ qn_status qn_regex_search(qn_regex *regex, const char *subject, size_t length, s
     const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(regex->match);
     *match = (qn_regex_match){.found = true, .start = bounds[0], .end = bounds[1]};
     return QUERN_OK;
+}
+
+/* PCRE2 does not tell its count, only whether it passed a limit. So the limit grows until it suffices. */
+qn_status qn_regex_test(qn_regex *regex, const char *subject, bool *found, size_t *steps, qn_error *err) {
+    int code = PCRE2_ERROR_MATCHLIMIT;
+    for (size_t limit = FIRST_LIMIT, tried = 0; code == PCRE2_ERROR_MATCHLIMIT && tried < MATCH_LIMIT;
+         limit *= LIMIT_GROWTH) {
+        tried = qn_min(limit, MATCH_LIMIT);
+        *steps += tried;
+        pcre2_set_match_limit(regex->limits, (uint32_t)tried);
+        code = pcre2_match(regex->code, (PCRE2_SPTR)subject, PCRE2_ZERO_TERMINATED, 0, PCRE2_NO_UTF_CHECK, regex->match,
+                           regex->limits);
+    }
+    pcre2_set_match_limit(regex->limits, MATCH_LIMIT);
+    *found = code >= 0;
+    if (*found || code == PCRE2_ERROR_NOMATCH) return QUERN_OK;
+    return fail_pcre(regex, code, "write a pattern that backtracks less", err);
 }
 
 void qn_regex_free(qn_regex *regex) {

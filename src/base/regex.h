@@ -21,6 +21,8 @@ qn_status qn_regex_compile(qn_regex **out, const char *pattern, qn_regex_mode mo
 /* Finds the first match at or after `from`. The caller vouches that `subject` is valid UTF-8. */
 qn_status qn_regex_search(qn_regex *regex, const char *subject, size_t length, size_t from, qn_regex_match *match,
                           qn_error *err);
+/* Whether a short `subject` matches. Adds to `steps` a number that is at least what PCRE2 counted for it. */
+qn_status qn_regex_test(qn_regex *regex, const char *subject, bool *found, size_t *steps, qn_error *err);
 void qn_regex_free(qn_regex *regex);
 
 #endif

@@ -2,11 +2,28 @@
 #ifndef QN_RECIPE_MODIFIERS_H
 #define QN_RECIPE_MODIFIERS_H
 
-#include "recipe/presets.h"
 #include "recipe/reader.h"
 
-/* read_arguments.c: one argument block. `observer` stays as it is unless the block names one. */
-qn_status qn_read_arguments(qn_reader *in, const qn_yaml *block, qn_quant_args *out, const qn_observer **observer);
+/* An argument block, and what its surroundings say about it. */
+typedef struct {
+    const qn_yaml *node;
+    qn_role role;
+    const char *observer; /* that the modifier puts in place of the block's own, or NULL */
+} qn_block;
+
+/* read_arguments.c */
+extern const char *const qn_role_keys[]; /* by qn_role */
+qn_status qn_read_arguments(qn_reader *in, qn_block block, qn_quant_args *args, qn_observer *observer);
+
+/* read_observer.c */
+qn_status qn_read_observer(qn_reader *in, qn_block block, const qn_quant_args *args, qn_observer *out);
+/* The observers that a modifier gives to all its groups; NULL where it gives none. */
+typedef struct {
+    const char *weights, *inputs;
+} qn_overrides;
+qn_status qn_read_overrides(qn_reader *in, const qn_yaml *body, qn_overrides *out);
+qn_table qn_gatherer_keys(void);
+qn_status qn_read_gatherer(qn_reader *in, qn_yaml_entry modifier);
 
 /* read_quantization.c: the keys that every quantizing modifier has. */
 qn_table qn_quantization_keys(void);

@@ -1,23 +1,17 @@
-/* The schemes and observers that a recipe can name. */
+/* The schemes that a recipe can name. */
 #ifndef QN_RECIPE_PRESETS_H
 #define QN_RECIPE_PRESETS_H
 
-#include "recipe/table.h"
-#include "scheme/scheme.h"
+#include "recipe/recipe.h"
 
 typedef struct {
     const char *name;
-    qn_scheme scheme;    /* zero bits: the weights stay as they are */
-    const char *missing; /* what it needs that quern lacks, or NULL */
+    qn_quant_args weights, inputs; /* zero bits: they stay as they are */
 } qn_preset;
 
-typedef struct {
-    const char *name;
-    bool minmax; /* on a weight, it takes the plain minimum and maximum */
-} qn_observer;
-
-/* Takes any letter case. Fails with `unknown` or with QUERN_EUNSUPPORTED, and the message lacks its place. */
+/* Takes any letter case. Fails with `unknown`, and the message lacks its place. */
 qn_status qn_preset_find(const qn_preset **out, const char *name, qn_status unknown, qn_error *err);
-qn_table qn_observers(void);
+/* Sets the scheme and the observers. A name that is NULL keeps the preset's observer. */
+void qn_preset_apply(qn_group *group, const qn_preset *preset, const char *weight_observer, const char *input_observer);
 
 #endif

@@ -15,11 +15,11 @@ typedef struct {
 static const modifier_class classes[] = {
     {"QuantizationModifier", qn_read_quantization, {qn_quantization_keys}},
     {"AWQModifier", qn_read_awq, {qn_awq_keys, qn_quantization_keys}},
+    {"IMatrixGatherer", qn_read_gatherer, {qn_gatherer_keys}},
     {.name = "GPTQModifier"},
     {.name = "SmoothQuantModifier"},
     {.name = "LogarithmicEqualizationModifier"},
     {.name = "AutoRoundModifier"},
-    {.name = "IMatrixGatherer"},
     {.name = "SpinQuantModifier"},
     {.name = "QuIPModifier"},
     {.name = "QADModifier"},
@@ -141,6 +141,9 @@ static qn_status read_root(qn_reader *in, const qn_yaml *root) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; root && root->kind == QN_YAML_MAP && i < root->count && !rc; i++)
         rc = read_at_top(in, root->entries[i]);
+    if (!rc && in->waiting_gatherer)
+        return qn_fail_at(in, in->waiting_gatherer, QUERN_EINPUT,
+                          "IMatrixGatherer only gathers statistics; put a QuantizationModifier after it");
     if (rc || in->awq.key) return rc ? rc : qn_check_awq(in);
     if (in->quantizer.key) return QUERN_OK;
     return qn_fail_line(
@@ -155,6 +158,7 @@ qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor,
     bool allocated = in.recipe && (in.recipe->place = qn_strdup(path));
     qn_status rc = allocated ? qn_yaml_read(&tree, path, err) : qn_fail_memory(err);
     if (!rc) rc = read_root(&in, tree.root);
+    if (!rc) qn_recipe_limit_work(in.recipe);
     qn_yaml_free(&tree);
     if (rc)
         qn_recipe_free(in.recipe);

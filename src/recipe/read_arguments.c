@@ -1,122 +1,159 @@
+/* One argument block: `weights`, `input_activations` or `kv_cache_scheme`. */
+#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "recipe/modifiers.h"
 
 static const qn_key keys[] = {
     {"num_bits", QN_KEY_NOT_NULL}, {"type", QN_KEY_NOT_NULL},       {"symmetric", QN_KEY_NOT_NULL},
-    {"strategy", QN_KEY_OPTIONAL}, {"group_size", QN_KEY_OPTIONAL}, {"block_structure", QN_KEY_UNSUPPORTED},
-    {"dynamic", QN_KEY_OPTIONAL},  {"actorder", QN_KEY_OPTIONAL},   {"scale_dtype", QN_KEY_UNSUPPORTED},
+    {"strategy", QN_KEY_OPTIONAL}, {"group_size", QN_KEY_OPTIONAL}, {"block_structure", QN_KEY_OPTIONAL},
+    {"dynamic", QN_KEY_OPTIONAL},  {"actorder", QN_KEY_OPTIONAL},   {"scale_dtype", QN_KEY_OPTIONAL},
     {"zp_dtype", QN_KEY_OPTIONAL}, {"observer", QN_KEY_OPTIONAL},   {"observer_kwargs", QN_KEY_OPTIONAL},
 };
 
-/* A weight is observed once, so there is nothing to average. */
-static const qn_key observer_keys[] = {
-    {"averaging_constant", QN_KEY_NO_EFFECT},
-    {"maxshrink", QN_KEY_UNSUPPORTED},
-    {"grid", QN_KEY_UNSUPPORTED},
-    {"grid_type", QN_KEY_UNSUPPORTED},
-    {"patience", QN_KEY_UNSUPPORTED},
-    {"norm", QN_KEY_UNSUPPORTED},
-    {"expand", QN_KEY_UNSUPPORTED},
-    {"magnitude_normalization", QN_KEY_UNSUPPORTED},
-    {"strict", QN_KEY_UNSUPPORTED},
-    {"triton_error_buffer", QN_KEY_NO_EFFECT},
-};
+const char *const qn_role_keys[] = {
+    [QN_ROLE_WEIGHTS] = "weights", [QN_ROLE_INPUTS] = "input_activations", [QN_ROLE_CACHE] = "kv_cache_scheme"};
 
-typedef struct {
+typedef enum { UNORDERED, ORDERED, REGROUPED } ordering;
+
+static const struct ordering_name {
     const char *name;
-    bool supported;
-    qn_strategy strategy;
-} choice;
-
-static const choice types[] = {{"int", .supported = true}, {"float", .supported = false}};
-
-static const choice strategies[] = {
-    {"group", true, QN_STRATEGY_GROUP},   {"channel", true, QN_STRATEGY_CHANNEL}, {"tensor", .supported = false},
-    {"tensor_group", .supported = false}, {"block", .supported = false},          {"token", .supported = false},
-    {"attn_head", .supported = false},
+    ordering ordering;
+} orderings[] = {
+    {"weight", ORDERED}, {"static", ORDERED}, {"group", REGROUPED}, {"dynamic", REGROUPED}, {"true", REGROUPED},
+    {"yes", REGROUPED},  {"on", REGROUPED},   {"false", UNORDERED}, {"no", UNORDERED},      {"off", UNORDERED},
 };
 
-static const choice dynamics[] = {
-    {"false", .supported = true}, {"no", .supported = true},    {"off", .supported = true},
-    {"0", .supported = true},     {"true", .supported = false}, {"yes", .supported = false},
-    {"on", .supported = false},   {"1", .supported = false},    {"local", .supported = false},
-};
+/* Numbers */
 
-/* Only GPTQ orders columns, so these are checked and then have no effect. */
-static const char *const orderings[] = {"weight", "static", "group", "dynamic", "true",
-                                        "false",  "yes",    "no",    "on",      "off"};
-
-static qn_status read_supported(qn_reader *in, const qn_yaml *block, const char *key, qn_table table,
-                                const choice **out) {
-    const void *row = NULL;
-    qn_status rc = qn_read_choice(in, block, key, table, &row);
-    const choice *chosen = row, *first = table.rows;
-    if (out) *out = chosen;
-    if (!chosen || chosen->supported) return rc;
-    return qn_fail_at(in, qn_yaml_get(block, key), QUERN_EUNSUPPORTED,
-                      "'%s: %s' is not supported for weights; use '%s'", key, chosen->name, first->name);
-}
-
-static qn_status read_bits(qn_reader *in, const qn_yaml *block, qn_quant_args *out) {
+static qn_status read_number(qn_reader *in, const qn_yaml *block, qn_quant_args *out) {
+    const void *type = &qn_type_names[QN_TYPE_INT];
     int64_t bits = 8;
-    qn_status rc = qn_read_int(in, block, "num_bits", 1, QN_MAX_BITS, &bits);
+    qn_status rc = qn_read_choice(in, block, "type", QN_TABLE(qn_type_names), &type);
+    if (!rc) rc = qn_read_bool(in, block, "symmetric", &out->symmetric);
+    if (!rc) rc = qn_read_int(in, block, "num_bits", 1, QN_MAX_BITS, &bits);
+    out->type = (qn_type)((const char *const *)type - qn_type_names);
     out->bits = (int)bits;
     if (rc || bits >= QN_MIN_BITS) return rc;
     return qn_fail_at(in, qn_yaml_get(block, "num_bits"), QUERN_EUNSUPPORTED,
                       "'num_bits: %d' is not supported; use %d to %d", out->bits, QN_MIN_BITS, QN_MAX_BITS);
 }
 
-static qn_status read_unit(qn_reader *in, const qn_yaml *block, const choice *named, qn_quant_args *out) {
-    int64_t size = 0;
-    qn_status rc = qn_read_int(in, block, "group_size", -1, INT32_MAX, &size);
-    if (rc) return rc;
-    const qn_yaml *given = qn_yaml_get(block, "group_size");
-    if (!named && !given)
-        return qn_fail_at(in, block, QUERN_EUNSUPPORTED,
-                          "with neither 'strategy' nor 'group_size' the strategy is 'tensor', which is not supported; "
-                          "add a group_size or 'strategy: channel'");
-    out->strategy = named ? named->strategy : size == -1 ? QN_STRATEGY_CHANNEL : QN_STRATEGY_GROUP;
-    out->group_size = size > 0 ? (size_t)size : 0;
-    if (out->strategy == QN_STRATEGY_GROUP && !out->group_size)
-        return qn_fail_at(in, given ? given : block, QUERN_EINPUT,
-                          "the strategy 'group' needs a positive 'group_size'; write one, such as 128");
-    if (out->strategy != QN_STRATEGY_GROUP && given && out->group_size)
-        return qn_fail_at(in, given, QUERN_EINPUT, "the strategy '%s' has no 'group_size'; remove one of the two",
-                          qn_strategy_name(out->strategy));
-    return QUERN_OK;
+static bool names_dtype(const qn_yaml *node, const char *dtype) {
+    return !strcmp(node->text + (qn_starts_with(node->text, "torch.") ? strlen("torch.") : 0), dtype);
 }
 
-static qn_status check_zero_point_type(qn_reader *in, const qn_yaml *block) {
-    const qn_yaml *node = qn_yaml_get(block, "zp_dtype");
-    if (!node) return QUERN_OK;
-    qn_status rc = qn_expect(in, node, "zp_dtype", QN_YAML_STRING);
-    if (rc || !strcmp(node->text, "int8") || !strcmp(node->text, "torch.int8")) return rc;
-    return qn_fail_at(in, node, QUERN_EUNSUPPORTED, "'zp_dtype: %.100s' is not supported; use 'int8' or null",
+static qn_status read_scale_type(qn_reader *in, const qn_yaml *node, qn_quant_args *out) {
+    qn_status rc = node ? qn_expect(in, node, "scale_dtype", QN_YAML_STRING) : QUERN_OK;
+    if (rc || !node) return rc;
+    for (qn_scale_type type = QN_SCALE_E4M3; type < QN_SCALE_TYPES; type++)
+        if (names_dtype(node, qn_scale_type_names[type])) out->scale_type = type;
+    if (out->scale_type != QN_SCALE_REAL) return QUERN_OK;
+    return qn_fail_at(in, node, QUERN_EUNSUPPORTED,
+                      "'scale_dtype: %.100s' is not supported; use null for the model's dtype, 'float8_e4m3fn' for "
+                      "NVFP4 or 'uint8' for MX",
                       node->text);
 }
 
-static qn_status read_observer(qn_reader *in, const qn_yaml *block, const qn_observer **observer) {
-    const void *row = *observer;
-    const qn_yaml *settings = qn_yaml_get(block, "observer_kwargs");
-    qn_status rc = qn_read_choice(in, block, "observer", qn_observers(), &row);
-    *observer = row;
-    return rc || !settings ? rc : qn_check_keys(in, settings, "observer_kwargs", &QN_TABLE(observer_keys), 1);
+/* Only what llm-compressor fills in by itself, or has in its presets. */
+static qn_status check_zero_point_type(qn_reader *in, const qn_yaml *node, const qn_quant_args *args) {
+    qn_status rc = node ? qn_expect(in, node, "zp_dtype", QN_YAML_STRING) : QUERN_OK;
+    if (rc || !node) return rc;
+    const char *usual = args->type == QN_TYPE_INT ? "int8" : "float8_e4m3fn";
+    if (names_dtype(node, usual) || (args->scale_type == QN_SCALE_E8M0 && names_dtype(node, "uint8"))) return QUERN_OK;
+    return qn_fail_at(in, node, QUERN_EUNSUPPORTED, "'zp_dtype: %.100s' is not supported here; use '%s' or null",
+                      node->text, usual);
 }
 
-qn_status qn_read_arguments(qn_reader *in, const qn_yaml *block, qn_quant_args *out, const qn_observer **observer) {
-    const choice *strategy = NULL;
-    const void *ordering;
-    *out = (qn_quant_args){.symmetric = true};
-    /* The type and strategy come before the keys, since they are the reason for a block_structure or scale_dtype. */
-    qn_status rc = read_supported(in, block, "type", QN_TABLE(types), NULL);
-    if (!rc) rc = read_supported(in, block, "strategy", QN_TABLE(strategies), &strategy);
-    if (!rc) rc = qn_check_keys(in, block, "weights", &QN_TABLE(keys), 1);
-    if (!rc) rc = read_supported(in, block, "dynamic", QN_TABLE(dynamics), NULL);
-    if (!rc) rc = read_bits(in, block, out);
-    if (!rc) rc = qn_read_bool(in, block, "symmetric", &out->symmetric);
-    if (!rc) rc = read_unit(in, block, strategy, out);
-    if (!rc) rc = qn_read_choice(in, block, "actorder", QN_TABLE(orderings), &ordering);
-    if (!rc) rc = check_zero_point_type(in, block);
-    return rc ? rc : read_observer(in, block, observer);
+/* Units */
+
+static bool parse_side(const char **text, char end, size_t *side) {
+    char *after;
+    long long value = strtoll(*text, &after, 10);
+    after += strspn(after, " ");
+    *side = (size_t)value;
+    *text = after + 1;
+    return value > 0 && *after == end;
+}
+
+static bool take_side(const qn_yaml *node, size_t *side) {
+    *side = (size_t)node->integer;
+    return node->kind == QN_YAML_INT && node->integer > 0;
+}
+
+static bool take_sides(const qn_yaml *node, qn_quant_args *out) {
+    const char *text = node->text;
+    if (text) return parse_side(&text, 'x', &out->block_rows) && parse_side(&text, '\0', &out->block_cols);
+    return node->kind == QN_YAML_LIST && node->count == 2 && take_side(node->entries[0].value, &out->block_rows) &&
+           take_side(node->entries[1].value, &out->block_cols);
+}
+
+static qn_status read_unit(qn_reader *in, const qn_yaml *block, qn_quant_args *out) {
+    const void *named = NULL;
+    const qn_yaml *sides = qn_yaml_get(block, "block_structure");
+    int64_t size = 0;
+    qn_status rc = qn_read_choice(in, block, "strategy", QN_TABLE(qn_strategy_names), &named);
+    if (!rc) rc = qn_read_int(in, block, "group_size", -1, INT32_MAX, &size);
+    if (rc) return rc;
+    out->group_size = size > 0 ? (size_t)size : 0;
+    if (named)
+        out->strategy = (qn_strategy)((const char *const *)named - qn_strategy_names);
+    else if (qn_yaml_get(block, "group_size"))
+        out->strategy = size == -1 ? QN_STRATEGY_CHANNEL : QN_STRATEGY_GROUP;
+    else
+        out->strategy = QN_STRATEGY_TENSOR;
+    if (sides && !take_sides(sides, out))
+        return qn_fail_at(in, sides, QUERN_EINPUT,
+                          "'block_structure' needs two positive whole numbers; write [128, 128] or 128x128");
+    if (sides && !named)
+        return qn_fail_at(in, sides, QUERN_EINPUT, "'block_structure' implies no strategy; add 'strategy: block'");
+    return QUERN_OK;
+}
+
+/* The rest */
+
+static qn_status read_timing(qn_reader *in, const qn_yaml *block, qn_quant_args *out) {
+    const qn_yaml *node = qn_yaml_get(block, "dynamic");
+    bool local = node && node->text && !strcasecmp(node->text, "local"), dynamic = false;
+    qn_status rc = local ? QUERN_OK : qn_read_bool(in, block, "dynamic", &dynamic);
+    out->timing = local ? QN_LOCAL : dynamic ? QN_DYNAMIC : QN_STATIC;
+    return rc == QUERN_EINPUT ? qn_fail(in->err, rc, "%s, or 'local'", in->err->message) : rc;
+}
+
+/* Only GPTQ orders columns, so no value has an effect. One kind used to change the checkpoint, and gets a warning. */
+static qn_status check_ordering(qn_reader *in, qn_block block) {
+    const void *row = NULL;
+    qn_status rc = qn_read_choice(in, block.node, "actorder", QN_TABLE(orderings), &row);
+    const struct ordering_name *named = row;
+    if (!named || named->ordering == UNORDERED) return rc;
+    const qn_yaml *node = qn_yaml_get(block.node, "actorder");
+    if (block.role != QN_ROLE_WEIGHTS)
+        return qn_fail_at(in, node, QUERN_EINPUT, "only weights have an 'actorder'; remove it");
+    if (named->ordering == ORDERED) return QUERN_OK;
+    return qn_warn(in->monitor, in->err,
+                   "%s:%zu: 'actorder: %s' has no effect, since groups are always adjacent columns; remove it",
+                   in->recipe->place, node->line, named->name);
+}
+
+static qn_status check_whole(qn_reader *in, qn_block block, const qn_quant_args *args) {
+    const char *fault = qn_args_fault(args, block.role);
+    if (!fault) return QUERN_OK;
+    return qn_fail_at(in, block.node, QUERN_EINPUT, "'%s' (%s%d, %s): %s", qn_role_keys[block.role],
+                      qn_type_names[args->type], args->bits, qn_strategy_names[args->strategy], fault);
+}
+
+qn_status qn_read_arguments(qn_reader *in, qn_block block, qn_quant_args *args, qn_observer *observer) {
+    *args = (qn_quant_args){.symmetric = true};
+    qn_status rc = qn_check_keys(in, block.node, qn_role_keys[block.role], &QN_TABLE(keys), 1);
+    if (!rc) rc = read_number(in, block.node, args);
+    if (!rc) rc = read_unit(in, block.node, args);
+    if (!rc) rc = read_timing(in, block.node, args);
+    if (!rc) rc = read_scale_type(in, qn_yaml_get(block.node, "scale_dtype"), args);
+    if (rc) return rc;
+    qn_args_complete(args);
+    rc = check_whole(in, block, args);
+    if (!rc) rc = check_zero_point_type(in, qn_yaml_get(block.node, "zp_dtype"), args);
+    if (!rc) rc = check_ordering(in, block);
+    return rc ? rc : qn_read_observer(in, block, args, observer);
 }

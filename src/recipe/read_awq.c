@@ -98,15 +98,20 @@ static qn_status check_search_format(qn_reader *in, const qn_group *group) {
         in->recipe->place, in->awq.key->line);
 }
 
-/* An AWQModifier that only rescales may repeat what the quantizing modifier ignores, but add nothing. */
+static bool is_ignored(const qn_recipe *recipe, const char *text) {
+    for (size_t i = 0; i <= recipe->earlier_count; i++) {
+        qn_quantizer by = qn_recipe_quantizer(recipe, i);
+        if (qn_targets_contain(&by.ignore, text)) return true;
+    }
+    return false;
+}
+
+/* An AWQModifier that only rescales may repeat what a quantizing modifier ignores, but add nothing. */
 static qn_status check_ignore(qn_reader *in) {
     qn_targets own = {0};
     qn_status rc = qn_read_targets(in, qn_yaml_get(in->awq.value, "ignore"), "ignore", &own);
-    if (!rc && own.count > QN_MAX_UNQUANTIZED)
-        rc = qn_fail_at(in, in->awq.key, QUERN_EINPUT, "its 'ignore' is past the limit of %d entries; remove the key",
-                        QN_MAX_UNQUANTIZED);
     for (size_t i = 0; i < own.count && !rc; i++)
-        if (!qn_targets_contain(&in->recipe->ignore, own.items[i].text))
+        if (!is_ignored(in->recipe, own.items[i].text))
             rc = qn_fail(in->err, QUERN_EUNSUPPORTED,
                          "%s: to 'ignore' '%.100s' in AWQModifier alone is not supported; ignore it in the %s too, or "
                          "in neither",
@@ -116,10 +121,11 @@ static qn_status check_ignore(qn_reader *in) {
 }
 
 qn_status qn_check_awq(qn_reader *in) {
-    if (!in->quantizer.key)
+    if (!in->recipe->group_count)
         return qn_fail_at(in, in->awq.key, QUERN_EINPUT,
-                          "AWQModifier only rescales, and nothing quantizes; add a QuantizationModifier after it");
-    qn_status rc = in->awq.key == in->quantizer.key ? QUERN_OK : check_ignore(in);
+                          "AWQModifier only rescales, and nothing quantizes weights; add a QuantizationModifier with a "
+                          "scheme after it");
+    qn_status rc = qn_names_a_scheme(in->awq.value) ? QUERN_OK : check_ignore(in);
     for (size_t i = 0; i < in->recipe->group_count && !rc; i++) rc = check_search_format(in, &in->recipe->groups[i]);
     return rc;
 }

@@ -1,5 +1,6 @@
 #include "recipe/reader.h"
 
+#include <locale.h>
 #include <string.h>
 #include <strings.h>
 
@@ -105,6 +106,26 @@ qn_status qn_read_int(qn_reader *in, const qn_yaml *map, const char *key, int64_
     return QUERN_OK;
 }
 
+qn_status qn_read_real(qn_reader *in, const qn_yaml *map, const char *key, double low, double high, double *out) {
+    const qn_yaml *node = qn_yaml_get(map, key);
+    if (!node) return QUERN_OK;
+    double value = (double)node->integer;
+    if (node->kind != QN_YAML_INT) {
+        if (!node->text) return fail_value(in, node, key, "a number");
+        locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* the host program's may have a decimal comma */
+        if (!plain) return qn_fail_memory(in->err);
+        char *end;
+        value = strtod_l(node->text, &end, plain);
+        freelocale(plain);
+        if (end == node->text || *end) return fail_value(in, node, key, "a number");
+    }
+    if (!(value >= low && value <= high))
+        return qn_fail_at(in, node, QUERN_EINPUT, "'%s' is %.100s; write a number from %.10g to %.10g", key, node->text,
+                          low, high);
+    *out = value;
+    return QUERN_OK;
+}
+
 qn_status qn_read_choice(qn_reader *in, const qn_yaml *map, const char *key, qn_table table, const void **row) {
     const qn_yaml *node = qn_yaml_get(map, key);
     if (!node) return QUERN_OK;
@@ -140,13 +161,12 @@ qn_status qn_read_targets(qn_reader *in, const qn_yaml *node, const char *name, 
     if (!node) return QUERN_OK;
     bool list = node->kind == QN_YAML_LIST;
     size_t count = list ? node->count : 1;
-    if (!qn_reserve(&out->items, &out->capacity, out->count + count, sizeof *out->items))
-        return qn_fail_memory(in->err);
     qn_status rc = QUERN_OK;
     for (size_t i = 0; i < count && !rc; i++) {
-        qn_target *target = &out->items[out->count++];
-        *target = (qn_target){0};
-        rc = qn_read_target(in, list ? node->entries[i].value : node, name, target);
+        qn_target target = {0};
+        rc = qn_read_target(in, list ? node->entries[i].value : node, name, &target);
+        if (!rc) rc = qn_targets_take(out, &target, in->err);
+        qn_target_free(&target);
     }
     return rc;
 }

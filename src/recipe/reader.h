@@ -6,12 +6,13 @@
 #include "recipe/table.h"
 #include "recipe/yaml_tree.h"
 
-enum { QN_MAX_PATTERNS = 10000, QN_MAX_UNQUANTIZED = 1000 };
+enum { QN_MAX_PATTERNS = 10000, QN_MAX_UNQUANTIZED = 1000, QN_MAX_QUANTIZERS = 100 };
 
 typedef struct {
     qn_recipe *recipe; /* under construction; its place is the file */
-    size_t group_capacity, pattern_count;
-    qn_yaml_entry awq, quantizer; /* the modifiers so far; one all-in-one AWQModifier is both */
+    size_t group_capacity, earlier_capacity, pattern_count;
+    qn_yaml_entry awq, quantizer;    /* the latest of each; one all-in-one AWQModifier is both */
+    const qn_yaml *waiting_gatherer; /* the key of an IMatrixGatherer that no quantizing modifier has followed yet */
     bool warned_of_indentation;
     qn_monitor *monitor;
     qn_error *err;
@@ -43,6 +44,7 @@ qn_status qn_expect(qn_reader *in, const qn_yaml *node, const char *name, qn_yam
 /* Each of these reads the value of `key`, and leaves `out` as it is if that is absent or null. */
 qn_status qn_read_bool(qn_reader *in, const qn_yaml *map, const char *key, bool *out);
 qn_status qn_read_int(qn_reader *in, const qn_yaml *map, const char *key, int64_t low, int64_t high, int64_t *out);
+qn_status qn_read_real(qn_reader *in, const qn_yaml *map, const char *key, double low, double high, double *out);
 qn_status qn_read_choice(qn_reader *in, const qn_yaml *map, const char *key, qn_table table, const void **row);
 
 qn_status qn_read_target(qn_reader *in, const qn_yaml *node, const char *name, qn_target *out);

@@ -1,7 +1,5 @@
 #include "recipe/recipe.h"
 
-#include <string.h>
-
 #include "base/alloc.h"
 #include "recipe/presets.h"
 
@@ -10,9 +8,12 @@ static qn_status fill_from_preset(qn_recipe *recipe, const qn_preset *preset, si
     qn_group *group = recipe->groups = qn_calloc(1, sizeof *group);
     if (!recipe->place || !group) return qn_fail_memory(err);
     recipe->group_count = 1;
-    *group = (qn_group){.place = qn_strdup(recipe->place), .scheme = preset->scheme};
-    if (!group->place) return qn_fail_memory(err);
-    if (group_size) group->scheme.weights.group_size = group_size;
+    if (!(group->place = qn_strdup(recipe->place))) return qn_fail_memory(err);
+    qn_preset_apply(group, preset, NULL, NULL);
+    if (group_size) {
+        group->scheme.weights.strategy = QN_STRATEGY_GROUP;
+        group->scheme.weights.group_size = group_size;
+    }
     if (group->scheme.weights.bits < 8) {
         if (!(recipe->awq = qn_calloc(1, sizeof *recipe->awq))) return qn_fail_memory(err);
         *recipe->awq = (qn_awq_modifier){.duo_scaling = QN_DUO_ON, .n_grid = QN_DEFAULT_GRID};
@@ -21,13 +22,28 @@ static qn_status fill_from_preset(qn_recipe *recipe, const qn_preset *preset, si
     return rc ? rc : qn_targets_add(&recipe->ignore, "lm_head", recipe->place, err);
 }
 
+static qn_status check_group_size(const qn_preset *preset, size_t group_size, qn_error *err) {
+    const qn_quant_args *weights = &preset->weights;
+    if (group_size > INT32_MAX)
+        return qn_fail(err, QUERN_EUSAGE, "--group-size: %zu is too large; use one such as 128", group_size);
+    if (!group_size || weights->type == QN_TYPE_INT) return QUERN_OK;
+    if (weights->group_size)
+        return qn_fail(err, QUERN_EUSAGE,
+                       "--group-size: the format of %s fixes its groups at %zu; leave the option out", preset->name,
+                       weights->group_size);
+    return qn_fail(err, QUERN_EUSAGE, "--group-size: %s has a scale per %s, and no groups; leave the option out",
+                   preset->name, qn_strategy_names[weights->strategy]);
+}
+
 qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_size, qn_error *err) {
     const qn_preset *preset;
     qn_status rc = qn_preset_find(&preset, name, QUERN_EUSAGE, err);
     if (rc) return qn_fail(err, rc, "--scheme: %s", err->message);
-    if (!preset->scheme.weights.bits)
+    if (!preset->weights.bits)
         return qn_fail(err, QUERN_EUSAGE, "--scheme: %s quantizes nothing; choose another, such as W4A16",
                        preset->name);
+    if (group_size == preset->weights.group_size) group_size = 0;
+    if ((rc = check_group_size(preset, group_size, err))) return rc;
     qn_recipe *recipe = qn_calloc(1, sizeof *recipe);
     if (!recipe) return qn_fail_memory(err);
     if ((rc = fill_from_preset(recipe, preset, group_size, err)))
@@ -51,53 +67,19 @@ void qn_recipe_free(qn_recipe *recipe) {
     if (!recipe) return;
     for (size_t i = 0; i < recipe->group_count; i++) {
         free(recipe->groups[i].place);
-        free(recipe->groups[i].observer);
         qn_targets_free(&recipe->groups[i].targets);
     }
     free(recipe->groups);
+    for (size_t i = 0; i < recipe->earlier_count; i++) {
+        qn_targets_free(&recipe->earlier[i].ignore);
+        qn_targets_free(&recipe->earlier[i].unquantized);
+    }
+    free(recipe->earlier);
+    if (recipe->cache) free(recipe->cache->place);
+    free(recipe->cache);
     free_awq(recipe->awq);
     qn_targets_free(&recipe->ignore);
     qn_targets_free(&recipe->unquantized);
     free(recipe->place);
     free(recipe);
-}
-
-/* The strongest claim on a module so far. */
-typedef struct {
-    qn_match kind;
-    const char *text;
-    const qn_group *group;
-} claim;
-
-/* Among matches of one kind the text that sorts first wins, and among equal texts the one considered last. */
-static qn_status consider(claim *best, const qn_targets *targets, const qn_group *group, qn_module_id module,
-                          qn_error *err) {
-    for (size_t i = 0; i < targets->count; i++) {
-        claim next = {.text = targets->items[i].text, .group = group};
-        qn_status rc = qn_target_match_kind(&targets->items[i], module, &next.kind, err);
-        if (rc) return rc;
-        if (next.kind == QN_MATCH_NONE || next.kind < best->kind) continue;
-        if (next.kind > best->kind || strcmp(next.text, best->text) <= 0) *best = next;
-    }
-    return QUERN_OK;
-}
-
-qn_status qn_recipe_group_of(const qn_recipe *recipe, qn_module_id module, const qn_group **group, qn_error *err) {
-    *group = NULL;
-    if (strcmp(module.class_name, "Linear") != 0 && strcmp(module.class_name, "Embedding") != 0) return QUERN_OK;
-    bool ignored;
-    qn_status rc = qn_targets_match(&recipe->ignore, module, &ignored, err);
-    if (rc || ignored) return rc;
-    claim best = {.kind = QN_MATCH_NONE, .text = ""};
-    for (size_t i = 0; i < recipe->group_count && !rc; i++)
-        rc = consider(&best, &recipe->groups[i].targets, &recipe->groups[i], module, err);
-    if (!rc) rc = consider(&best, &recipe->unquantized, NULL, module, err);
-    if (!rc) *group = best.group;
-    return rc;
-}
-
-bool qn_group_observes_minmax(const qn_group *group) {
-    if (!group->observer) return true;
-    const qn_observer *observer = qn_table_find(qn_observers(), group->observer);
-    return observer && observer->minmax;
 }

@@ -11,9 +11,9 @@
 typedef struct {
     char *place; /* "file:line" or "--scheme NAME", for messages */
     qn_targets targets;
-    qn_scheme scheme;  /* qn_args_fault finds nothing in it, and its storage fits */
-    bool storage_named; /* by the recipe's `format`, and not by default */
-    qn_observer weight_observer, input_observer;
+    qn_scheme scheme;                            /* qn_args_fault finds nothing in it, and its storage fits */
+    bool storage_named;                          /* by the recipe's `format`, and not by default */
+    qn_observer weight_observer, input_observer; /* the second is all zero unless the inputs need data */
 } qn_group;
 
 typedef struct {
@@ -32,25 +32,44 @@ typedef struct {
     size_t n_grid; /* at least 2 with QN_DUO_OFF, 3 with QN_DUO_ON and 4 with QN_DUO_BOTH */
 } qn_awq_modifier;
 
+/* One quantizing modifier. Its `ignore` and `unquantized` bear only on its own groups. */
+typedef struct {
+    size_t first_group, end_group;
+    qn_targets ignore, unquantized;
+} qn_quantizer;
+
 typedef struct {
     char *place;          /* the file, or "--scheme NAME" */
     qn_awq_modifier *awq; /* NULL if the weights are only rounded */
-    qn_group *groups;     /* at least one, unless there is a `cache` */
+    qn_group *groups;     /* of all modifiers: at least one, unless there is a `cache` */
     size_t group_count;
     qn_group *cache; /* kv_cache_scheme, as the inputs of a group without targets; or NULL */
     qn_targets ignore;
     qn_targets unquantized; /* of groups without weights: unlike `ignore`, they win only by precedence */
+    qn_quantizer *earlier;  /* the modifiers before the last, which has the other groups and the two lists above */
+    size_t earlier_count;
+    size_t work; /* that matching has taken so far */
 } qn_recipe;
 
 qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err);
-/* A preset on every Linear but the head, after AWQ if its weights have fewer than 8 bits. A `group_size` of zero keeps the
- * preset's. An unknown name is QUERN_EUSAGE. */
+/* A preset on every Linear but the head, after AWQ if its weights have fewer than 8 bits. A `group_size` of zero keeps
+ * the preset's. An unknown name, or a size that the preset cannot take, is QUERN_EUSAGE. */
 qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_size, qn_error *err);
 void qn_recipe_free(qn_recipe *recipe);
 
 /* The group that claims `module` under llm-compressor's precedence, or NULL if none does or it is ignored.
  * Only the classes Linear and Embedding can be claimed. */
 qn_status qn_recipe_group_of(const qn_recipe *recipe, qn_module_id module, const qn_group **group, qn_error *err);
+/* `winner` is that group. If there is one, `loser` is a group with another scheme that matches `module` by its name or
+ * a pattern. Otherwise it is NULL. */
+qn_status qn_recipe_rivals(const qn_recipe *recipe, qn_module_id module, const qn_group **winner,
+                           const qn_group **loser, qn_error *err);
+/* Holds all later matching of the recipe's targets to QN_MAX_MATCH_WORK together. The recipe must not move afterwards.
+ * qn_recipe_read has done this. */
+void qn_recipe_limit_work(qn_recipe *recipe);
+/* A view of the modifier with an `index` from 0 to `earlier_count`. */
+qn_quantizer qn_recipe_quantizer(const qn_recipe *recipe, size_t index);
+
 /* The name of the preset that has these weights and inputs, or NULL. */
 const char *qn_preset_name(const qn_scheme *scheme);
 

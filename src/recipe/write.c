@@ -1,8 +1,11 @@
 /* A recipe as YAML, in the split form with explicit groups, since what a preset means depends on the release. */
+#include <locale.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <yaml.h>
 
-#include "recipe/recipe.h"
+#include "recipe/modifiers.h"
 
 /* After a failure nothing more is emitted, so one check at the end serves. */
 typedef struct {
@@ -38,11 +41,29 @@ static void put_word(writer *w, const char *key, const char *text) {
     word(w, text);
 }
 
-static void put_number(writer *w, const char *key, size_t number) {
+static void number(writer *w, size_t value) {
     char text[24];
-    snprintf(text, sizeof text, "%zu", number);
+    snprintf(text, sizeof text, "%zu", value);
+    word(w, text);
+}
+
+static void put_number(writer *w, const char *key, size_t value) {
+    word(w, key);
+    number(w, value);
+}
+
+/* The fewest digits that give the same number. PyYAML takes an exponent only after a point. */
+static void put_real(writer *w, const char *key, double value) {
+    char text[32];
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strchr(text, 'e')) snprintf(text, sizeof text, "%.*e", digits - 1, value);
+        if (strtod(text, NULL) == value) break;
+    }
     put_word(w, key, text);
 }
+
+static void put_truth(writer *w, const char *key, bool value) { put_word(w, key, value ? "true" : "false"); }
 
 static void open_map(writer *w, const char *key) {
     if (key) word(w, key);
@@ -85,34 +106,85 @@ static void put_awq(writer *w, const qn_awq_modifier *awq) {
     close_map(w);
 }
 
-static void put_arguments(writer *w, const char *key, const qn_quant_args *args, const char *observer) {
-    open_map(w, key);
-    put_number(w, "num_bits", (size_t)args->bits);
-    put_word(w, "type", "int");
-    put_word(w, "symmetric", args->symmetric ? "true" : "false");
-    put_word(w, "strategy", qn_strategy_name(args->strategy));
-    if (args->group_size) put_number(w, "group_size", args->group_size);
-    if (observer) put_word(w, "observer", observer);
+/* All that the observer uses, since the defaults have changed between releases. */
+static void put_observer(writer *w, const qn_observer *observer, qn_role role) {
+    bool averages = observer->memory == QN_KEEP_AVERAGE && role != QN_ROLE_WEIGHTS;
+    bool searches = observer->kind != QN_OBSERVE_MINMAX;
+    put_word(w, "observer", observer->name);
+    if (!averages && !searches) return;
+    open_map(w, "observer_kwargs");
+    if (averages) put_real(w, "averaging_constant", observer->averaging_constant);
+    if (searches) {
+        put_real(w, "maxshrink", observer->maxshrink);
+        put_real(w, "grid", observer->grid);
+        put_word(w, "grid_type", observer->exponential ? "exponential" : "linear");
+        put_number(w, "patience", observer->patience);
+        put_real(w, "norm", observer->norm);
+        put_real(w, "expand", observer->expand);
+        put_truth(w, "magnitude_normalization", observer->magnitude_normalization);
+    }
     close_map(w);
 }
 
-/* Without a `group`, the targets stay unquantized. */
-static void put_group(writer *w, size_t index, const qn_targets *targets, const qn_group *group) {
+static void put_block_structure(writer *w, const qn_quant_args *args) {
+    open_list(w, "block_structure", YAML_FLOW_SEQUENCE_STYLE);
+    number(w, args->block_rows);
+    number(w, args->block_cols);
+    close_list(w);
+}
+
+static void put_arguments(writer *w, qn_role role, const qn_quant_args *args, const qn_observer *observer) {
+    static const char *const timings[] = {[QN_STATIC] = "false", [QN_DYNAMIC] = "true", [QN_LOCAL] = "local"};
+    if (!args->bits) return;
+    open_map(w, qn_role_keys[role]);
+    put_number(w, "num_bits", (size_t)args->bits);
+    put_word(w, "type", qn_type_names[args->type]);
+    put_truth(w, "symmetric", args->symmetric);
+    put_word(w, "strategy", qn_strategy_names[args->strategy]);
+    if (args->group_size) put_number(w, "group_size", args->group_size);
+    if (args->block_rows) put_block_structure(w, args);
+    if (role == QN_ROLE_INPUTS) put_word(w, "dynamic", timings[args->timing]);
+    if (args->scale_type != QN_SCALE_REAL) {
+        put_word(w, "scale_dtype", qn_scale_type_names[args->scale_type]);
+        put_word(w, "zp_dtype", qn_scale_type_names[args->scale_type]);
+    }
+    if (observer->name) put_observer(w, observer, role);
+    close_map(w);
+}
+
+static void put_group(writer *w, size_t index, const qn_group *group) {
     char name[32];
     snprintf(name, sizeof name, "group_%zu", index);
     open_map(w, name);
-    put_targets(w, "targets", targets);
-    if (group) put_arguments(w, "weights", &group->scheme.weights, group->observer);
+    put_targets(w, "targets", &group->targets);
+    put_arguments(w, QN_ROLE_WEIGHTS, &group->scheme.weights, &group->weight_observer);
+    put_arguments(w, QN_ROLE_INPUTS, &group->scheme.inputs, &group->input_observer);
+    if (group->storage_named) put_word(w, "format", qn_storage_names[group->scheme.storage]);
     close_map(w);
 }
 
-static void put_quantization(writer *w, const qn_recipe *recipe) {
-    open_map(w, "QuantizationModifier");
+static void put_groups(writer *w, const qn_group *groups, qn_quantizer by) {
+    size_t count = by.end_group - by.first_group;
+    if (!count && !by.unquantized.count) return;
     open_map(w, "config_groups");
-    for (size_t i = 0; i < recipe->group_count; i++) put_group(w, i, &recipe->groups[i].targets, &recipe->groups[i]);
-    if (recipe->unquantized.count) put_group(w, recipe->group_count, &recipe->unquantized, NULL);
+    for (size_t i = 0; i < count; i++) put_group(w, i, &groups[by.first_group + i]);
+    if (by.unquantized.count) put_group(w, count, &(qn_group){.targets = by.unquantized});
     close_map(w);
-    put_targets(w, "ignore", &recipe->ignore);
+}
+
+/* A group of modifiers holds one of a class, so each further one gets its own. */
+static void put_modifiers(writer *w, const qn_recipe *recipe, size_t index) {
+    const qn_quantizer by = qn_recipe_quantizer(recipe, index);
+    char name[48];
+    snprintf(name, sizeof name, "step_%zu_modifiers", index + 1);
+    open_map(w, index ? name : "default_modifiers");
+    if (!index && recipe->awq) put_awq(w, recipe->awq);
+    open_map(w, "QuantizationModifier");
+    put_groups(w, recipe->groups, by);
+    if (!index && recipe->cache)
+        put_arguments(w, QN_ROLE_CACHE, &recipe->cache->scheme.inputs, &recipe->cache->input_observer);
+    put_targets(w, "ignore", &by.ignore);
+    close_map(w);
     close_map(w);
 }
 
@@ -120,16 +192,13 @@ static void put_document(writer *w, const qn_recipe *recipe) {
     emit(w, yaml_document_start_event_initialize(&w->event, NULL, NULL, NULL, true));
     open_map(w, NULL);
     open_map(w, "default_stage");
-    open_map(w, "default_modifiers");
-    if (recipe->awq) put_awq(w, recipe->awq);
-    put_quantization(w, recipe);
-    close_map(w);
+    for (size_t i = 0; i <= recipe->earlier_count; i++) put_modifiers(w, recipe, i);
     close_map(w);
     close_map(w);
     emit(w, yaml_document_end_event_initialize(&w->event, true));
 }
 
-qn_status qn_recipe_write(qn_text *out, const qn_recipe *recipe, qn_error *err) {
+static qn_status put_stream(qn_text *out, const qn_recipe *recipe, qn_error *err) {
     writer w = {0};
     if (!yaml_emitter_initialize(&w.emitter)) return qn_fail_memory(err);
     yaml_emitter_set_output(&w.emitter, append, out);
@@ -140,4 +209,14 @@ qn_status qn_recipe_write(qn_text *out, const qn_recipe *recipe, qn_error *err) 
     yaml_emitter_delete(&w.emitter);
     /* The events are in order and their text came through libyaml, so only memory can fail. */
     return w.failed ? qn_fail_memory(err) : QUERN_OK;
+}
+
+qn_status qn_recipe_write(qn_text *out, const qn_recipe *recipe, qn_error *err) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* the host program's may have a decimal comma */
+    if (!plain) return qn_fail_memory(err);
+    locale_t host = uselocale(plain);
+    qn_status rc = put_stream(out, recipe, err);
+    uselocale(host);
+    freelocale(plain);
+    return rc;
 }

@@ -3,6 +3,7 @@
  *   probe_recipe write FILE             the recipe as quern saves it
  *   probe_recipe preset NAME            the same for a preset
  *   probe_recipe match FILE NAME CLASS ...   for each module, the index of its group, or -1
+ *   probe_recipe groups FILE            for each group, the name of its preset and its storage
  *   probe_recipe yaml FILE              the YAML tree as JSON, with each float as {"float": true} */
 #include <inttypes.h>
 #include <stdio.h>
@@ -53,13 +54,23 @@ static qn_status show_matches(qn_text *out, const qn_recipe *recipe, char **word
     return QUERN_OK;
 }
 
+static void show_groups(qn_text *out, const qn_recipe *recipe) {
+    for (size_t i = 0; i < recipe->group_count; i++) {
+        const qn_scheme *scheme = &recipe->groups[i].scheme;
+        const char *name = qn_preset_name(scheme);
+        qn_text_printf(out, "%s %s\n", name ? name : "-", qn_storage_names[scheme->storage]);
+    }
+}
+
 static qn_status show_recipe(qn_text *out, const char *mode, char **words, qn_error *err) {
     qn_recipe *recipe = NULL;
     qn_monitor monitor = {0};
     qn_status rc = !strcmp(mode, "preset") ? qn_recipe_from_preset(&recipe, words[0], 0, err)
                                            : qn_recipe_read(&recipe, words[0], &monitor, err);
     for (size_t i = 0; i < monitor.warnings.count; i++) fprintf(stderr, "%s\n", monitor.warnings.items[i]);
-    if (!rc)
+    if (!rc && !strcmp(mode, "groups"))
+        show_groups(out, recipe);
+    else if (!rc)
         rc = !strcmp(mode, "match") ? show_matches(out, recipe, words + 1, err) : qn_recipe_write(out, recipe, err);
     qn_recipe_free(recipe);
     qn_monitor_free(&monitor);

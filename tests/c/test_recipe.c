@@ -1,42 +1,10 @@
-#include "recipe/recipe.h"
-#include "support.h"
+#include "test_recipe.h"
 
-/* Modifiers start on line 3. */
-#define STAGE "a_stage:\n  b_modifiers:\n"
-#define AWQ(keys) "    AWQModifier: {" keys "}\n"
-#define QUANTIZE(keys) "    QuantizationModifier: {" keys "}\n"
-#define W4 QUANTIZE("scheme: W4A16")
-#define GROUP(keys) STAGE QUANTIZE("config_groups: {g: {targets: [Linear], " keys "}}")
-#define WEIGHTS(keys) GROUP("weights: {" keys "}")
-
-static qn_recipe *recipe;
-static qn_monitor monitor;
-
-static void forget(void) {
-    qn_recipe_free(recipe);
-    recipe = NULL;
-    qn_monitor_free(&monitor);
-}
-
-static qn_status read_text(const char *text) {
-    forget();
-    put_text("r.yaml", text);
-    return qn_recipe_read(&recipe, "r.yaml", &monitor, &test_error);
-}
-
-/* Both texts give one recipe, without a warning, and so does its saved form. */
-static void assert_same(const char *a, const char *b) {
-    qn_text saved[3] = {0};
-    for (size_t i = 0; i < QN_COUNT(saved); i++) {
-        assert_ok(read_text(i == 0 ? a : i == 1 ? b : saved[0].data));
-        assert_int_equal(monitor.warnings.count, 0);
-        assert_ok(qn_recipe_write(&saved[i], recipe, &test_error));
-        assert_string_equal(saved[i].data, saved[0].data);
-    }
-    for (size_t i = 0; i < QN_COUNT(saved); i++) qn_text_free(&saved[i]);
-}
-
-static void assert_weights(const qn_group *group, qn_quant_args want) {
+static void assert_weights(const qn_group *group, int bits, bool symmetric, size_t group_size) {
+    const qn_quant_args want = {.bits = bits,
+                                .symmetric = symmetric,
+                                .group_size = group_size,
+                                .strategy = group_size ? QN_STRATEGY_GROUP : QN_STRATEGY_CHANNEL};
     assert_true(qn_scheme_equal(&group->scheme, &(qn_scheme){.weights = want}));
 }
 
@@ -57,12 +25,11 @@ TEST(every_field_is_read) {
     assert_string_equal(recipe->awq->mappings[0].balance_layers.items[1].text, "k");
     assert_string_equal(recipe->ignore.items[0].text, "lm_head");
     assert_int_equal(recipe->group_count, 2);
-    assert_weights(&recipe->groups[0], (qn_quant_args){3, false, QN_STRATEGY_GROUP, 32});
-    assert_weights(&recipe->groups[1], (qn_quant_args){8, true, QN_STRATEGY_CHANNEL, 0});
+    assert_weights(&recipe->groups[0], 3, false, 32);
+    assert_weights(&recipe->groups[1], 8, true, 0);
     assert_string_equal(recipe->groups[1].place, "r.yaml:10");
-    assert_string_equal(recipe->groups[0].observer, "mse");
-    assert_false(qn_group_observes_minmax(&recipe->groups[0]));
-    assert_true(qn_group_observes_minmax(&recipe->groups[1]));
+    assert_string_equal(recipe->groups[0].weight_observer.name, "mse");
+    assert_int_equal(recipe->groups[1].weight_observer.kind, QN_OBSERVE_MINMAX);
 }
 
 TEST(every_outline_gives_the_same_recipe) {
@@ -81,8 +48,8 @@ TEST(every_outline_gives_the_same_recipe) {
 
 TEST(harmless_keys_and_spellings_change_nothing) {
     assert_same(WEIGHTS("num_bits: '4', group_size: 128.0, symmetric: 'True', type: INT, strategy: Group"), STAGE W4);
-    assert_same(GROUP("input_activations: null, format: pack-quantized, weights: {num_bits: 4, group_size: 128, "
-                      "dynamic: false, actorder: group, block_structure: ~, scale_dtype: ~, zp_dtype: torch.int8, "
+    assert_same(GROUP("input_activations: null, format: null, weights: {num_bits: 4, group_size: 128, "
+                      "dynamic: false, actorder: weight, block_structure: ~, scale_dtype: ~, zp_dtype: torch.int8, "
                       "observer_kwargs: {averaging_constant: 0.1}}"),
                 STAGE W4);
     assert_same(STAGE QUANTIZE("scheme: W4A16, observer: {weights: mse, input: minmax}"),
@@ -108,25 +75,11 @@ TEST(doubts_are_warnings) {
 TEST(what_is_not_implemented_is_refused_by_name) {
     const char *const cases[][2] = {
         {STAGE W4 "    GPTQModifier:\n", "r.yaml:4: GPTQModifier is not supported"},
-        {STAGE QUANTIZE("scheme: fp8_dynamic"), "r.yaml:3: the preset FP8_DYNAMIC"},
-        {STAGE QUANTIZE("scheme: W8A8"), "quantized activations"},
-        {STAGE QUANTIZE("kv_cache_scheme: {num_bits: 8}"), "'kv_cache_scheme'"},
-        {STAGE AWQ("scheme: W4A16") W4, "r.yaml:4: a second quantizing modifier"},
+        {STAGE AWQ("scheme: W4A16") QUANTIZE("kv_cache_scheme: {}"), "r.yaml:4: a 'kv_cache_scheme' alone after"},
         {STAGE AWQ("") "  c_modifiers:\n" AWQ("") W4, "r.yaml:5: a second AWQModifier"},
         {STAGE AWQ("ignore: [x]") W4, "r.yaml:3: to 'ignore' 'x'"},
         {STAGE AWQ("mappings: [{smooth_layer: a, balance_layers: [b], activation_hook_target: c}]") W4,
          "'activation_hook_target'"},
-        {GROUP("input_activations: {}"), "'input_activations'"},
-        {GROUP("output_activations: {}"), "'output_activations'"},
-        {GROUP("weights: {group_size: 8}, format: int-quantized"), "'format: int-quantized'"},
-        {WEIGHTS("type: float, scale_dtype: uint8"), "'type: float'"},
-        {WEIGHTS("strategy: block, block_structure: [8, 8]"), "'strategy: block'"},
-        {WEIGHTS("num_bits: 4"), "the strategy is 'tensor'"},
-        {WEIGHTS("num_bits: 1"), "'num_bits: 1'"},
-        {WEIGHTS("group_size: 8, dynamic: true"), "'dynamic: true'"},
-        {WEIGHTS("group_size: 8, scale_dtype: float16"), "'scale_dtype'"},
-        {WEIGHTS("group_size: 8, zp_dtype: uint8"), "'zp_dtype: uint8'"},
-        {WEIGHTS("group_size: 8, observer_kwargs: {maxshrink: 0.1}"), "'maxshrink'"},
         {WEIGHTS("group_size: eval(size)"), "eval()"},
     };
     for (size_t i = 0; i < QN_COUNT(cases); i++) assert_fails(read_text(cases[i][0]), QUERN_EUNSUPPORTED, cases[i][1]);
@@ -186,18 +139,80 @@ TEST(long_lists_meet_their_limits) {
     }
 }
 
+TEST(modifiers_meet_their_limit) {
+    qn_text text = {0};
+    for (int i = 0; i <= 100; i++) qn_text_printf(&text, "m%d_modifiers:\n" W4, i);
+    assert_fails(read_text(text.data), QUERN_EINPUT, "r.yaml:202: past the limit of 100 quantizing");
+    qn_text_free(&text);
+}
+
+/* The widths of both, or zero. */
+static void assert_rivals(const char *name, int winner_bits, int loser_bits) {
+    const qn_group *winner, *loser;
+    assert_ok(qn_recipe_rivals(recipe, (qn_module_id){name, "Linear"}, &winner, &loser, &test_error));
+    assert_int_equal(winner ? winner->scheme.weights.bits : 0, winner_bits);
+    assert_int_equal(loser ? loser->scheme.weights.bits : 0, loser_bits);
+}
+
+TEST(rivals_are_groups_that_meant_the_module) {
+    const char *text = STAGE
+        QUANTIZE("scheme: {W2A16: Linear, W3A16: 're:a', W4A16: ['re:.b', ac]}, ignore: [abi, z]") "  "
+                                                                                                   "c_modifiers:"
+                                                                                                   "\n" QUANTIZE(
+                                                                                                       "scheme: "
+                                                                                                       "{W5A16: [ad, "
+                                                                                                       "abi, y], "
+                                                                                                       "W3A16: ae, "
+                                                                                                       "UNQUANTIZED: "
+                                                                                                       "af}, ignore: "
+                                                                                                       "[y]");
+    assert_same(text, text);
+    assert_rivals("a", 3, 0);
+    assert_rivals("ab", 4, 3);
+    assert_rivals("ac", 4, 3);
+    assert_rivals("ad", 5, 3);
+    assert_rivals("ae", 3, 0);
+    assert_rivals("af", 0, 0);
+    assert_rivals("abi", 5, 0);
+    assert_rivals("y", 2, 0);
+    assert_rivals("z", 0, 0);
+}
+
+/* Each match is far within its own limit. */
+TEST(slow_patterns_use_up_the_work_of_the_recipe) {
+    const qn_module_id module = {"model.layers.10.self_attn.q_proj", "Linear"};
+    const qn_group *group;
+    assert_ok(read_text(STAGE QUANTIZE("scheme: W4A16, ignore: ['re:.*.*.*.*\\d$']")));
+    assert_ok(qn_recipe_group_of(recipe, module, &group, &test_error));
+    assert_in_range(recipe->work, 1000, 10000000);
+    recipe->work = QN_MAX_MATCH_WORK - recipe->work / 2;
+    assert_fails(qn_recipe_group_of(recipe, module, &group, &test_error), QUERN_EINPUT, "fewer or simpler patterns");
+}
+
+TEST(long_lists_of_names_and_plain_patterns_are_cheap) {
+    qn_text text = {0};
+    const qn_group *group;
+    qn_text_printf(&text, STAGE "    QuantizationModifier: {scheme: W4A16, ignore: [");
+    for (int i = 0; i < 20000; i++) qn_text_printf(&text, i < 100 ? "'re:.*layers\\.%d\\.up$'," : "layers.%d.up,", i);
+    qn_text_printf(&text, "]}");
+    assert_ok(read_text(text.data));
+    assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"layers.7.down", "Linear"}, &group, &test_error));
+    assert_non_null(group);
+    assert_in_range(recipe->work, 1, 300);
+    qn_text_free(&text);
+}
+
 TEST(a_preset_is_a_whole_recipe) {
     const qn_group *group;
     forget();
     assert_fails(qn_recipe_from_preset(&recipe, "W4A1", 0, &test_error), QUERN_EUSAGE, "did you mean 'W4A16'?");
     assert_fails(qn_recipe_from_preset(&recipe, "UNQUANTIZED", 0, &test_error), QUERN_EUSAGE, "quantizes nothing");
-    assert_fails(qn_recipe_from_preset(&recipe, "NVFP4", 0, &test_error), QUERN_EUNSUPPORTED, "NVFP4");
     assert_ok(qn_recipe_from_preset(&recipe, "w4a16_asym", 32, &test_error));
     assert_int_equal(recipe->awq->n_grid, 20);
     assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"lm_head", "Linear"}, &group, &test_error));
     assert_null(group);
     assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"model.up", "Linear"}, &group, &test_error));
-    assert_weights(group, (qn_quant_args){4, false, QN_STRATEGY_GROUP, 32});
+    assert_weights(group, 4, false, 32);
     forget();
     assert_ok(qn_recipe_from_preset(&recipe, "W8A16", 0, &test_error));
     assert_null(recipe->awq);
@@ -213,6 +228,10 @@ int main(void) {
         IN_FOLDER(what_is_not_implemented_is_refused_by_name),
         IN_FOLDER(mistakes_get_line_cause_and_remedy),
         IN_FOLDER(long_lists_meet_their_limits),
+        IN_FOLDER(modifiers_meet_their_limit),
+        IN_FOLDER(rivals_are_groups_that_meant_the_module),
+        IN_FOLDER(slow_patterns_use_up_the_work_of_the_recipe),
+        IN_FOLDER(long_lists_of_names_and_plain_patterns_are_cheap),
         IN_FOLDER(a_preset_is_a_whole_recipe),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,6 +24,15 @@ TEST(a_pattern_is_anchored_only_at_the_start) {
     assert_int_equal(kind_of("re:Linear", "model.mlp.gate_proj", "Linear"), QN_MATCH_NONE);
 }
 
+/* A name is first searched for the pattern's plain text, which must never lose a match. */
+TEST(optional_text_is_not_required) {
+    const char *const patterns[] = {"re:up_projx?", "re:up_x*proj",    "re:up_projx{0}",      "re:absent|up",
+                                    "re:(?i)UP",    "re:(absent)?up",  "re:[absentu]p",       "re:up\\.?_proj",
+                                    "re:u\\x70_p",  "re:upx(?#note)?", "re:up\xc3\xa9?_proj", "re:^up\\_proj$"};
+    for (size_t i = 0; i < QN_COUNT(patterns); i++)
+        assert_int_equal(kind_of(patterns[i], "up_proj", "Linear"), QN_MATCH_PATTERN);
+}
+
 TEST(a_class_matches_itself_or_as_the_base) {
     assert_int_equal(kind_of("Linear", "lm_head", "Linear"), QN_MATCH_CLASS);
     assert_int_equal(kind_of("Module", "lm_head", "Linear"), QN_MATCH_CLASS);
@@ -51,6 +60,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_name_matches_whole_and_without_globs),
         cmocka_unit_test(a_pattern_is_anchored_only_at_the_start),
+        cmocka_unit_test(optional_text_is_not_required),
         cmocka_unit_test(a_class_matches_itself_or_as_the_base),
         cmocka_unit_test(bad_patterns_name_their_place),
         cmocka_unit_test(a_runaway_pattern_is_stopped),

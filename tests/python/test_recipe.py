@@ -8,11 +8,11 @@ import subprocess
 import pytest
 import torch
 import yaml
-from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
+from compressed_tensors.compressors.format import infer_module_format
 from compressed_tensors.quantization.quant_scheme import PRESET_SCHEMES, preset_name_to_scheme
+from llmcompressor.modifiers.quantization import QuantizationModifier
+from llmcompressor.observers import Observer
 from llmcompressor.recipe import Recipe
-
-UNSUPPORTED = 3
 
 
 @pytest.fixture
@@ -41,15 +41,40 @@ def recipe_text(**modifiers):
     return yaml.safe_dump({"a_stage": {"b_modifiers": modifiers}}, sort_keys=False)
 
 
+def stages_text(quantizers):
+    stages = {f"a_stage_{i}": {"b_modifiers": {"QuantizationModifier": keys}} for i, keys in enumerate(quantizers)}
+    return yaml.safe_dump(stages, sort_keys=False)
+
+
+SETTINGS = ["maxshrink", "grid", "grid_type", "patience", "norm", "expand", "magnitude_normalization"]
+
+
+def block_meaning(args, role):
+    """The arguments, with what their observer makes of its settings in place of those."""
+    if args is None:
+        return None
+    keys = {key: value for key, value in args if key not in ("observer", "observer_kwargs")}
+    if args.dynamic is True:
+        return keys
+    observer = Observer.load_from_registry(args.observer or "minmax", base_name=role, args=args)
+    settings = SETTINGS if role == "weight" else [*SETTINGS, "avg_constant"]
+    return keys | {"observer": type(observer)} | {name: getattr(observer, name, None) for name in settings}
+
+
+def modifier_meaning(modifier):
+    if not isinstance(modifier, QuantizationModifier):
+        return type(modifier).__name__, modifier.mappings, modifier.duo_scaling, modifier.n_grid
+    config = modifier.resolve_quantization_config()
+    groups = [
+        (g.targets, g.format, block_meaning(g.weights, "weight"), block_meaning(g.input_activations, "input"))
+        for g in config.config_groups.values()
+    ]
+    return {"groups": groups, "ignore": config.ignore, "cache": block_meaning(config.kv_cache_scheme, "k")}
+
+
 def meaning(path):
     """What llm-compressor makes of a recipe."""
-    *before, quantizer = Recipe.create_instance(str(path)).modifiers
-    config = quantizer.resolve_quantization_config()
-    return {
-        "awq": [(type(m).__name__, m.mappings, m.duo_scaling, m.n_grid) for m in before],
-        "groups": [group.model_dump() for group in config.config_groups.values()],
-        "ignore": config.ignore,
-    }
+    return [modifier_meaning(modifier) for modifier in Recipe.create_instance(str(path)).modifiers]
 
 
 def test_scalars_have_the_types_of_pyyaml(probe, save):
@@ -80,14 +105,28 @@ def test_merges_give_the_values_and_order_of_pyyaml(probe, save):
 
 
 @pytest.mark.parametrize("name", sorted(set(PRESET_SCHEMES) - {"UNQUANTIZED"}))
-def test_a_preset_is_the_same_or_refused(probe, save, name):
+def test_a_preset_is_the_same(probe, save, name):
     scheme = preset_name_to_scheme(name, ["Linear"])
-    path = save(recipe_text(QuantizationModifier={"scheme": name.lower()}))
-    if scheme.input_activations is None and scheme.weights.type == "int":
-        assert meaning(save(probe("write", path))) == meaning(path)
-        assert meaning(save(probe("preset", name)))["groups"] == meaning(path)["groups"]
-    else:
-        assert f"the preset {name} is".upper() in probe("write", path, status=UNSUPPORTED).upper()
+    path = save(recipe_text(QuantizationModifier={"scheme": name.lower(), "ignore": ["lm_head"]}))
+    saved = probe("write", path)
+    assert meaning(save(saved)) == meaning(path)
+    *awq, quantizer = meaning(save(probe("preset", name)))
+    assert [quantizer] == meaning(path)
+    assert len(awq) == (scheme.weights.num_bits < 8)
+    shown, storage = probe("groups", path).split()
+    assert shown.upper() == name.replace("INT8", "W8A8")
+    assert storage == infer_module_format(torch.nn.Linear, scheme).value
+    spelt_out = {"config_groups": {"g": scheme.model_dump(mode="json")}, "ignore": ["lm_head"]}
+    assert probe("write", save(recipe_text(QuantizationModifier=spelt_out))) == saved
+
+
+@pytest.mark.filterwarnings("ignore:The 'fouroversix'")
+def test_every_observer_has_the_defaults_of_llm_compressor(probe, save):
+    names = [name.replace("-", "_") for name in Observer.registered_names()]
+    assert len(names) == 9
+    presets = {"FP8": "a", "NVFP4": "b", "MXFP4": "c", "W4A16": "d"}
+    path = save(stages_text({"scheme": dict(presets), "observer": {"weights": n, "input": n}} for n in names))
+    assert meaning(save(probe("write", path))) == meaning(path)
 
 
 MAPPING = {"smooth_layer": r"re:.*\.norm$", "balance_layers": ["re:.*[qk]_proj", "no", "0", "re:it's: #é"]}
@@ -95,6 +134,21 @@ GROUPS = {
     "a": {"targets": ["re:.*mlp"], "weights": {"num_bits": 3, "group_size": 32, "symmetric": False, "observer": "mse"}},
     "b": {"targets": ["Linear", "Embedding"], "weights": {"strategy": "channel"}},
     "c": {"targets": ["re:.*down"]},
+}
+SEARCH = {"maxshrink": 1 / 3, "grid": 30, "norm": 2, "grid_type": "exponential", "averaging_constant": 1e-5}
+WIDE_GROUPS = {
+    "a": {
+        "targets": ["a"],
+        "weights": {"type": "FLOAT", "strategy": "block", "block_structure": "64x32"},
+        "input_activations": {"type": "float", "dynamic": True},
+        "format": "naive-quantized",
+    },
+    "b": {
+        "targets": ["b"],
+        "weights": {"group_size": 64, "observer": "imatrix_mse", "observer_kwargs": {"patience": 0}},
+        "input_activations": {"symmetric": False, "observer": "mse", "observer_kwargs": SEARCH},
+    },
+    "c": {"targets": ["c"], "weights": {}, "input_activations": {}},
 }
 RECIPES = [
     {"AWQModifier": {}, "QuantizationModifier": {"scheme": "W4A16_ASYM", "ignore": ["lm_head", "null"]}},
@@ -104,6 +158,8 @@ RECIPES = [
     },
     {"AWQModifier": {"duo_scaling": False}, "QuantizationModifier": {"scheme": {"W8A16": "a", "W4A16": ["b", "c"]}}},
     {"QuantizationModifier": {"config_groups": GROUPS, "targets": ["unused"], "weight_observer": "static_minmax"}},
+    {"QuantizationModifier": {"config_groups": WIDE_GROUPS, "kv_cache_scheme": {"strategy": "attn_head"}}},
+    {"QuantizationModifier": {"kv_cache_scheme": {"type": "float"}, "input_observer": "mse"}},
 ]
 
 
@@ -135,26 +191,32 @@ TARGETS = ["Linear", "Embedding", "Module", "LayerNorm", "lm_head", "layers.0.q_
 TARGETS += ["re:.*_proj$", "re:.*q_proj$", "re:.*mlp.gate", r"re:layers\.1", "re:mlp", "re:(?!.*mlp).*proj", "re:L"]
 
 
-def test_matching_agrees_with_compressed_tensors(probe, save):
+def random_quantizer(rng, widths):
+    groups = {
+        f"g{i}": {"targets": rng.sample(TARGETS, 3), "weights": bits and {"num_bits": bits, "strategy": "channel"}}
+        for i, bits in enumerate(widths)
+    }
+    return {"config_groups": groups, "ignore": rng.sample(TARGETS, rng.randrange(2))}
+
+
+def test_matching_agrees_with_llm_compressor(probe, save):
     rng = random.Random(0)
     for _ in range(150):
         # Each group is known by its width, and the first has weights so that the recipe is valid.
-        widths = [2, *rng.sample([3, 4, 5, None, None], 3)]
-        groups = {
-            f"g{i}": {"targets": rng.sample(TARGETS, 3), "weights": bits and {"num_bits": bits, "strategy": "channel"}}
-            for i, bits in enumerate(widths)
-        }
-        settings = {"config_groups": groups, "ignore": rng.sample(TARGETS, rng.randrange(2))}
+        widths = [[2, *rng.sample([3, 4, 5, None, None], 3)]]
+        widths += [rng.sample([bits, None], rng.randint(1, 2)) for bits in range(6, rng.randint(6, 8))]
+        quantizers = [random_quantizer(rng, some) for some in widths]
         model = tiny_model()
-        apply_quantization_config(model, QuantizationConfig(**settings), show_progress=False)
+        for keys in quantizers:
+            QuantizationModifier(**keys).initialize_quantization(model)
         modules = list(model.named_modules())
         schemes = [getattr(module, "quantization_scheme", None) for _, module in modules]
         expected = [scheme.weights.num_bits if scheme and scheme.weights else None for scheme in schemes]
         words = [word for name, module in modules for word in (name, type(module).__name__)]
-        by_index = [*filter(None, widths), None]
-        path = save(recipe_text(QuantizationModifier=settings))
+        by_index = [*filter(None, itertools.chain(*widths)), None]
+        path = save(stages_text(quantizers))
         for recipe in [path, save(probe("write", path))]:
-            assert [by_index[int(index)] for index in probe("match", recipe, *words).split()] == expected, settings
+            assert [by_index[int(index)] for index in probe("match", recipe, *words).split()] == expected, path
 
 
 @pytest.mark.parametrize("name", ["gemma4-awq-w4a16", "lfm2-moe-awq-g32", "qwen3_5-awq-g32"])
@@ -167,3 +229,13 @@ def test_published_recipes_keep_their_meaning(probe, save, shared, name):
     awq = {key: keys.pop(key) for key in ["mappings", "duo_scaling", "n_grid"] if key in keys}
     split = save(recipe_text(AWQModifier=awq, QuantizationModifier=keys))
     assert meaning(save(probe("write", path))) == meaning(split)
+
+
+def test_a_published_mixture_of_floats_is_read(probe, save, shared):
+    path = shared / "recipes" / "llama-fp8-nvfp4.yaml"
+    assert probe("groups", path).split() == ["FP8_DYNAMIC", "float-quantized", "NVFP4", "nvfp4-pack-quantized"]
+    expected = meaning(path)
+    # It was saved before recipes named the type of NVFP4's scales.
+    for block in expected[0]["groups"][1][2:]:
+        block["scale_dtype"] = torch.float8_e4m3fn
+    assert meaning(save(probe("write", path))) == expected
