@@ -68,6 +68,8 @@ qn_status qn_file_create(qn_file *file, const char *path, qn_error *err) {
 }
 
 qn_status qn_file_read(const qn_file *file, size_t offset, void *bytes, size_t length, qn_error *err) {
+    if (file->fd < 0)
+        return qn_fail(err, QUERN_EINTERNAL, "%s: read before it was downloaded; please report this", file->path);
     for (size_t done = 0; done < length;) {
         ssize_t got = pread(file->fd, (char *)bytes + done, length - done, (off_t)(offset + done));
         if (got < 0 && errno == EINTR) continue;
@@ -93,7 +95,7 @@ qn_status qn_file_sync(const qn_file *file, qn_error *err) {
 }
 
 void qn_file_close(qn_file *file) {
-    if (file->path) close(file->fd);
+    if (file->path && file->fd >= 0) close(file->fd);
     free(file->path);
     *file = (qn_file){0};
 }

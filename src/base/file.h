@@ -7,8 +7,8 @@
 
 /* Start from {0}. Threads may share one, since it has no position. */
 typedef struct {
-    char *path; /* NULL while closed */
-    int fd;
+    char *path;  /* NULL while closed */
+    int fd;      /* negative for a file that is known, but not on this machine yet */
     size_t size; /* when it was opened */
 } qn_file;
 

@@ -111,28 +111,27 @@ static qn_status check_coverage(qn_tensors *list, size_t first, const qn_file *f
                    file->path, at > file->size ? "truncated" : "too long", file->size, at);
 }
 
-static qn_status read_json(qn_json **out, size_t *data_start, const qn_file *file, qn_error *err) {
-    uint64_t length = 0;
-    qn_status rc = file->size < LENGTH_BYTES ? QUERN_OK : qn_file_read(file, 0, &length, LENGTH_BYTES, err);
-    if (rc) return rc;
-    if (!length || length > MAX_HEADER_BYTES || length > file->size - LENGTH_BYTES)
-        return qn_fail(err, QUERN_EINPUT, "%s: not a safetensors file, or truncated within its header" FETCH_AGAIN,
-                       file->path);
-    char *text = qn_calloc(length, 1);
-    if (!text) return qn_fail_memory(err);
-    *data_start = LENGTH_BYTES + length;
-    if (!(rc = qn_file_read(file, LENGTH_BYTES, text, length, err)))
-        rc = qn_json_parse(out, text, length, file->path, 1, err);
-    free(text);
+size_t qn_safetensors_header_end(const char *start, size_t length, size_t size) {
+    uint64_t stated = 0;
+    if (length >= LENGTH_BYTES) memcpy(&stated, start, LENGTH_BYTES);
+    return stated && stated <= MAX_HEADER_BYTES && LENGTH_BYTES + stated <= size ? LENGTH_BYTES + stated : 0;
+}
+
+static qn_status parse_json(qn_json **out, const qn_file *file, const char *text, size_t length, qn_error *err) {
+    qn_status rc = qn_json_parse(out, text, length, file->path, 1, err);
     if (rc == QUERN_EINPUT || (!rc && !json_object_is_type(*out, json_type_object)))
         return qn_fail(err, QUERN_EINPUT, "%s: the safetensors header is damaged" FETCH_AGAIN, file->path);
     return rc;
 }
 
-qn_status qn_safetensors_read_header(qn_tensors *list, const qn_file *file, qn_error *err) {
+qn_status qn_safetensors_parse_header(qn_tensors *list, const qn_file *file, const char *start, size_t length,
+                                      qn_error *err) {
+    size_t data_start = qn_safetensors_header_end(start, length, file->size), first = list->count;
+    if (!data_start || data_start > length)
+        return qn_fail(err, QUERN_EINPUT, "%s: not a safetensors file, or truncated within its header" FETCH_AGAIN,
+                       file->path);
     qn_json *header = NULL;
-    size_t data_start = 0, first = list->count;
-    qn_status rc = read_json(&header, &data_start, file, err);
+    qn_status rc = parse_json(&header, file, start + LENGTH_BYTES, data_start - LENGTH_BYTES, err);
     if (!rc) {
         json_object_object_foreach(header, name, entry) {
             if (strcmp(name, "__metadata__") != 0 && (rc = parse_entry(list, name, entry, file, data_start, err)))
@@ -141,6 +140,19 @@ qn_status qn_safetensors_read_header(qn_tensors *list, const qn_file *file, qn_e
     }
     qn_json_free(header);
     return rc ? rc : check_coverage(list, first, file, data_start, err);
+}
+
+qn_status qn_safetensors_read_header(qn_tensors *list, const qn_file *file, qn_error *err) {
+    char prefix[LENGTH_BYTES] = {0};
+    qn_status rc = qn_file_read(file, 0, prefix, qn_min(sizeof prefix, file->size), err);
+    if (rc) return rc;
+    size_t length = qn_safetensors_header_end(prefix, sizeof prefix, file->size);
+    char *start = qn_calloc(length, 1);
+    if (!start) return qn_fail_memory(err);
+    if (!(rc = qn_file_read(file, 0, start, length, err)))
+        rc = qn_safetensors_parse_header(list, file, start, length, err);
+    free(start);
+    return rc;
 }
 
 qn_status qn_safetensors_write_header(qn_tensor *tensors, size_t count, qn_file *file, qn_error *err) {

@@ -43,6 +43,11 @@ void qn_tensors_free(qn_tensors *list);
 
 /* Appends the file's tensors, having checked that they fill it exactly. */
 qn_status qn_safetensors_read_header(qn_tensors *list, const qn_file *file, qn_error *err);
+/* The same, from the first `length` bytes of a file that need not be readable. */
+qn_status qn_safetensors_parse_header(qn_tensors *list, const qn_file *file, const char *start, size_t length,
+                                      qn_error *err);
+/* Where the header ends in a file of `size` bytes that starts with these. Zero if it cannot be safetensors. */
+size_t qn_safetensors_header_end(const char *start, size_t length, size_t size);
 /* Gives the tensors their places in `file`, which may reorder them, and writes its header. Sets file->size. */
 qn_status qn_safetensors_write_header(qn_tensor *tensors, size_t count, qn_file *file, qn_error *err);
 

@@ -44,7 +44,8 @@ static qn_status refuse_unknown(const char *model, qn_error *err) {
                    model);
 }
 
-static qn_status open_model(qn_source *source, const char *model, qn_monitor *monitor, qn_error *err) {
+static qn_status open_model(qn_source *source, const char *model, qn_source_need need, qn_monitor *monitor,
+                            qn_error *err) {
     if (!model || !*model) return qn_fail(err, QUERN_EUSAGE, "the model's name is empty; give a folder or org/name");
     struct stat info;
     if (!stat(model, &info)) {
@@ -54,15 +55,17 @@ static qn_status open_model(qn_source *source, const char *model, qn_monitor *mo
     }
     bool forbidden = errno == EACCES;
     qn_hub_name name;
-    if (qn_hub_name_parse(&name, model)) return qn_snapshot_open(&source->snapshot, &name, monitor, err);
+    if (qn_hub_name_parse(&name, model))
+        return qn_snapshot_open(&source->snapshot, &name, need == QN_NEED_CONFIG, monitor, err);
     return forbidden ? qn_fail(err, QUERN_EIO, "%s: permission denied; check the folders on the way to it", model)
                      : refuse_unknown(model, err);
 }
 
-qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor, qn_error *err) {
+qn_status qn_source_open_for(qn_source **out, const char *model, qn_source_need need, qn_monitor *monitor,
+                             qn_error *err) {
     qn_source *source = qn_calloc(1, sizeof *source);
     if (!source) return qn_fail_memory(err);
-    qn_status rc = open_model(source, model, monitor, err);
+    qn_status rc = open_model(source, model, need, monitor, err);
     if (rc)
         qn_source_close(source);
     else
@@ -70,8 +73,17 @@ qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor
     return rc;
 }
 
-qn_status qn_source_fetch_weights(qn_source *source, qn_error *err) {
-    return source->snapshot ? qn_snapshot_fetch_weights(source->snapshot, err) : QUERN_OK;
+qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor, qn_error *err) {
+    return qn_source_open_for(out, model, QN_NEED_SIDE_FILES, monitor, err);
+}
+
+qn_status qn_source_open_store(qn_store **out, qn_source *source, qn_error *err) {
+    return source->snapshot ? qn_snapshot_open_store(out, source->snapshot, err)
+                            : qn_store_open(out, source->folder.text, err);
+}
+
+qn_status qn_source_fetch_weights(qn_source *source, qn_store *store, qn_error *err) {
+    return source->snapshot ? qn_snapshot_fetch_weights(source->snapshot, store, err) : QUERN_OK;
 }
 
 const char *qn_source_folder(const qn_source *source) {

@@ -8,9 +8,13 @@
 
 typedef struct qn_source qn_source;
 
-/* `model` is a folder or org/name[@revision]. Afterwards the folder holds config.json and the side files.
- * `monitor` must outlive the source. */
-qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor, qn_error *err);
+typedef enum { QN_NEED_CONFIG, QN_NEED_SIDE_FILES } qn_source_need;
+
+/* `model` is a folder or org/name[@revision]. Afterwards the folder holds config.json, and the side files if they
+ * are needed. `monitor` must outlive the source. */
+qn_status qn_source_open_for(qn_source **out, const char *model, qn_source_need need, qn_monitor *monitor,
+                             qn_error *err);
+qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor, qn_error *err); /* with side files */
 /* Lists the model's tensors. Of weights that are not on this machine it fetches only the headers, and their bytes
  * cannot be read until qn_source_fetch_weights. The caller closes the store. */
 qn_status qn_source_open_store(qn_store **out, qn_source *source, qn_error *err);

@@ -1,10 +1,10 @@
 #include "checkpoint/store.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/folder.h"
-#include "checkpoint/files.h"
 
 static qn_status fail_without_weights(const char *folder, qn_error *err) {
     qn_strings names = {0};
@@ -29,25 +29,31 @@ static qn_status list_shards(qn_index *index, const char *folder, qn_error *err)
     return qn_is_file(path.text) ? qn_index_read(index, path.text, err) : fail_without_weights(folder, err);
 }
 
-static qn_status add_shard(qn_store *store, const char *name, qn_error *err) {
+static qn_status open_shard(qn_tensors *list, qn_file *file, const char *path, qn_error *err) {
+    if (!qn_is_file(path))
+        return qn_fail(err, QUERN_EINPUT, "%s: this shard is missing, though the index names it; download it again",
+                       path);
+    qn_status rc = qn_file_open(file, path, err);
+    return rc ? rc : qn_safetensors_read_header(list, file, err);
+}
+
+static qn_status add_shard(qn_store *store, const char *name, const qn_shard_preview *preview, qn_error *err) {
     qn_path path;
     qn_status rc = qn_path_format(&path, err, "%s/%s", store->folder, name);
     if (rc) return rc;
-    if (!qn_is_file(path.text))
-        return qn_fail(err, QUERN_EINPUT, "%s: this shard is missing, though the index names it; download it again",
-                       path.text);
     qn_file *file = &store->files[store->file_count++];
-    if ((rc = qn_file_open(file, path.text, err))) return rc;
-    store->bytes += file->size;
-    return qn_safetensors_read_header(&store->tensors, file, err);
+    if (preview->absent) {
+        *file = (qn_file){.path = qn_strdup(path.text), .fd = -1, .size = preview->size};
+        if (!file->path) return qn_fail_memory(err);
+        rc = qn_safetensors_parse_header(&store->tensors, file, preview->start.data, preview->start.length, err);
+    } else {
+        rc = open_shard(&store->tensors, file, path.text, err);
+    }
+    store->bytes = qn_add(store->bytes, file->size);
+    return rc;
 }
 
-static qn_status read_shards(qn_store *store, const qn_index *index, qn_error *err) {
-    if (!(store->files = qn_calloc(index->shards.count, sizeof *store->files))) return qn_fail_memory(err);
-    for (size_t i = 0; i < index->shards.count; i++) {
-        qn_status rc = add_shard(store, index->shards.items[i], err);
-        if (rc) return rc;
-    }
+static qn_status sort_and_check(qn_store *store, const qn_index *index, qn_error *err) {
     const qn_tensor *twice = qn_tensors_sort(&store->tensors);
     if (twice)
         return qn_fail(err, QUERN_EINPUT, "%s: tensor %s is also in %s; save the model again", twice->file->path,
@@ -60,16 +66,70 @@ static qn_status read_shards(qn_store *store, const qn_index *index, qn_error *e
     return QUERN_OK;
 }
 
+qn_status qn_store_open_shards(qn_store **out, const char *folder, const qn_index *index, qn_preview_fn *preview,
+                               void *context, qn_error *err) {
+    qn_store *store = qn_calloc(1, sizeof *store);
+    if (!store) return qn_fail_memory(err);
+    store->folder = qn_strdup(folder);
+    store->files = qn_calloc(index->shards.count, sizeof *store->files);
+    qn_status rc = store->folder && store->files ? QUERN_OK : qn_fail_memory(err);
+    for (size_t i = 0; !rc && i < index->shards.count; i++) {
+        qn_shard_preview seen = {0};
+        if (preview) rc = preview(&seen, context, index->shards.items[i], err);
+        if (!rc) rc = add_shard(store, index->shards.items[i], &seen, err);
+        qn_text_free(&seen.start);
+    }
+    if (rc || (rc = sort_and_check(store, index, err)))
+        qn_store_close(store);
+    else
+        *out = store;
+    return rc;
+}
+
 qn_status qn_store_open(qn_store **out, const char *folder, qn_error *err) {
     qn_index index = {0};
-    qn_store *store = qn_calloc(1, sizeof *store);
-    qn_status rc = store && (store->folder = qn_strdup(folder)) ? QUERN_OK : qn_fail_memory(err);
-    if (rc || (rc = list_shards(&index, folder, err)) || (rc = read_shards(store, &index, err))) goto done;
-    *out = store;
-    store = NULL;
-done:
+    qn_status rc = list_shards(&index, folder, err);
+    if (!rc) rc = qn_store_open_shards(out, folder, &index, NULL, NULL, err);
     qn_index_free(&index);
-    qn_store_close(store);
+    return rc;
+}
+
+const char *qn_store_absent_shard(const qn_store *store, size_t i) {
+    return store->files[i].fd < 0 ? store->files[i].path + strlen(store->folder) + 1 : NULL;
+}
+
+static bool lists_the_same(const qn_store *store, const qn_file *file, const qn_tensors *real) {
+    size_t count = 0;
+    for (size_t i = 0; i < store->tensors.count; i++) count += store->tensors.items[i].file == file;
+    for (size_t i = 0; i < real->count; i++) {
+        const qn_tensor *is = &real->items[i], *was = qn_tensors_find(&store->tensors, is->name);
+        if (!was || was->file != file || was->dtype != is->dtype || was->offset != is->offset ||
+            !qn_shape_equal(was->shape, is->shape))
+            return false;
+    }
+    return count == real->count;
+}
+
+static qn_status complete_shard(const qn_store *store, qn_file *file, qn_error *err) {
+    qn_file real = {0};
+    qn_tensors tensors = {0};
+    qn_status rc = open_shard(&tensors, &real, file->path, err);
+    if (!rc && (real.size != file->size || !lists_the_same(store, file, &tensors)))
+        rc = qn_fail(err, QUERN_ENETWORK,
+                     "%s: its header is not the one that came first; run again, and check any proxy", file->path);
+    if (!rc) { /* only the descriptor moves, since callers may have borrowed the path */
+        file->fd = real.fd;
+        real.fd = -1;
+    }
+    qn_tensors_free(&tensors);
+    qn_file_close(&real);
+    return rc;
+}
+
+qn_status qn_store_complete(qn_store *store, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < store->file_count; i++)
+        if (qn_store_absent_shard(store, i)) rc = complete_shard(store, &store->files[i], err);
     return rc;
 }
 

@@ -2,6 +2,7 @@
 #ifndef QN_CHECKPOINT_STORE_H
 #define QN_CHECKPOINT_STORE_H
 
+#include "checkpoint/files.h"
 #include "checkpoint/safetensors.h"
 
 typedef struct {
@@ -14,6 +15,23 @@ typedef struct {
 
 qn_status qn_store_open(qn_store **out, const char *folder, qn_error *err);
 void qn_store_close(qn_store *store);
+
+/* What is known of a shard that is not in the folder yet. */
+typedef struct {
+    bool absent;
+    size_t size;
+    qn_text start; /* its first bytes, with the whole header if it has a sound one */
+} qn_shard_preview;
+/* Leaves `out` as {0} for a shard that the folder holds. */
+typedef qn_status qn_preview_fn(qn_shard_preview *out, void *context, const char *shard, qn_error *err);
+
+/* Opens the shards of `index`. With `preview`, some may be absent: their tensors are listed, but cannot be read. */
+qn_status qn_store_open_shards(qn_store **out, const char *folder, const qn_index *index, qn_preview_fn *preview,
+                               void *context, qn_error *err);
+/* The name within the folder of files[i] if it is absent, or else NULL. */
+const char *qn_store_absent_shard(const qn_store *store, size_t i);
+/* Opens the shards that were absent, and checks that they hold what their previews said. */
+qn_status qn_store_complete(qn_store *store, qn_error *err);
 
 /* The tensor "module.suffix", or NULL. */
 const qn_tensor *qn_store_find(const qn_store *store, const char *module, const char *suffix);

@@ -108,8 +108,8 @@ static bool has_size(const qn_path *path, size_t size) {
     return !stat(path->text, &info) && S_ISREG(info.st_mode) && (size_t)info.st_size == size;
 }
 
-static qn_status check_linked(bool *linked, const qn_repo *repo, const qn_cache *cache, const qn_repo_file *file,
-                              qn_error *err) {
+qn_status qn_is_downloaded(bool *linked, const qn_repo *repo, const qn_cache *cache, const qn_repo_file *file,
+                           qn_error *err) {
     qn_path path;
     qn_status rc = qn_cache_snapshot(&path, cache, &repo->commit, err);
     if (!rc) rc = qn_path_format(&path, err, "%s/%s", path.text, file->path);
@@ -126,7 +126,7 @@ static qn_status fetch_file(const qn_repo *repo, const qn_cache *cache, const qn
     bool linked = false;
     qn_status rc = qn_cache_blob(&blob, cache, file->hash, err);
     if (!rc) rc = qn_cache_lock(&lock, cache, file->hash, meter, err);
-    if (!rc) rc = check_linked(&linked, repo, cache, file, err);
+    if (!rc) rc = qn_is_downloaded(&linked, repo, cache, file, err);
     if (!rc && !linked && !has_size(&blob, file->size)) rc = fetch_blob(repo, file, &blob, meter, err);
     if (!rc && !linked) rc = qn_cache_link(cache, &repo->commit, file->path, file->hash, err);
     qn_file_close(&lock);
@@ -141,7 +141,7 @@ qn_status qn_download(const qn_repo *repo, const qn_cache *cache, const qn_repo_
     qn_meter meter = {.monitor = monitor, .task = task};
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < count; i++) {
-        if ((rc = check_linked(&linked[i], repo, cache, files[i], err)) || linked[i]) continue;
+        if ((rc = qn_is_downloaded(&linked[i], repo, cache, files[i], err)) || linked[i]) continue;
         rc = qn_repo_check_access(repo, files[i], err);
         meter.total = qn_add(meter.total, files[i]->size);
     }

@@ -27,6 +27,7 @@ typedef struct {
     qn_http_reply *reply;
     qn_error *err;
     size_t offset; /* of the next byte of the body */
+    size_t end;    /* of what is wanted */
     struct {
         qn_status failure; /* of a callback, which ends the request */
         double last_heard;
@@ -103,15 +104,16 @@ static size_t on_body(char *bytes, size_t one, size_t length, void *context) {
     const qn_http_request *request = t->request;
     /* libcurl names a redirect's target only after reading its page, but such a page could be endless. */
     if (!t->answer.has_body) return (t->answer.discarded += length) > MAX_DISCARDED ? 0 : length;
-    if (length > request->limit - t->offset)
+    size_t taken = qn_min(length, t->end - t->offset); /* taking less makes libcurl hang up */
+    if (taken < length && !request->stop)
         t->answer.failure =
             qn_fail(t->err, QUERN_ENETWORK, "%s: the server sent more than %zu bytes; check HF_ENDPOINT and any proxy",
                     request->place, request->limit);
     else
-        t->answer.failure = request->sink(request->context, t->offset, bytes, length, t->err);
-    t->offset += length;
+        t->answer.failure = request->sink(request->context, t->offset, bytes, taken, t->err);
+    t->offset += taken;
     t->answer.last_heard = qn_seconds();
-    return t->answer.failure ? 0 : one * length;
+    return t->answer.failure ? 0 : one * taken;
 }
 
 static int on_tick(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent) {
@@ -131,11 +133,14 @@ static CURLcode exchange(transfer *t, const char *url) {
     if (!qn_is_web_url(url)) return CURLE_UNSUPPORTED_PROTOCOL;
     t->reply->from_endpoint =
         !strncasecmp(url, settings->endpoint.text, settings->origin_length) && url[settings->origin_length] == '/';
-    char range[32];
-    snprintf(range, sizeof range, "%zu-", t->offset);
+    char range[48];
+    if (t->request->stop)
+        snprintf(range, sizeof range, "%zu-%zu", t->offset, t->end - 1);
+    else
+        snprintf(range, sizeof range, "%zu-", t->offset);
     CURLcode code;
     if ((code = curl_easy_setopt(curl, CURLOPT_PROXY, value_of(url, "http:") ? settings->plain_http_proxy : NULL)) ||
-        (code = curl_easy_setopt(curl, CURLOPT_RANGE, t->offset ? range : NULL)) ||
+        (code = curl_easy_setopt(curl, CURLOPT_RANGE, t->offset || t->request->stop ? range : NULL)) ||
         (code = curl_easy_setopt(curl, CURLOPT_URL, url)))
         return code;
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, t->reply->from_endpoint ? t->http->authorization : NULL);
@@ -216,12 +221,13 @@ static double back_off(const transfer *t, CURLcode code, int failures) {
 qn_status qn_http_get(qn_http *http, const qn_http_request *request, qn_http_reply *reply, qn_error *err) {
     *reply = (qn_http_reply){0};
     transfer t = {.http = http, .request = request, .reply = reply, .err = err, .offset = request->held};
+    t.end = request->stop ? request->stop : request->limit;
     size_t furthest = t.offset;
     for (int failures = 1;; failures++) {
         CURLcode code = attempt(&t);
         if (t.answer.failure) return t.answer.failure;
         if (code == CURLE_OUT_OF_MEMORY) return qn_fail_memory(err);
-        if (t.answer.has_body && (request->is_file ? t.offset == request->limit : !code)) return QUERN_OK;
+        if (t.answer.has_body && (request->is_file ? t.offset == t.end : !code)) return QUERN_OK;
         if (!code && !t.answer.has_body && t.answer.status && !is_passing_status(t.answer.status)) {
             reply->refusal = t.answer.status;
             return QUERN_OK;

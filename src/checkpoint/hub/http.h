@@ -16,6 +16,7 @@ typedef struct {
     size_t limit;      /* of the body */
     bool is_file;      /* the body never changes and has exactly `limit` bytes, so it can be resumed */
     size_t held;       /* how much of a file the sink has already */
+    size_t stop;       /* if not zero, only this much of a file is wanted, and the rest is never taken */
     bool hurried;      /* the caller can do without an answer, so give up early */
     qn_http_sink *sink;
     void *context;

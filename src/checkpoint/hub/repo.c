@@ -195,6 +195,14 @@ qn_status qn_repo_get(const qn_repo *repo, const qn_repo_file *file, qn_http_req
     return reply.refusal ? fail_status(repo, place.text, &reply, err) : QUERN_OK;
 }
 
+qn_status qn_repo_get_start(qn_text *start, const qn_repo *repo, const qn_repo_file *file, size_t length,
+                            const qn_meter *meter, qn_error *err) {
+    qn_http_request request = {
+        .held = start->length, .stop = qn_min(length, file->size), .sink = collect, .context = start, .meter = meter};
+    bool resumed;
+    return request.held < request.stop ? qn_repo_get(repo, file, request, &resumed, err) : QUERN_OK;
+}
+
 void qn_repo_free(qn_repo *repo) {
     for (size_t i = 0; i < repo->file_count; i++) free(repo->files[i].path);
     free(repo->files);

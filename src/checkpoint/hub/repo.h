@@ -28,9 +28,12 @@ qn_status qn_repo_list(qn_repo *repo, bool hurried, qn_monitor *monitor, qn_erro
 const qn_repo_file *qn_repo_find(const qn_repo *repo, const char *path);
 /* Fails if the listing shows that the hub will not hand the file over. */
 qn_status qn_repo_check_access(const qn_repo *repo, const qn_repo_file *file, qn_error *err);
-/* Sends a file to a sink. Of `request`, the caller sets only `held`, `sink`, `context` and `meter`. */
+/* Sends a file to a sink. Of `request`, the caller sets only `held`, `stop`, `sink`, `context` and `meter`. */
 qn_status qn_repo_get(const qn_repo *repo, const qn_repo_file *file, qn_http_request request, bool *resumed,
                       qn_error *err);
+/* Extends `start`, which holds a file's first bytes, to `length` of them, or to the whole of a shorter file. */
+qn_status qn_repo_get_start(qn_text *start, const qn_repo *repo, const qn_repo_file *file, size_t length,
+                            const qn_meter *meter, qn_error *err);
 void qn_repo_free(qn_repo *repo);
 
 #endif

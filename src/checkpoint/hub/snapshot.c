@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "checkpoint/files.h"
 #include "checkpoint/hub/download.h"
+#include "checkpoint/hub/preview.h"
 
 enum { MAX_SIDE_FILE_MIB = 128 };
 
@@ -15,6 +16,7 @@ struct qn_snapshot {
     qn_monitor *monitor;
     qn_cache cache;
     qn_repo repo;
+    bool config_only;
     bool listed; /* if not, only what the folder holds already can be had */
     qn_path folder;
 };
@@ -44,11 +46,13 @@ static bool is_extra(const char *path) {
     return false;
 }
 
+static qn_status fetch_one(qn_snapshot *s, const char *name, const char *task, qn_error *err) {
+    const qn_repo_file *file = qn_repo_find(&s->repo, name);
+    return s->listed ? qn_download(&s->repo, &s->cache, &file, 1, s->monitor, task, err) : QUERN_OK;
+}
+
+/* The revision is remembered only here, so that config.json alone neither passes for a cached model nor hides one. */
 static qn_status fetch_side_files(qn_snapshot *s, qn_error *err) {
-    const qn_repo_file *config = qn_repo_find(&s->repo, QN_CONFIG_FILE);
-    if (!config)
-        return qn_fail(err, QUERN_EINPUT, "%s: the repository has no %s; name a model in the format of transformers",
-                       s->name.id, QN_CONFIG_FILE);
     const qn_repo_file **files = qn_calloc(s->repo.file_count, sizeof *files);
     if (!files) return qn_fail_memory(err);
     size_t count = 0;
@@ -62,10 +66,11 @@ static qn_status fetch_side_files(qn_snapshot *s, qn_error *err) {
             rc = qn_warn(s->monitor, err, "%s/%s: not downloaded, since it is over %d MiB; copy it if it is needed",
                          s->name.id, file->path, MAX_SIDE_FILE_MIB);
     }
-    files[count++] = config; /* last, so that a download that was cut short does not pass for a cached model */
+    /* Last, so that a download that was cut short does not pass for a cached model. */
+    files[count++] = qn_repo_find(&s->repo, QN_CONFIG_FILE);
     if (!rc) rc = qn_download(&s->repo, &s->cache, files, count, s->monitor, "downloading side files", err);
     free(files);
-    return rc;
+    return rc ? rc : qn_cache_write_ref(&s->cache, s->name.revision, &s->repo.commit, err);
 }
 
 static qn_status open_online(qn_snapshot *s, bool cached, qn_error *err) {
@@ -74,10 +79,12 @@ static qn_status open_online(qn_snapshot *s, bool cached, qn_error *err) {
     if (rc == QUERN_ENETWORK && cached)
         return qn_warn(s->monitor, err, "using the cached copy, which may be out of date: %s", err->message);
     if (rc == QUERN_ENETWORK) return qn_fail(err, rc, "%s (there is no folder of that name either)", err->message);
-    if (rc || (rc = qn_cache_snapshot(&s->folder, &s->cache, &s->repo.commit, err)) || (rc = fetch_side_files(s, err)))
-        return rc;
+    if (rc || (rc = qn_cache_snapshot(&s->folder, &s->cache, &s->repo.commit, err))) return rc;
+    if (!qn_repo_find(&s->repo, QN_CONFIG_FILE))
+        return qn_fail(err, QUERN_EINPUT, "%s: the repository has no %s; name a model in the format of transformers",
+                       s->name.id, QN_CONFIG_FILE);
     s->listed = true;
-    return qn_cache_write_ref(&s->cache, s->name.revision, &s->repo.commit, err);
+    return s->config_only ? fetch_one(s, QN_CONFIG_FILE, "downloading " QN_CONFIG_FILE, err) : fetch_side_files(s, err);
 }
 
 static qn_status open_snapshot(qn_snapshot *s, qn_error *err) {
@@ -95,10 +102,12 @@ static qn_status open_snapshot(qn_snapshot *s, qn_error *err) {
                    s->name.id, s->name.revision, s->settings.cache.text);
 }
 
-qn_status qn_snapshot_open(qn_snapshot **out, const qn_hub_name *name, qn_monitor *monitor, qn_error *err) {
+qn_status qn_snapshot_open(qn_snapshot **out, const qn_hub_name *name, bool config_only, qn_monitor *monitor,
+                           qn_error *err) {
     qn_snapshot *s = qn_calloc(1, sizeof *s);
     if (!s) return qn_fail_memory(err);
     s->name = *name;
+    s->config_only = config_only;
     s->monitor = monitor;
     qn_status rc = open_snapshot(s, err);
     if (rc)
@@ -112,11 +121,6 @@ static bool can_have(const qn_snapshot *s, const char *name) {
     return s->listed ? qn_repo_find(&s->repo, name) != NULL : holds(s, name);
 }
 
-static qn_status fetch_one(qn_snapshot *s, const char *name, const char *task, qn_error *err) {
-    const qn_repo_file *file = qn_repo_find(&s->repo, name);
-    return s->listed ? qn_download(&s->repo, &s->cache, &file, 1, s->monitor, task, err) : QUERN_OK;
-}
-
 static qn_status check_shard(const qn_snapshot *s, const char *shard, qn_error *err) {
     if (qn_ends_with(shard, ".safetensors") && can_have(s, shard)) return QUERN_OK;
     if (!s->listed) return fail_uncached(s, shard, err);
@@ -125,22 +129,9 @@ static qn_status check_shard(const qn_snapshot *s, const char *shard, qn_error *
                    s->name.id, QN_INDEX_FILE, shard);
 }
 
-static qn_status fetch_shards(qn_snapshot *s, const qn_strings *shards, qn_error *err) {
-    const qn_repo_file **files = qn_calloc(shards->count, sizeof *files);
-    if (!files) return qn_fail_memory(err);
-    qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < shards->count; i++) {
-        rc = check_shard(s, shards->items[i], err);
-        files[i] = qn_repo_find(&s->repo, shards->items[i]);
-    }
-    if (!rc && s->listed)
-        rc = qn_download(&s->repo, &s->cache, files, shards->count, s->monitor, "downloading weights", err);
-    free(files);
-    return rc;
-}
-
-qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_error *err) {
-    if (can_have(s, QN_WEIGHTS_FILE)) return fetch_one(s, QN_WEIGHTS_FILE, "downloading weights", err);
+static qn_status list_shards(qn_index *index, qn_snapshot *s, qn_error *err) {
+    if (can_have(s, QN_WEIGHTS_FILE))
+        return qn_strings_add(&index->shards, QN_WEIGHTS_FILE) ? QUERN_OK : qn_fail_memory(err);
     if (!can_have(s, QN_INDEX_FILE)) {
         if (!s->listed) return fail_uncached(s, QN_WEIGHTS_FILE " or its index", err);
         return qn_fail(err, QUERN_EUNSUPPORTED,
@@ -149,13 +140,37 @@ qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_error *err) {
                        s->name.id, QN_WEIGHTS_FILE, QN_INDEX_FILE);
     }
     qn_path path;
-    qn_index index = {0};
     qn_status rc = fetch_one(s, QN_INDEX_FILE, "downloading the index", err);
     if (!rc) rc = qn_path_format(&path, err, "%s/%s", s->folder.text, QN_INDEX_FILE);
-    if (!rc) rc = qn_index_read(&index, path.text, err);
-    if (!rc) rc = fetch_shards(s, &index.shards, err);
+    if (!rc) rc = qn_index_read(index, path.text, err);
+    for (size_t i = 0; !rc && i < index->shards.count; i++) rc = check_shard(s, index->shards.items[i], err);
+    return rc;
+}
+
+qn_status qn_snapshot_open_store(qn_store **out, qn_snapshot *s, qn_error *err) {
+    qn_index index = {0};
+    qn_status rc = list_shards(&index, s, err);
+    if (!rc)
+        rc = s->listed ? qn_preview_store(out, &s->repo, &s->cache, &index, s->monitor, err)
+                       : qn_store_open_shards(out, s->folder.text, &index, NULL, NULL, err);
     qn_index_free(&index);
     return rc;
+}
+
+qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_store *store, qn_error *err) {
+    if (!s->listed) return QUERN_OK; /* the store could be opened only because the cache had all of it */
+    const qn_repo_file **files = qn_calloc(store->file_count, sizeof *files);
+    if (!files) return qn_fail_memory(err);
+    size_t count = 0;
+    for (size_t i = 0; i < store->file_count; i++) {
+        const char *shard = qn_store_absent_shard(store, i);
+        if (shard) files[count++] = qn_repo_find(&s->repo, shard);
+    }
+    /* Weights never come without the side files, or a later run offline would write a checkpoint that lacks them. */
+    qn_status rc = s->config_only ? fetch_side_files(s, err) : QUERN_OK;
+    if (!rc) rc = qn_download(&s->repo, &s->cache, files, count, s->monitor, "downloading weights", err);
+    free(files);
+    return rc ? rc : qn_store_complete(store, err);
 }
 
 const char *qn_snapshot_folder(const qn_snapshot *s) { return s->folder.text; }

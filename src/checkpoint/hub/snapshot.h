@@ -4,12 +4,15 @@
 
 #include "base/monitor.h"
 #include "checkpoint/hub/name.h"
+#include "checkpoint/store.h"
 
 typedef struct qn_snapshot qn_snapshot;
 
 /* These do for a hub name what their namesakes in checkpoint/source.h promise. */
-qn_status qn_snapshot_open(qn_snapshot **out, const qn_hub_name *name, qn_monitor *monitor, qn_error *err);
-qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_error *err);
+qn_status qn_snapshot_open(qn_snapshot **out, const qn_hub_name *name, bool config_only, qn_monitor *monitor,
+                           qn_error *err);
+qn_status qn_snapshot_open_store(qn_store **out, qn_snapshot *s, qn_error *err);
+qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_store *store, qn_error *err);
 const char *qn_snapshot_folder(const qn_snapshot *s);
 void qn_snapshot_close(qn_snapshot *s);
 
