@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 NAME = "acme/tiny"
 PAGE = 4
+PIECE = 1 << 16
 
 
 @dataclass
@@ -28,6 +29,11 @@ class Request:
     method: str
     target: str
     headers: dict[str, str]
+
+    @property
+    def is_for_header(self) -> bool:
+        """A download asks for all that is left of a file, so a range with an end is a look at its header."""
+        return not self.headers.get("range", "-").endswith("-")
 
 
 Fault = Callable[[Answer], Answer]
@@ -68,7 +74,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(answer.body[: answer.cut])
+            body = memoryview(answer.body)[: answer.cut]
+            for at in range(0, len(body), PIECE):
+                self.server.sent.append(len(body[at : at + PIECE]))
+                self.wfile.write(body[at : at + PIECE])
         if answer.stall:
             self.server.closing.wait()
         self.close_connection = answer.cut is not None
@@ -91,6 +100,8 @@ class StandInHub(ThreadingHTTPServer):
         self.refs: dict[str, str] = {}
         self.requests: list[Request] = []
         self.faults: dict[str, list[Fault]] = {}  # by a part of the target; each spoils one answer
+        self.header_faults: list[Fault] = []  # requests for headers get these instead
+        self.sent: list[int] = []  # the size of each piece of a body that went out
         self.honours_range = True
         self.gate: str | None = None  # the token that opens a gated model
         self.partner: StandInHub | None = None  # serves the LFS files and the later pages of listings
@@ -103,19 +114,28 @@ class StandInHub(ThreadingHTTPServer):
         super().server_close()
 
     def publish(self, files: dict[str, bytes], ref: str = "main") -> str:
-        commit = git_hash(repr(files).encode())
+        commit = git_hash(repr({path: git_hash(content) for path, content in files.items()}).encode())
         self.commits[commit] = files
         self.refs[ref] = commit
         return commit
 
+    def file_requests(self) -> list[tuple[str, Request]]:
+        asked = [r for r in self.requests if r.method == "GET" and "/resolve/" in r.target]
+        return [(unquote(r.target.split("/resolve/")[1].split("/", 1)[1]), r) for r in asked]
+
     def downloads(self) -> list[str]:
-        """The files that were asked for, in order."""
-        targets = [r.target for r in self.requests if r.method == "GET" and "/resolve/" in r.target]
-        return [unquote(target.split("/resolve/")[1].split("/", 1)[1]) for target in targets]
+        """The files that were asked for to their end, in order."""
+        return [path for path, request in self.file_requests() if not request.is_for_header]
+
+    def previews(self) -> list[tuple[str, str]]:
+        """The files whose headers were asked for, with the range."""
+        return [(path, request.headers["range"]) for path, request in self.file_requests() if request.is_for_header]
 
     def answer(self, request: Request) -> Answer:
         self.requests.append(request)
         answer = self.route(request)
+        if request.is_for_header:
+            return self.header_faults.pop(0)(answer) if self.header_faults else answer
         for part, faults in self.faults.items():
             if part in request.target and faults:
                 return faults.pop(0)(answer)
@@ -159,6 +179,7 @@ class StandInHub(ThreadingHTTPServer):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{blob_name(path, content)}"'}
         if "range" not in request.headers or not self.honours_range:
             return Answer(200, headers, content)
-        start = int(request.headers["range"].removeprefix("bytes=").rstrip("-"))
-        headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
-        return Answer(206, headers, content[start:])
+        start, end = request.headers["range"].removeprefix("bytes=").split("-")
+        first, last = int(start), int(end or len(content) - 1)
+        headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
+        return Answer(206, headers, content[first : last + 1])

@@ -1,0 +1,141 @@
+"""Downloads through broken connections and senseless answers."""
+
+import json
+import time
+
+import pytest
+
+from hub_common import AT_ONCE, ECANCELLED, EINPUT, ENETWORK, REPO, SINGLE, WEIGHTS, leave_partial, ranges
+from stand_in_hub import NAME, altered, blob_name, instead
+
+pytest_plugins = ["hub_fixtures"]
+
+
+def test_a_download_may_break_often_if_it_advances(fetch, hub):
+    hub.faults["/model.safetensors"] = [altered(cut=1000)] * 7
+    assert fetch().files() == SINGLE
+    assert ranges(hub) == [None] + [f"bytes={1000 * n}-" for n in range(1, 8)]
+
+
+def test_a_stall_is_resumed(fetch, hub):
+    hub.faults["/model.safetensors"] = [altered(cut=1000, stall=True)]
+    assert fetch(HF_HUB_DOWNLOAD_TIMEOUT="1").files() == SINGLE
+    assert ranges(hub) == [None, "bytes=1000-"]
+
+
+@pytest.mark.parametrize("target", ["/revision/", "cursor=4", "/model.safetensors"])
+def test_passing_faults_are_retried(fetch, hub, target):
+    hub.faults[target] = [instead(503, body=b"busy"), altered(cut=5), instead(500, AT_ONCE)]
+    assert fetch().files() == SINGLE
+    assert not hub.faults[target]
+
+
+def test_retry_after_is_honoured_within_reason(fetch, hub):
+    hub.faults["/model.safetensors"] = [instead(429, {"Retry-After": "86400"}), instead(429, {"Retry-After": "1"})]
+    fetch().assert_fails(ENETWORK, "HTTP 429", "run again later")
+    start = time.monotonic()
+    assert fetch().files() == SINGLE
+    assert time.monotonic() - start >= 1
+
+
+def test_retries_end_and_the_next_run_resumes(fetch, hub):
+    hub.faults["/model.safetensors"] = [altered(cut=5000)] + [instead(502, AT_ONCE)] * 5
+    fetch().assert_fails(ENETWORK, "acme/tiny/model.safetensors", "HTTP 502")
+    assert fetch().files() == SINGLE
+    assert ranges(hub) == [None] + ["bytes=5000-"] * 6
+
+
+@pytest.mark.parametrize("fault", [instead(503, {"Retry-After": "200"}), altered(cut=10, stall=True)])
+def test_waiting_can_be_cancelled(fetch, hub, fault):
+    hub.faults["/revision/"] = [fault]
+    fetch(cancel_after=0.3, HF_HUB_DOWNLOAD_TIMEOUT="200").assert_fails(ECANCELLED, "stopped")
+
+
+@pytest.mark.parametrize(
+    ("partial", "asked"),
+    [
+        (WEIGHTS[:100_000], ["bytes=100000-"]),
+        (WEIGHTS, []),
+        (WEIGHTS + b"more", [None]),
+        (bytes(100), ["bytes=100-", None]),
+        (bytes(len(WEIGHTS)), [None]),
+    ],
+    ids=["part", "whole", "too long", "wrong part", "wrong whole"],
+)
+def test_what_an_earlier_run_left(fetch, hub, cache, partial, asked):
+    leave_partial(cache, partial)
+    assert fetch().files() == SINGLE
+    assert ranges(hub) == asked
+    assert not list(cache.rglob("*.incomplete"))
+
+
+def test_a_server_that_ignores_range(fetch, hub, cache):
+    leave_partial(cache, WEIGHTS[:100])
+    hub.honours_range = False
+    assert fetch().files() == SINGLE
+    assert ranges(hub) == ["bytes=100-"]
+
+
+@pytest.mark.parametrize("fault", [instead(416), instead(206, {"Content-Range": "bytes 7-9/300000"}, b"abc")])
+def test_a_server_that_botches_range(fetch, hub, cache, fault):
+    leave_partial(cache, WEIGHTS[:100])
+    hub.faults["/model.safetensors"] = [fault]
+    assert fetch().files() == SINGLE
+    assert ranges(hub) == ["bytes=100-", None]
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "model.safetensors"])
+def test_a_wrong_hash_is_refused(fetch, hub, cache, name):
+    hub.faults[f"/{name}"] = [altered(body=bytes(len(SINGLE[name])))]
+    fetch().assert_fails(ENETWORK, name, "hash")
+    assert not list(cache.glob(f"{REPO}/blobs/{blob_name(name, SINGLE[name])}*"))
+
+
+def test_a_resumed_file_gets_one_more_chance_only(fetch, hub, cache):
+    leave_partial(cache, bytes(100))
+    hub.faults["/model.safetensors"] = [altered(), altered(body=bytes(len(WEIGHTS)))]
+    fetch().assert_fails(ENETWORK, "hash")
+    assert ranges(hub) == ["bytes=100-", None]
+
+
+def test_the_listing_bounds_the_size(fetch, hub, cache):
+    hub.faults["/model.safetensors"] = [altered(body=WEIGHTS * 3)]
+    fetch().assert_fails(ENETWORK, "more than 300000 bytes")
+    assert max(path.stat().st_size for path in (cache / REPO / "blobs").iterdir()) <= len(WEIGHTS)
+
+
+ENTRY = {"type": "file", "path": "config.json", "size": 2, "oid": "a" * 40}
+
+
+@pytest.mark.parametrize(
+    ("target", "answer"),
+    [
+        ("/revision/", b"<html>log in</html>"),
+        ("/revision/", b""),
+        ("/revision/", {"sha": "../" * 13 + "x"}),
+        ("/tree/", {"files": []}),
+        ("/tree/", [None]),
+        ("/tree/", [ENTRY | {"path": "additional_chat_templates/../../x"}]),
+        ("/tree/", [ENTRY | {"oid": "../" * 13 + "x"}]),
+        ("/tree/", [ENTRY | {"lfs": {"size": 2, "oid": "../" * 21 + "x"}}]),
+        ("/tree/", [ENTRY | {"size": -1}]),
+    ],
+)
+def test_senseless_answers_write_nothing(fetch, hub, tmp_path, target, answer):
+    hub.faults[target] = [instead(200, body=answer if isinstance(answer, bytes) else json.dumps(answer).encode())]
+    fetch().assert_fails(ENETWORK, "the answer from 127.0.0.1")
+    assert not list(tmp_path.iterdir())
+
+
+def test_loops_end(fetch, hub):
+    hub.faults["/revision/"] = [instead(307, {"Location": f"/api/models/{NAME}/revision/main"})] * 11
+    fetch().assert_fails(ENETWORK, "redirects")
+    hub.faults["/tree/"] = [instead(200, {"Link": f'</api/models/{NAME}/tree/main>; rel="next"'}, b"[]")] * 201
+    fetch().assert_fails(ENETWORK, "too many pages")
+
+
+def test_only_http_is_followed(fetch, hub, tmp_path):
+    (tmp_path / "weights").write_bytes(WEIGHTS)
+    hub.faults["/model.safetensors"] = [instead(302, {"Location": (tmp_path / "weights").as_uri()})]
+    fetch().assert_fails(ENETWORK, "Unsupported protocol")
+    fetch(HF_ENDPOINT=tmp_path.as_uri()).assert_fails(EINPUT, "HF_ENDPOINT")
