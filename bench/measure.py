@@ -1,4 +1,4 @@
-"""Runs a program that prints JSON, and measures it."""
+"""Runs a program that prints JSON or nothing, and measures it."""
 
 import json
 import os
@@ -10,12 +10,34 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a case runs, and with what."""
+
+    folder: Path
+    program: Path
+    threads: int
+    tools: list[str]
+    texts: Path | None
+
 
 @dataclass(frozen=True)
 class Measured:
-    report: dict[str, Any]
+    report: Json
     wall_seconds: float
     peak_mib: float
+
+
+def settle(model: Path) -> None:
+    """Give every run the same start: the model in the page cache, and nothing of an earlier run left to write."""
+    os.sync()
+    for weights in model.glob("*.safetensors"):
+        with weights.open("rb") as file:
+            while file.read(1 << 24):
+                pass
 
 
 def measure(*command: object, threads: int) -> Measured:
@@ -31,4 +53,4 @@ def measure(*command: object, threads: int) -> Measured:
         if done.returncode:
             raise SystemExit(f"{shlex.join(words)} exited with {done.returncode}\n{done.stdout}")
         report = done.stdout[done.stdout.rfind("\n{") + 1 :]  # llm-compressor's log comes before it
-        return Measured(json.loads(report), seconds, int(peak_kib.read_text()) / 1024)
+        return Measured(json.loads(report or "{}"), seconds, int(peak_kib.read_text()) / 1024)

@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM
 from windows import windows
 
 
-def load(name: str | Path, dtype: torch.dtype = torch.float32) -> tuple[Any, list[str]]:
+def load(name: str | Path, dtype: torch.dtype | str = torch.float32) -> tuple[Any, list[str]]:
     """The model, and the tensors that did not load cleanly."""
     model, info = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, output_loading_info=True)
     return model.eval(), sorted(f"{what}: {key}" for what, keys in info.items() for key in keys)
@@ -27,6 +27,15 @@ def widen(linear: torch.nn.Linear, _: Any) -> None:
     """FP4 weights are unpacked on the first call, and always to bf16."""
     if getattr(linear, "weight", None) is not None and linear.weight.dtype == torch.bfloat16:
         linear.weight.data = linear.weight.data.float()
+
+
+def load_in_float32(checkpoint: str | Path) -> tuple[Any, list[str]]:
+    """As `load`, for a checkpoint of any format that is to be run."""
+    model, faults = load(checkpoint)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.register_forward_pre_hook(widen)
+    return model, faults
 
 
 @torch.no_grad()
@@ -48,10 +57,7 @@ def judge(
     source: str | Path, checkpoint: str | Path, text: Path, samples: int = 16, length: int = 512
 ) -> dict[str, Any]:
     """The distance on windows of `text`, and the checkpoint's load faults."""
-    other, faults = load(checkpoint)
-    for module in other.modules():
-        if isinstance(module, torch.nn.Linear):
-            module.register_forward_pre_hook(widen)
+    other, faults = load_in_float32(checkpoint)
     result = distance(load(source)[0], other, windows(source, text, samples, length))
     return dict(result, load_faults=len(faults), first_faults=faults[:3])
 

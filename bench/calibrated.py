@@ -1,0 +1,102 @@
+"""Recipes that need data: quern and llm-compressor on the same tokens, and how good their checkpoints are."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import wikitext
+from measure import Json, Setting, measure, settle
+from places import JUDGES, RECIPES, ROOT, VLLM_PYTHON, model_folder
+from windows import windows
+
+
+class Trial:
+    """One case, with all that both tools need already on disk."""
+
+    def __init__(self, case: "CalibratedCase", setting: Setting) -> None:
+        self.case, self.folder, self.program, self.threads = case, setting.folder, setting.program, setting.threads
+        self.model = model_folder(case.model)
+        self.recipe = RECIPES / case.recipe
+        beside = ROOT.parent / "shared/data"
+        texts = setting.texts or (beside if beside.is_dir() else wikitext.download(self.folder.parent / "texts"))
+        self.evaluation = texts / wikitext.EVALUATION
+        self.samples = self.write_windows(texts / wikitext.CALIBRATION, case.samples)
+
+    def write_windows(self, text: Path, count: int) -> Path:
+        path = self.folder / f"{text.stem}.jsonl"
+        rows = windows(self.model, text, count, self.case.seq_len)
+        path.write_text("".join(json.dumps({"input_ids": row}) + "\n" for row in rows))
+        return path
+
+    def report(self, *command: object) -> Json:
+        return measure(*command, threads=self.threads).report
+
+    def sizes(self, samples: int) -> list[object]:
+        return ["--samples", samples, "--seq-len", self.case.seq_len]
+
+    def quantize(self, output: Path, *command: object) -> Json:
+        """Measure a tool that takes the recipe, the samples and the output in the same words, and judge its work."""
+        shutil.rmtree(output, ignore_errors=True)
+        settle(self.model)
+        job = [self.model, "--recipe", self.recipe, "--data", self.samples, "-o", output]
+        result = asdict(measure(*command, *job, threads=self.threads))
+        judging = [self.model, output, "--text", self.evaluation, *self.sizes(self.case.eval_samples)]
+        return result | {"judge": self.report(sys.executable, JUDGES / "judge.py", *judging)}
+
+    def quern(self) -> Json:
+        output = self.folder / "quern"
+        options = [*self.sizes(self.case.samples), "--threads", self.threads, "--device", "cpu", "--json"]
+        result = self.quantize(output, self.program, "quantize", *options)
+        rows = self.write_windows(self.evaluation, self.case.eval_samples)
+        evaluating = [self.model, output, "--data", rows, *self.sizes(self.case.eval_samples), "--json"]
+        return result | {
+            "seconds": result["wall_seconds"],
+            "eval": self.report(self.program, "eval", *evaluating),
+            "serve_check": self.report(VLLM_PYTHON, JUDGES / "serve_check.py", output),
+        }
+
+    def peer(self) -> Json:
+        result = self.quantize(self.folder / "peer", sys.executable, JUDGES / "peer.py", "--dtype", "float32")
+        return result | {"seconds": result["report"]["seconds"]}
+
+
+def figures(result: Json) -> list[float]:
+    return [result["seconds"], result["peak_mib"], result["judge"]["kl"]]
+
+
+@dataclass(frozen=True)
+class CalibratedCase:
+    recipe: str  # a file of bench/recipes
+    model: str
+    samples: int = 32
+    seq_len: int = 512
+    eval_samples: int = 16
+
+    def title(self) -> str:
+        return f"{self.model}, {self.samples} x {self.seq_len} tokens"
+
+    def run(self, setting: Setting) -> Iterator[tuple[str, Json]]:
+        trial = Trial(self, setting)
+        for tool in setting.tools:
+            yield tool, trial.quern() if tool == "quern" else trial.peer()
+
+    def print_table(self, results: dict[str, Json]) -> None:
+        print(f"{'':16}{'Seconds':>14}{'Peak MiB':>14}{'KL':>14}")
+        for tool, result in results.items():
+            seconds, peak, kl = figures(result)
+            print(f"{tool:16}{seconds:14.1f}{peak:14.0f}{kl:14.4f}")
+        ours, theirs = results.get("quern"), results.get("llm-compressor")
+        if ours and theirs:
+            time, peak, kl = (a / b for a, b in zip(figures(ours), figures(theirs), strict=True))
+            print(f"{'ratio':16}{1 / time:6.1f}x faster{peak:14.1%}{kl:14.1%}")
+        if theirs:
+            print(
+                f"llm-compressor's time leaves out Python's imports; with them it took {theirs['wall_seconds']:.1f} s."
+            )
+        if ours:
+            kl, served = ours["eval"]["kl"], ours["serve_check"]
+            print(f"quern eval gives a KL of {kl:.4f}, {kl / ours['judge']['kl'] - 1:+.2%} from the judge's.")
+            print(f"vLLM {served['vllm']} loads quern's checkpoint without a fault: {', '.join(served['schemes'])}.")
