@@ -44,7 +44,9 @@ typedef enum { QUERN_UNIT_BYTES, QUERN_UNIT_LAYERS, QUERN_UNIT_TOKENS } quern_un
 typedef struct {
     const char *task; /* such as "quantizing"; a new task starts again from zero */
     quern_unit unit;
-    double done, total; /* `done` may hold part of a unit, and equals `total` when the task ends */
+    /* `done` may hold part of a unit, and equals `total` when the task ends. A total of zero is no news, only a
+     * chance to cancel. */
+    double done, total;
 } quern_progress;
 
 /* Called often, on the calling thread. Returning false ends the call with QUERN_ECANCELLED. */
@@ -111,6 +113,58 @@ typedef struct {
 /* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. */
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err);
 void quern_summary_free(quern_summary *summary);
+
+/* The modules that share a scheme. */
+typedef struct {
+    const char *name;    /* a preset's, or else in words; "unquantized" for the Linears that stay as they are */
+    const char *format;  /* as compressed-tensors calls it */
+    const char *modules; /* which they are, in brief */
+    const char *gpus;    /* that serve it natively in vLLM */
+    size_t module_count;
+    uint64_t weights, bytes; /* the bytes include scales and zero points */
+} quern_scheme_use;
+
+typedef struct {
+    const char *name;
+    const quern_scheme_use *scheme;
+} quern_module;
+
+/* What a checkpoint holds, or would hold. */
+typedef struct {
+    const quern_scheme_use *const *schemes;
+    size_t scheme_count;
+    const quern_module *const *quantized;
+    size_t quantized_count;
+    const char *kv_cache; /* its scheme in words, or NULL */
+    uint64_t bytes;       /* of the safetensors files */
+} quern_contents;
+
+typedef struct {
+    const quern_contents *contents;
+    uint64_t bytes_in;
+    uint64_t peak_memory; /* an estimate of the resident bytes */
+    bool needs_data;
+    size_t smoothed_inputs;
+    const char *const *warnings;
+    size_t warning_count;
+} quern_forecast;
+
+/* What quern_quantize would do, and what it would refuse, from config.json and the tensors' headers alone. */
+quern_status quern_plan(quern_forecast **out, const quern_options *options, quern_error *err);
+void quern_forecast_free(quern_forecast *forecast);
+
+typedef struct {
+    const quern_contents *contents;
+    size_t fault_count;        /* zero if the checkpoint is sound */
+    const char *const *faults; /* the first `listed_faults` of them */
+    size_t listed_faults;
+    const char *const *warnings;
+    size_t warning_count;
+} quern_findings;
+
+/* Examines the compressed-tensors checkpoint options->model. Finding faults is a success of the call. */
+quern_status quern_inspect(quern_findings **out, const quern_options *options, quern_error *err);
+void quern_findings_free(quern_findings *findings);
 
 /* Means over every position that has a next token. */
 typedef struct {

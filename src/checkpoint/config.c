@@ -28,8 +28,8 @@ void qn_config_free(qn_config *config) {
     config->json = NULL;
 }
 
-/* Where the last null of a top-level key stands in valid JSON, or NULL. */
-static const char *find_null(const char *text, const char *key) {
+/* Where the last value of a top-level key starts in valid JSON, or NULL. */
+static const char *find_value(const char *text, const char *key) {
     const char *found = NULL;
     size_t length = strlen(key), depth = 0;
     for (; *text; text++) {
@@ -41,22 +41,25 @@ static const char *find_null(const char *text, const char *key) {
         if (!*text) break;
         if (depth != 1 || (size_t)(text - start) != length || strncmp(start, key, length) != 0) continue;
         const char *colon = text + 1 + strspn(text + 1, BLANKS);
-        if (*colon != ':') continue;
-        const char *value = colon + 1 + strspn(colon + 1, BLANKS);
-        if (qn_starts_with(value, "null")) found = value;
+        if (*colon == ':') found = colon + 1 + strspn(colon + 1, BLANKS);
     }
     return found;
 }
 
-void qn_config_extend(qn_text *out, const qn_config *config, const char *key, const char *value) {
-    const char *text = config->text.data, *cut = find_null(text, key);
+void qn_config_set(qn_text *text, const char *key, const char *value) {
+    if (text->failed) return;
+    qn_text out = {0};
+    const char *old = text->data, *cut = find_value(old, key);
     if (cut) {
-        qn_text_printf(out, "%.*s%s%s", (int)(cut - text), text, value, cut + strlen("null"));
-        return;
+        qn_text_printf(&out, "%.*s%s%s", (int)(cut - old), old, value, cut + strcspn(cut, ",} \t\r\n"));
+    } else {
+        cut = strrchr(old, '}');
+        while (strchr(BLANKS, cut[-1])) cut--;
+        qn_text_printf(&out, "%.*s%s\n  \"%s\": %s%s", (int)(cut - old), old, cut[-1] == '{' ? "" : ",", key, value,
+                       cut);
     }
-    cut = strrchr(text, '}');
-    while (strchr(BLANKS, cut[-1])) cut--;
-    qn_text_printf(out, "%.*s%s\n  \"%s\": %s%s", (int)(cut - text), text, cut[-1] == '{' ? "" : ",", key, value, cut);
+    qn_text_free(text);
+    *text = out;
 }
 
 void qn_setting_refuse(qn_settings *settings, qn_status status, const char *key, const char *problem) {

@@ -15,8 +15,9 @@ typedef struct {
 qn_status qn_config_read(qn_config *config, const char *folder, qn_error *err);
 void qn_config_free(qn_config *config);
 
-/* Appends the file as it was, byte for byte, with `key` set to the JSON `value`. The key must be absent or null. */
-void qn_config_extend(qn_text *out, const qn_config *config, const char *key, const char *value);
+/* Sets a top-level key in the text of a JSON object to the JSON `value`, and leaves every other byte as it was. The
+ * key must be absent, null, true or false. */
+void qn_config_set(qn_text *text, const char *key, const char *value);
 
 /* Reads the keys of one object. The first fault is kept in `status`, so one check after many reads serves. */
 typedef struct {

@@ -7,16 +7,19 @@
 
 enum { MAX_INDEX_BYTES = 256 << 20, MAX_SHARDS = 4096 };
 
-bool qn_is_side_file(const char *name) {
+bool qn_is_weight_file(const char *name) {
     static const char *const weight_endings[] = {".safetensors", ".index.json", ".bin",  ".pt",        ".pth",
                                                  ".ckpt",        ".gguf",       ".onnx", ".onnx_data", ".h5",
                                                  ".msgpack",     ".ot",         ".npz",  ".tflite",    ".nemo"};
+    for (size_t i = 0; i < QN_COUNT(weight_endings); i++)
+        if (qn_ends_with(name, weight_endings[i])) return true;
+    return false;
+}
+
+bool qn_is_side_file(const char *name) {
     if (!strcmp(name, QN_CONFIG_FILE) || !strcmp(name, QN_RECIPE_FILE)) return false;
     if (qn_starts_with(name, QN_TEMPLATES_FOLDER "/")) name += sizeof QN_TEMPLATES_FOLDER;
-    if (name[0] == '.' || strchr(name, '/')) return false;
-    for (size_t i = 0; i < QN_COUNT(weight_endings); i++)
-        if (qn_ends_with(name, weight_endings[i])) return false;
-    return true;
+    return name[0] != '.' && !strchr(name, '/') && !qn_is_weight_file(name);
 }
 
 static qn_status add_entry(qn_index *index, const char *tensor, const char *shard, const char *path, qn_error *err) {

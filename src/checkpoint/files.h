@@ -10,6 +10,9 @@
 #define QN_INDEX_FILE "model.safetensors.index.json"
 #define QN_TEMPLATES_FOLDER "additional_chat_templates"
 
+enum { QN_MAX_SIDE_FILE_BYTES = 128 << 20 };
+
+bool qn_is_weight_file(const char *name); /* in any format, or an index of them */
 /* Whether the file at this path within a model goes into a checkpoint unchanged: everything at the top level and in
  * QN_TEMPLATES_FOLDER, but for hidden files, weights in any format, and the files that quern writes itself. */
 bool qn_is_side_file(const char *name);

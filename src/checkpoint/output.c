@@ -11,20 +11,23 @@
 
 #include "base/file.h"
 #include "checkpoint/files.h"
+#include "checkpoint/quantization.h"
 
+/* Like realpath, but the last parts of the path need not exist. */
 qn_status qn_output_locate(qn_output *output, const char *path, qn_error *err) {
-    qn_path *out = &output->final;
-    if (realpath(path, out->text)) return QUERN_OK;
-    qn_path parent, name, resolved;
+    qn_path *final = &output->final, parent, name;
+    if (realpath(path, final->text)) {
+        output->existing = strlen(final->text);
+        return QUERN_OK;
+    }
+    if (errno != ENOENT || !strcmp(path, ".")) return qn_fail_errno(err, path, "find it");
     qn_status rc = qn_path_format(&parent, err, "%s", path);
     if (rc) return rc;
     name = parent;
-    const char *folder = dirname(parent.text);
-    if ((rc = qn_folder_make(folder, err))) return rc;
-    if (!realpath(folder, resolved.text)) return qn_fail_errno(err, folder, "find it");
-    if ((rc = qn_path_format(out, err, "%s/%s", resolved.text, basename(name.text)))) return rc;
-    if (realpath(out->text, resolved.text)) *out = resolved; /* a path through ".." may exist only now */
-    return QUERN_OK;
+    const char *last = basename(name.text);
+    if (!qn_path_stays_inside(last)) return qn_fail_errno(err, path, "find it");
+    if ((rc = qn_output_locate(output, dirname(parent.text), err))) return rc;
+    return qn_path_format(final, err, "%s/%s", final->text, last);
 }
 
 static bool is_mount_point(const char *path) {
@@ -32,18 +35,28 @@ static bool is_mount_point(const char *path) {
     return !statx(AT_FDCWD, path, 0, 0, &info) && (info.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-/* A guard against a slip such as `-o ~/models --force`. */
-static qn_status refuse_tree(const char *folder, const qn_strings *names, qn_error *err) {
-    if (qn_strings_contain(names, QN_CONFIG_FILE)) return QUERN_OK;
+static bool is_quantized_checkpoint(const char *folder) {
+    qn_config config = {0};
+    qn_error ignored;
+    bool quantized = !qn_config_read(&config, folder, &ignored) && qn_config_is_quantized(&config);
+    qn_config_free(&config);
+    return quantized;
+}
+
+/* A guard against slips such as `-o ~/models --force`: what cannot be made again is not quern's to replace. */
+static qn_status refuse_valuables(const char *folder, const qn_strings *names, qn_error *err) {
+    bool quantized = is_quantized_checkpoint(folder);
     for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
         qn_path path;
-        qn_status rc = qn_path_format(&path, err, "%s/%s", folder, names->items[i]);
+        qn_status rc = qn_path_format(&path, err, "%s/%s", folder, name);
         if (rc) return rc;
-        if (qn_is_folder(path.text))
+        bool expected = quantized && (!strcmp(name, QN_TEMPLATES_FOLDER) || !strcmp(name, ".cache"));
+        if (qn_is_folder(path.text) ? !expected : !quantized && qn_is_weight_file(name))
             return qn_fail(err, QUERN_EINPUT,
-                           "%s: this is no checkpoint and holds other folders, such as %s, so it is not replaced; name "
-                           "a new folder",
-                           folder, names->items[i]);
+                           "%s: it holds %s, which is no part of a quantized checkpoint, so it is not replaced; name a "
+                           "new folder",
+                           folder, name);
     }
     return QUERN_OK;
 }
@@ -56,7 +69,7 @@ static qn_status examine_existing(qn_output *output, bool force, qn_error *err) 
         return qn_fail(err, QUERN_EINPUT, "%s: a mount point cannot be replaced whole; name a folder inside it", path);
     qn_strings names = {0};
     qn_status rc = qn_folder_list(&names, path, err);
-    if (!rc) rc = refuse_tree(path, &names, err);
+    if (!rc) rc = refuse_valuables(path, &names, err);
     output->replacing = names.count > 0;
     qn_strings_free(&names);
     if (rc || (rc = qn_output_spare(output, ".", "working directory", err))) return rc;
@@ -81,7 +94,9 @@ static qn_status make_sibling(qn_path *out, const qn_output *output, const char 
 
 qn_status qn_output_open(qn_output *output, bool force, qn_error *err) {
     struct stat info;
-    qn_status rc = lstat(output->final.text, &info) ? QUERN_OK : examine_existing(output, force, err);
+    qn_path parent = output->final;
+    qn_status rc = lstat(output->final.text, &info) ? qn_folder_make(dirname(parent.text), err)
+                                                    : examine_existing(output, force, err);
     return rc ? rc : make_sibling(&output->staging, output, "partial", err);
 }
 
@@ -99,10 +114,22 @@ qn_status qn_output_spare(const qn_output *output, const char *path, const char 
     return QUERN_OK;
 }
 
-static qn_status copy_side_file(const qn_output *output, const char *source_folder, const char *name, qn_error *err) {
+static qn_status copy_side_file(const qn_output *output, const char *source_folder, const char *name,
+                                qn_monitor *monitor, qn_error *err) {
     qn_path from, to;
+    struct stat info;
     qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, name);
     if (rc || !qn_is_side_file(name) || qn_is_folder(from.text)) return rc;
+    if (!strcmp(name, "adapter_config.json"))
+        return qn_warn(monitor, err,
+                       "%s is left out, or loaders would take the checkpoint for an adapter; quern quantizes the "
+                       "folder's own weights, so merge the adapter into them first",
+                       from.text);
+    if (!qn_is_file(from.text) || stat(from.text, &info) || info.st_size > QN_MAX_SIDE_FILE_BYTES)
+        return qn_warn(
+            monitor, err,
+            "%s is left out, as it is no regular file or has more than %d MiB; copy it by hand if it is needed",
+            from.text, QN_MAX_SIDE_FILE_BYTES >> 20);
     if ((rc = qn_output_spare(output, from.text, "source model", err)) ||
         (rc = qn_path_format(&to, err, "%s/%s", output->staging.text, name)))
         return rc;
@@ -111,7 +138,7 @@ static qn_status copy_side_file(const qn_output *output, const char *source_fold
 
 /* `prefix` is empty, or a subfolder with its slash. */
 static qn_status copy_side_folder(const qn_output *output, const char *source_folder, const char *prefix,
-                                  qn_error *err) {
+                                  qn_monitor *monitor, qn_error *err) {
     qn_path from, to, name;
     qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, prefix);
     if (rc || !qn_is_folder(from.text)) return rc;
@@ -121,14 +148,15 @@ static qn_status copy_side_folder(const qn_output *output, const char *source_fo
     rc = qn_folder_list(&names, from.text, err);
     for (size_t i = 0; !rc && i < names.count; i++)
         if (!(rc = qn_path_format(&name, err, "%s%s", prefix, names.items[i])))
-            rc = copy_side_file(output, source_folder, name.text, err);
+            rc = copy_side_file(output, source_folder, name.text, monitor, err);
     qn_strings_free(&names);
     return rc ? rc : qn_folder_sync(to.text, err);
 }
 
-qn_status qn_output_copy_side_files(const qn_output *output, const char *source_folder, qn_error *err) {
-    qn_status rc = copy_side_folder(output, source_folder, "", err);
-    return rc ? rc : copy_side_folder(output, source_folder, QN_TEMPLATES_FOLDER "/", err);
+qn_status qn_output_copy_side_files(const qn_output *output, const char *source_folder, qn_monitor *monitor,
+                                    qn_error *err) {
+    qn_status rc = copy_side_folder(output, source_folder, "", monitor, err);
+    return rc ? rc : copy_side_folder(output, source_folder, QN_TEMPLATES_FOLDER "/", monitor, err);
 }
 
 /* Puts the staging folder in the place of the old one, and says in `old` where that went. */
@@ -153,9 +181,12 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
     qn_path old, parent = output->final;
     qn_status rc = qn_folder_sync(output->staging.text, err);
     if (rc) return rc;
-    if (output->replacing)
-        rc = exchange(output, &old, err);
-    else if (rename(output->staging.text, output->final.text))
+    if (output->replacing) {
+        /* Hours may have passed since it was examined. */
+        if (!qn_is_folder(output->final.text) || !(rc = examine_existing(output, true, err)))
+            rc = exchange(output, &old, err);
+        output->replacing = true;
+    } else if (rename(output->staging.text, output->final.text))
         rc = qn_fail_errno(err, output->final.text, "put the checkpoint there");
     if (rc) qn_error_set(err, rc, "%s; the finished checkpoint is kept in %s", err->message, output->staging.text);
     output->staging.text[0] = '\0';
@@ -168,6 +199,13 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
 
 void qn_output_close(qn_output *output) {
     qn_error ignored;
-    if (output->staging.text[0]) qn_folder_remove(output->staging.text, &ignored);
+    if (!output->staging.text[0]) return;
+    qn_folder_remove(output->staging.text, &ignored);
+    /* Then the parents that were made for it. */
+    for (char *slash;
+         (slash = strrchr(output->staging.text, '/')) && slash > output->staging.text + output->existing;) {
+        *slash = '\0';
+        rmdir(output->staging.text);
+    }
     output->staging.text[0] = '\0';
 }

@@ -6,18 +6,31 @@
 #include "scheme/scheme.h"
 
 #define QN_QUANTIZATION_KEY "quantization_config"
+#define QN_QUANTIZATION_METHOD "compressed-tensors"
 
 typedef struct {
-    const char *name;
-    const qn_scheme *scheme; /* NULL if it is left as it was */
-} qn_linear_scheme;
+    qn_strings targets;
+    qn_scheme scheme;
+} qn_config_group;
 
-/* Writes the source's config.json to `folder`, with a block that describes all of the model's Linears. */
-qn_status qn_quantization_write(const char *folder, const qn_config *source, const qn_linear_scheme *linears,
-                                size_t count, qn_error *err);
+/* Start from {0}, and free it even after a failure. */
+typedef struct {
+    qn_config_group *groups;
+    size_t group_count, group_capacity;
+    qn_strings ignore;
+    qn_scheme cache; /* its inputs have no bits if the KV cache is not quantized */
+} qn_quantization;
+
+/* Appends a group without targets; NULL if memory runs out. */
+qn_config_group *qn_quantization_add_group(qn_quantization *quantization, const qn_scheme *scheme);
+void qn_quantization_free(qn_quantization *quantization);
+
+/* Writes the source's config.json to `folder`, with the block. `untie` also turns tie_word_embeddings off. */
+qn_status qn_quantization_write(const char *folder, const qn_config *source, const qn_quantization *quantization,
+                                bool untie, qn_error *err);
 
 bool qn_config_is_quantized(const qn_config *config);
-/* The schemes of a checkpoint, refusing one that does more than pack integer weights. The caller frees `*out`. */
-qn_status qn_quantization_read(qn_scheme **out, size_t *count, const qn_config *config, qn_error *err);
+/* Refuses by name what quern cannot read, such as another method, rotations or sparsity. */
+qn_status qn_quantization_read(qn_quantization *out, const qn_config *config, qn_error *err);
 
 #endif

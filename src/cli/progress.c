@@ -74,7 +74,10 @@ void cli_progress_attach(cli_progress *progress, quern_options *options, bool qu
         struct sigaction before, action = {.sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND};
         if (!sigaction(signals[i], NULL, &before) && before.sa_handler != SIG_IGN) sigaction(signals[i], &action, NULL);
     }
-    signal(SIGXFSZ, SIG_IGN); /* a limit on file size then fails the write, and the run cleans up */
+    /* A limit on file size then fails the write, and the run cleans up. A log that nobody reads is no reason to stop.
+     */
+    signal(SIGXFSZ, SIG_IGN);
+    if (options->output) signal(SIGPIPE, SIG_IGN);
 }
 
 void cli_progress_end(cli_progress *progress) {

@@ -34,12 +34,11 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
     printf("checkpoint  %s\n", output);
     printf("size        %s in, %s out (%.1f%%)\n", cli_bytes((double)s->bytes_in).text,
            cli_bytes((double)s->bytes_out).text, 100 * (double)s->bytes_out / (double)s->bytes_in);
-    if (s->tokens) {
-        printf("quantized   %zu Linears, after AWQ on %zu of their inputs\n", s->quantized_modules, s->smoothed_inputs);
+    printf("quantized   %zu modules", s->quantized_modules);
+    if (s->smoothed_inputs) printf(", after AWQ on %zu of their inputs", s->smoothed_inputs);
+    printf("\n");
+    if (s->tokens)
         printf("calibration %zu tokens in %zu sample%s\n", s->tokens, s->samples, s->samples == 1 ? "" : "s");
-    } else {
-        printf("quantized   %zu Linears, by plain rounding\n", s->quantized_modules);
-    }
     printf("time        %s on %s\n", cli_duration(s->seconds).text, s->device);
     for (size_t i = 0; i < s->warning_count; i++) printf("warning     %s\n", s->warnings[i]);
 }

@@ -2,19 +2,20 @@
  * fill it. Matrices are float32, dense and row-major.
  *
  * A pointer marked QN_DEV comes from `alloc`. Its holder may add an offset to it but not read through it.
- * Operations may finish later than they return. One that fails is remembered, and the next operation that hands
- * results to the host reports it, so no wrong number leaves a device unnoticed. */
+ * Operations may finish later than they return, but by then they have done with their host arguments. One that fails
+ * is remembered, and the next operation that hands results to the host reports it, so no wrong number leaves unnoticed.
+ */
 #ifndef QN_COMPUTE_DEVICE_H
 #define QN_COMPUTE_DEVICE_H
 
 #include "base/error.h"
-#include "scheme/integer.h"
+#include "scheme/packed.h"
 
 #define QN_DEV
 
 enum { QN_MAX_THREADS = 256, QN_SEARCH_STEPS = 20 };
 
-enum { QN_SUM, QN_SUM_OF_SIZES, QN_SUM_OF_SQUARES, QN_MOMENTS };
+enum { QN_SUM, QN_SUM_OF_SIZES, QN_SUM_OF_SQUARES, QN_LOWEST, QN_HIGHEST, QN_MOMENTS };
 
 /* Whole samples, end to end. Sample i holds the rows from starts[i] - starts[0] to starts[i + 1] - starts[0]. */
 typedef struct {
@@ -30,14 +31,30 @@ typedef struct {
     float scale;   /* of the scores */
 } qn_attention;
 
-/* How the scale of each unit is chosen. With no `importance` it is llm-compressor's min-max, bit for bit. Otherwise
- * a row's units are taken in order, and each gets the min-max range times the first of `stretches` that minimizes
+/* A search for the scales of units one row tall. A row's units are taken in order, and each gets the min-max range
+ * times the first of `stretches` that minimizes
  *     (sum over the unit of importance * error^2) + shift_weight * (sum over the row so far of mean * error)^2. */
 typedef struct {
     const float *importance, *mean; /* [cols] */
     float shift_weight;
+    size_t steps;
     float stretches[QN_SEARCH_STEPS];
 } qn_scale_search;
+
+/* Where a matrix's scales come from. With neither, each unit takes its own range and must be one row tall. Unless
+ * there is a search, the result is llm-compressor's, bit for bit. */
+typedef struct {
+    const qn_scale_search *search;
+    qn_ranges ranges; /* [unit rows, units] */
+} qn_scale_source;
+
+/* An observer's error: the sum over a unit of importance * |error| ^ norm. */
+typedef struct {
+    float norm;
+    qn_dtype dtype;          /* to which each power is rounded */
+    const float *importance; /* [cols], or NULL */
+    const float *largest;    /* [unit rows, units], or NULL; each term is then times the hypotenuse of w and this */
+} qn_error_measure;
 
 /* Ways to rescale a matrix's columns before it is rounded. */
 typedef struct {
@@ -75,6 +92,7 @@ struct qn_device {
     qn_status (*download)(qn_device *device, void *to, qn_dtype dtype, const QN_DEV float *from, size_t count,
                           qn_error *err);
     qn_status (*download_bytes)(qn_device *device, void *to, const QN_DEV void *from, size_t bytes, qn_error *err);
+    void (*copy)(qn_device *device, QN_DEV float *to, const QN_DEV float *from, size_t count);
     bool (*all_finite)(qn_device *device, const void *values, qn_dtype dtype, size_t count);
 
     /* Forward passes */
@@ -93,21 +111,33 @@ struct qn_device {
                       const QN_DEV float *v, qn_batch batch, const qn_attention *shape);
     void (*silu_gate)(qn_device *device, QN_DEV float *gate, const QN_DEV float *up, size_t count); /* in place */
 
+    /* y = x as it would be after quantizing. `fixed` holds one row of grids; without it each sample finds its own. */
+    void (*simulate)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, qn_batch batch, size_t cols,
+                     const qn_coding *coding, const qn_grids *fixed);
+
     /* Statistics */
-    /* Adds each column's sums to sums[QN_MOMENTS, width]. */
+    /* Adds each column's sums to sums[QN_MOMENTS, width], and widens its extremes there. */
     void (*add_moments)(qn_device *device, QN_DEV double *sums, const QN_DEV float *x, size_t tokens, size_t width);
     /* Adds to each of sums[cols] the column's sum of |w| / (the largest |w| of its unit + 1e-6). */
     qn_status (*add_magnitudes)(qn_device *device, double *sums, const QN_DEV float *w, size_t rows, size_t cols,
                                 size_t unit, qn_error *err);
+    /* Widens ranges[unit rows, units] to hold the matrix. */
+    qn_status (*widen_ranges)(qn_device *device, qn_ranges ranges, const QN_DEV float *x, size_t rows, size_t cols,
+                              const qn_coding *coding, qn_error *err);
+    /* Adds to errors[unit rows, units] the error of rounding the matrix within these ranges. */
+    qn_status (*add_range_errors)(qn_device *device, double *errors, const QN_DEV float *x, size_t rows, size_t cols,
+                                  const qn_coding *coding, qn_ranges ranges, const qn_error_measure *measure,
+                                  qn_error *err);
     void (*add_logits)(qn_device *device, QN_DEV qn_softmax_sums *sums, const qn_logit_slice *slice);
 
     /* Weights */
     void (*scale_columns)(qn_device *device, QN_DEV float *w, const float *factors, size_t rows, size_t cols);
     void (*scale_rows)(qn_device *device, QN_DEV float *w, const float *factors, size_t rows, size_t cols);
-    /* Adds to errors[candidates->count] the weighted squared error of min-max rounding after each rescaling. */
+    /* Adds to errors[candidates->count] the weighted squared error of min-max rounding after each rescaling.
+     * Units are one row tall and divide it. */
     qn_status (*add_rounding_errors)(qn_device *device, double *errors, const QN_DEV float *w, size_t rows, size_t cols,
-                                     const qn_int_format *format, const qn_candidates *candidates, qn_error *err);
-    qn_status (*quantize)(qn_device *device, const qn_packed *out, const QN_DEV float *w, const qn_scale_search *search,
+                                     const qn_coding *coding, const qn_candidates *candidates, qn_error *err);
+    qn_status (*quantize)(qn_device *device, const qn_packed *out, const QN_DEV float *w, const qn_scale_source *source,
                           qn_error *err);
     void (*dequantize)(qn_device *device, QN_DEV float *w, const qn_packed *packed);
 };

@@ -1,7 +1,7 @@
 /* quern_eval: a model, and perhaps a checkpoint of it, each streamed through the same samples. */
 #include <math.h>
 
-#include "job/job.h"
+#include "job/describe.h"
 #include "job/scoring.h"
 
 typedef struct {
@@ -10,6 +10,7 @@ typedef struct {
     qn_samples samples;
     size_t count;
     qn_model *models[2];
+    qn_description descriptions[2];
     qn_stream streams[2];
 } run;
 
@@ -33,15 +34,25 @@ static qn_status load_samples(run *r, qn_error *err) {
     return rc;
 }
 
+static qn_status bind_model(run *r, size_t i, qn_error *err) {
+    qn_model *model = r->models[i];
+    qn_status rc =
+        qn_config_is_quantized(&model->config) ? qn_description_read(&r->descriptions[i], model, err) : QUERN_OK;
+    return rc ? rc : qn_model_bind(model, r->descriptions[i].schemes, &r->job.monitor, err);
+}
+
 static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
     qn_monitor *monitor = &r->job.monitor;
     qn_status rc = qn_job_open_device(&r->device, &r->job, err);
     if (!rc) rc = open_models(r, err);
     if (!rc) rc = load_samples(r, err);
-    for (size_t i = 0; !rc && i < r->count; i++) rc = qn_model_bind(r->models[i], monitor, err);
-    for (size_t i = 0; !rc && i < r->count; i++)
-        if (!(rc = qn_stream_open(&r->streams[i], r->device, r->models[i], &r->samples, err)))
-            rc = qn_stream_run(&r->streams[i], monitor, i ? "running the checkpoint" : "running the model", err);
+    for (size_t i = 0; !rc && i < r->count; i++) rc = bind_model(r, i, err);
+    for (size_t i = 0; !rc && i < r->count; i++) rc = qn_model_fetch(r->models[i], monitor, err);
+    for (size_t i = 0; !rc && i < r->count; i++) {
+        const char *task = i ? "running the checkpoint" : "running the model";
+        if (!(rc = qn_stream_open(&r->streams[i], r->device, r->models[i], &r->samples, monitor, task, err)))
+            rc = qn_stream_run(&r->streams[i], err);
+    }
     if (rc || (rc = qn_score(scores, r->streams, r->count > 1, monitor, err))) return rc;
     if (isfinite(scores->perplexity) && isfinite(scores->source_perplexity) && isfinite(scores->kl)) return QUERN_OK;
     bool in_checkpoint = scores->compared && isfinite(scores->source_perplexity);
@@ -61,6 +72,7 @@ quern_status quern_eval(quern_scores **out, const quern_options *options, quern_
     for (size_t i = 0; i < r.count; i++) {
         qn_stream_close(&r.streams[i]);
         qn_model_close(r.models[i]);
+        qn_description_free(&r.descriptions[i]);
     }
     qn_samples_free(&r.samples);
     qn_device_close(r.device);

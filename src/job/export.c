@@ -1,14 +1,19 @@
 #include "job/export.h"
 
+#include <math.h>
+#include <string.h>
+
 enum { COPY_BYTES = 4 << 20 };
 static const size_t SHARD_BYTES = (size_t)5 << 30;
 
-static qn_int_format format_of(const qn_export *out, const qn_module *module) {
-    return qn_int_format_of(&out->schemes[module->index]->weights, module->cols, module->weight->dtype);
+bool qn_export_unties(const qn_model *model, const qn_scheme *const *schemes) {
+    return model->dims.tied && (schemes[model->head->index] || schemes[model->embedding->index]);
 }
 
-static bool stores_weight(const qn_model *model, const qn_module *module) {
-    return module != model->head || !model->head_shared;
+static bool keeps_weight(const qn_export *out, const qn_module *module) {
+    const qn_model *model = out->model;
+    if (!module->weight || out->schemes[module->index]) return false;
+    return module != model->head || !model->head_shared || qn_export_unties(model, out->schemes);
 }
 
 static qn_status declare_like(qn_export *out, const char *name, const qn_tensor *source, qn_error *err) {
@@ -17,21 +22,24 @@ static qn_status declare_like(qn_export *out, const char *name, const qn_tensor 
 
 static qn_status declare_module(qn_export *out, const qn_module *module, qn_error *err) {
     qn_status rc = module->bias ? declare_like(out, module->bias->name, module->bias, err) : QUERN_OK;
-    if (rc || !stores_weight(out->model, module)) return rc;
-    if (!out->schemes[module->index])
+    if (!rc && keeps_weight(out, module))
         return declare_like(out, qn_tensor_name_of(module->name, "weight").text, module->weight, err);
-    qn_int_format format = format_of(out, module);
-    return qn_packed_declare(&out->writer, module->name, &format, module->rows, module->cols, err);
+    qn_layout layout = qn_module_layout(module, out->schemes[module->index]);
+    return rc || !layout.scheme ? rc : qn_layout_declare(&out->writer, &layout, err);
 }
 
-qn_status qn_export_begin(qn_export *out, qn_device *device, const qn_model *model, const qn_scheme *const *schemes,
-                          const char *folder, qn_error *err) {
+qn_status qn_export_declare(qn_export *out, qn_device *device, const qn_model *model, const qn_scheme *const *schemes,
+                            qn_error *err) {
     *out = (qn_export){.device = device, .model = model, .schemes = schemes};
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < model->module_count; i++) rc = declare_module(out, &model->modules[i], err);
     for (size_t i = 0; !rc && i < model->extra_count; i++)
         rc = declare_like(out, model->extras[i]->name, model->extras[i], err);
-    return rc ? rc : qn_writer_begin(&out->writer, folder, SHARD_BYTES, err);
+    return rc;
+}
+
+qn_status qn_export_begin(qn_export *out, const char *folder, qn_error *err) {
+    return qn_writer_begin(&out->writer, folder, SHARD_BYTES, err);
 }
 
 /* A tensor of no module is not checked: it may be a mask that holds infinities. */
@@ -49,75 +57,86 @@ static qn_status copy_tensor(qn_export *out, const char *name, const qn_tensor *
     return rc;
 }
 
-static qn_status refuse_overflow(qn_export *out, const char *name, const void *values, qn_dtype dtype, size_t count,
-                                 qn_error *err) {
-    if (out->device->all_finite(out->device, values, dtype, count)) return QUERN_OK;
+qn_status qn_export_extras(qn_export *out, qn_monitor *monitor, qn_error *err) {
+    const qn_model *model = out->model;
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < model->extra_count; i++)
+        if (!(rc = qn_progress(monitor, "copying", QUERN_UNIT_BYTES, 0, 0, err)))
+            rc = copy_tensor(out, model->extras[i]->name, model->extras[i], false, err);
+    return rc;
+}
+
+static qn_status fail_overflow(const char *name, qn_dtype dtype, qn_error *err) {
     return qn_fail(err, QUERN_EINPUT,
                    "%s: its values grow too large for %s; save the model in BF16 or F32 and run again", name,
                    qn_dtype_name(dtype));
 }
 
-static qn_status write_packed_rows(qn_export *out, const qn_module *module, const float *w, size_t first, size_t rows,
-                                   const qn_scale_search *search, qn_error *err) {
-    qn_int_format format = format_of(out, module);
-    qn_packed part;
-    if (!qn_packed_alloc(&part, &format, rows, module->cols)) return qn_fail_memory(err);
-    qn_status rc = out->device->quantize(out->device, &part, w, search, err);
-    if (!rc)
-        rc = refuse_overflow(out, module->name, part.scales, format.dtype, rows * (module->cols / format.unit), err);
-    if (!rc) rc = qn_packed_append(&out->writer, module->name, &part, first, module->rows, err);
-    qn_packed_free(&part);
-    return rc;
-}
-
-static qn_status write_dense(qn_export *out, const qn_tensor *source, const float *values, size_t count,
+static qn_status write_dense(qn_export *out, const char *name, const qn_tensor *source, const float *values,
                              qn_error *err) {
-    size_t size = qn_dtype_size(source->dtype);
-    void *stored = qn_alloc_aligned(count, size);
+    if (!values) return copy_tensor(out, name, source, true, err);
+    size_t count = source->bytes / qn_dtype_size(source->dtype);
+    void *stored = qn_alloc_aligned(source->bytes, 1);
     if (!stored) return qn_fail_memory(err);
     qn_status rc = out->device->download(out->device, stored, source->dtype, values, count, err);
-    if (!rc) rc = refuse_overflow(out, source->name, stored, source->dtype, count, err);
-    if (!rc) rc = qn_writer_append(&out->writer, source->name, stored, count * size, err);
+    if (!rc && !out->device->all_finite(out->device, stored, source->dtype, count))
+        rc = fail_overflow(name, source->dtype, err);
+    if (!rc) rc = qn_writer_append(&out->writer, name, stored, source->bytes, err);
     free(stored);
     return rc;
 }
 
-qn_status qn_export_loaded(qn_export *out, const qn_weights *weights, const qn_scale_search *search, qn_error *err) {
-    const qn_module *module = weights->module;
-    qn_status rc = out->schemes[module->index]
-                       ? write_packed_rows(out, module, weights->weight, 0, module->rows, search, err)
-                       : write_dense(out, module->weight, weights->weight, module->rows * module->cols, err);
-    return rc || !module->bias ? rc : write_dense(out, module->bias, weights->bias, module->rows, err);
+qn_status qn_export_unquantized(qn_export *out, const qn_module *module, const qn_weights *loaded, qn_error *err) {
+    qn_status rc =
+        module->bias ? write_dense(out, module->bias->name, module->bias, loaded ? loaded->bias : NULL, err) : QUERN_OK;
+    if (rc || !keeps_weight(out, module)) return rc;
+    return write_dense(out, qn_tensor_name_of(module->name, "weight").text, module->weight,
+                       loaded ? loaded->weight : NULL, err);
 }
 
-static qn_status round_stored(qn_export *out, const qn_module *module, qn_error *err) {
-    qn_device *device = out->device;
-    size_t band = qn_min(qn_module_band(module), module->rows);
-    float *w = device->alloc(device, band * module->cols, sizeof *w);
-    qn_status rc = w ? QUERN_OK : qn_fail_memory(err);
-    for (size_t first = 0; !rc && first < module->rows; first += band) {
-        size_t rows = qn_min(band, module->rows - first);
-        if (!(rc = qn_module_load_rows(w, device, module, first, rows, err)))
-            rc = write_packed_rows(out, module, w, first, rows, &QN_MINMAX_SCALES, err);
+static bool scales_are_finite(qn_device *device, const qn_packed *band) {
+    qn_extent scales = qn_packed_extent(band, QN_SCALES, band->rows);
+    if (band->coding.scale_type == QN_SCALE_E8M0) return !memchr(band->arrays[QN_SCALES], UINT8_MAX, scales.bytes);
+    return band->coding.scale_type == QN_SCALE_E4M3 ||
+           device->all_finite(device, band->arrays[QN_SCALES], scales.dtype, scales.rows * scales.cols);
+}
+
+qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix *matrix, float global_scale,
+                              const qn_scale_source *source, qn_error *err) {
+    qn_layout layout = qn_module_layout(module, out->schemes[module->index]);
+    qn_packed band = qn_packed_of(layout.scheme, matrix->band, module->cols, module->dtype);
+    band.coding.global_scale = global_scale;
+    qn_status rc = qn_packed_alloc(&band) ? QUERN_OK : qn_fail_memory(err);
+    for (size_t row = 0; !rc && row < module->rows; row += matrix->band) {
+        size_t at = row / band.coding.unit_rows * qn_coding_units(&band.coding, module->cols);
+        qn_scale_source own = *source;
+        if (own.ranges.low) own.ranges = (qn_ranges){own.ranges.low + at, own.ranges.high + at};
+        const float *w;
+        band.rows = qn_matrix_height(matrix, row);
+        if (!(rc = qn_matrix_band(&w, matrix, row, err))) rc = out->device->quantize(out->device, &band, w, &own, err);
+        if (!rc && !scales_are_finite(out->device, &band)) rc = fail_overflow(module->name, module->dtype, err);
+        if (!rc) rc = qn_layout_append_band(&out->writer, &layout, &band, row, err);
     }
-    device->release(device, w);
+    qn_packed_free(&band);
     return rc;
 }
 
-qn_status qn_export_stored(qn_export *out, const qn_module *module, qn_error *err) {
-    qn_status rc = module->bias ? copy_tensor(out, module->bias->name, module->bias, true, err) : QUERN_OK;
-    if (rc || !stores_weight(out->model, module)) return rc;
-    if (out->schemes[module->index]) return round_stored(out, module, err);
-    return copy_tensor(out, qn_tensor_name_of(module->name, "weight").text, module->weight, true, err);
-}
-
-qn_status qn_export_outer(qn_export *out, qn_error *err) {
-    const qn_model *model = out->model;
-    qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < model->module_count; i++)
-        if (!model->modules[i].layer) rc = qn_export_stored(out, &model->modules[i], err);
-    for (size_t i = 0; !rc && i < model->extra_count; i++)
-        rc = copy_tensor(out, model->extras[i]->name, model->extras[i], false, err);
+qn_status qn_export_inputs(qn_export *out, const qn_module *module, const qn_coding *coding, qn_ranges ranges,
+                           qn_error *err) {
+    qn_layout layout = qn_module_layout(module, out->schemes[module->index]);
+    size_t units = qn_coding_units(coding, module->cols);
+    float *values = qn_calloc(2 * units, sizeof *values);
+    qn_status rc = values ? QUERN_OK : qn_fail_memory(err);
+    for (size_t u = 0; !rc && u < units; u++) {
+        qn_grid grid = qn_fit(ranges.low[u], ranges.high[u], coding);
+        values[u] = grid.scale;
+        values[units + u] = grid.zero;
+        if (!isfinite(grid.scale)) rc = fail_overflow(module->name, module->dtype, err);
+    }
+    if (!rc)
+        rc = qn_layout_append_inputs(&out->writer, &layout, (qn_grids){values, values + units}, coding->global_scale,
+                                     err);
+    free(values);
     return rc;
 }
 

@@ -2,7 +2,7 @@
 #ifndef QN_JOB_EXPORT_H
 #define QN_JOB_EXPORT_H
 
-#include "method/scales.h"
+#include "model/matrix.h"
 
 /* Start from {0}. */
 typedef struct {
@@ -12,15 +12,23 @@ typedef struct {
     qn_writer writer;
 } qn_export;
 
-/* Lays out every tensor of the checkpoint in `folder`. */
-qn_status qn_export_begin(qn_export *out, qn_device *device, const qn_model *model, const qn_scheme *const *schemes,
-                          const char *folder, qn_error *err);
-/* Writes what belongs to no layer. */
-qn_status qn_export_outer(qn_export *out, qn_error *err);
-/* Writes a module straight from the source, with min-max scales if it has a scheme. */
-qn_status qn_export_stored(qn_export *out, const qn_module *module, qn_error *err);
-/* Writes a module as it now is on the device. */
-qn_status qn_export_loaded(qn_export *out, const qn_weights *weights, const qn_scale_search *search, qn_error *err);
+/* Whether a tied head must become a tensor of its own, because it or the embedding is quantized. */
+bool qn_export_unties(const qn_model *model, const qn_scheme *const *schemes);
+
+/* Declares every tensor of the checkpoint to the writer, from the model's headers alone. */
+qn_status qn_export_declare(qn_export *out, qn_device *device, const qn_model *model, const qn_scheme *const *schemes,
+                            qn_error *err);
+qn_status qn_export_begin(qn_export *out, const char *folder, qn_error *err);
+/* Copies the tensors that belong to no module. */
+qn_status qn_export_extras(qn_export *out, qn_monitor *monitor, qn_error *err);
+/* Writes a module's bias, and its weight if it has no scheme: from `loaded`, or from the source if that is NULL. */
+qn_status qn_export_unquantized(qn_export *out, const qn_module *module, const qn_weights *loaded, qn_error *err);
+/* Any ranges in `source` are those of the whole matrix. */
+qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix *matrix, float global_scale,
+                              const qn_scale_source *source, qn_error *err);
+/* `ranges` has one entry for each of the units. */
+qn_status qn_export_inputs(qn_export *out, const qn_module *module, const qn_coding *coding, qn_ranges ranges,
+                           qn_error *err);
 void qn_export_close(qn_export *out);
 
 #endif

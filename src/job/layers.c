@@ -1,32 +1,30 @@
 #include "job/layers.h"
 
+#include "job/rounding.h"
 #include "job/stream.h"
 #include "method/awq.h"
 
 static const char TASK[] = "quantizing";
 
-static qn_status report(qn_monitor *monitor, const char *task, const qn_model *model, size_t layers_done,
-                        qn_error *err) {
-    return qn_progress(monitor, task, QUERN_UNIT_LAYERS, (double)layers_done, (double)model->dims.layers, err);
-}
+typedef qn_status module_step(const qn_rounding *r, const qn_module *module, qn_error *err);
 
-/* Without data no layer is needed whole, so modules stream through one band of rows. */
-static qn_status round_layers(qn_export *out, const qn_model *model, qn_monitor *monitor, qn_error *err) {
-    qn_status rc = QUERN_OK;
-    for (const qn_module *module = model->modules; !rc && module < model->modules + model->module_count; module++)
-        if (module->layer && !(rc = report(monitor, TASK, model, module->layer->index, err)))
-            rc = qn_export_stored(out, module, err);
+/* Takes the modules one by one, and counts progress in the bytes of their weights. */
+static qn_status for_each_module(const qn_rounding *r, const char *task, module_step *step, qn_error *err) {
+    const qn_model *model = r->plan->model;
+    const qn_module *end = model->modules + model->module_count;
+    double done = 0, total = 0;
+    for (const qn_module *module = model->modules; module < end; module++)
+        total += module->weight ? (double)module->weight->bytes : 0;
+    qn_status rc = qn_progress(r->monitor, task, QUERN_UNIT_BYTES, 0, total, err);
+    for (const qn_module *module = model->modules; !rc && module < end; module++) {
+        if ((rc = step(r, module, err)) || !module->weight) continue;
+        rc = qn_progress(r->monitor, task, QUERN_UNIT_BYTES, done += (double)module->weight->bytes, total, err);
+    }
     return rc;
 }
 
-/* One more reading of the weights takes seconds, and a NaN in the last layer would otherwise cost the whole run. */
-static qn_status check_layers(qn_device *device, const qn_model *model, qn_monitor *monitor, qn_error *err) {
-    static const char task[] = "checking weights";
-    qn_status rc = QUERN_OK;
-    for (const qn_module *module = model->modules; !rc && module < model->modules + model->module_count; module++)
-        if (module->layer && !(rc = report(monitor, task, model, module->layer->index, err)))
-            rc = qn_module_check(device, module, err);
-    return rc ? rc : report(monitor, task, model, model->dims.layers, err);
+static qn_status check_module(const qn_rounding *r, const qn_module *module, qn_error *err) {
+    return qn_module_check(r->out->device, module, err);
 }
 
 static qn_awq_grid grid_of(const qn_awq_modifier *awq) {
@@ -43,7 +41,7 @@ static qn_status smooth_layer(const qn_plan *plan, const qn_layer_weights *weigh
     for (size_t slot = 0; !rc && slot < QN_MAX_SLOTS; slot++) {
         const qn_module *producer = weights->slots[slot].module;
         if (!producer || !plan->smoothed[producer->index]) continue;
-        qn_site site = qn_site_of(producer, weights, statistics, &plan->model->dims);
+        qn_site site = qn_site_of(producer, weights, statistics, plan->model);
         const qn_scheme *schemes[QN_MAX_SLOTS] = {0};
         for (size_t i = 0; i < site.consumer_count; i++) schemes[i] = plan->schemes[site.consumers[i]->module->index];
         rc = qn_awq_smooth(&site, schemes, grid_of(plan->recipe->awq), err);
@@ -51,48 +49,80 @@ static qn_status smooth_layer(const qn_plan *plan, const qn_layer_weights *weigh
     return rc;
 }
 
-static qn_status write_layer(qn_export *out, const qn_plan *plan, const qn_layer_weights *weights,
-                             qn_statistics *statistics, qn_error *err) {
-    qn_status rc = QUERN_OK;
-    for (const qn_weights *w = weights->slots; !rc && w < weights->slots + QN_MAX_SLOTS; w++) {
-        if (!w->module) continue;
-        const qn_scheme *scheme = plan->schemes[w->module->index];
-        qn_scale_search search = QN_MINMAX_SCALES;
-        if (scheme && qn_plan_searches_scales(plan))
-            search = qn_weighted_scales(qn_statistics_of(statistics, w->module), &scheme->weights);
-        rc = qn_export_loaded(out, w, &search, err);
+/* Under --strict, static scales come from the recipe's observers. Returns whether the layer has any. */
+static bool start_watch(qn_watch *watch, const qn_rounding *r, const qn_layer *layer, qn_error *err) {
+    *watch = (qn_watch){.device = r->out->device, .err = err};
+    bool any = false;
+    for (size_t slot = 0; r->plan->strict && slot < QN_MAX_SLOTS; slot++) {
+        const qn_group *group = layer->slots[slot] ? r->plan->groups[layer->slots[slot]->index] : NULL;
+        if (!group || !qn_args_need_data(&group->scheme.inputs)) continue;
+        watch->slots[slot] = (struct qn_watched){.args = &group->scheme.inputs, .observer = &group->input_observer};
+        any = true;
     }
-    return rc;
+    return any;
 }
 
-/* Smoothing leaves a layer's output as it was, so the pass that gathers statistics also makes the next input. */
-static qn_status calibrate_layer(qn_export *out, const qn_plan *plan, qn_stream *stream, const qn_layer *layer,
-                                 qn_monitor *monitor, qn_error *err) {
+/* Smoothing leaves a layer's output as it was, so the pass that gathers statistics also makes the next input. Only
+ * observers that go sample by sample need a second, since they must see the inputs as smoothing left them. */
+static qn_status calibrate_layer(qn_rounding r, qn_stream *stream, const qn_layer *layer, qn_error *err) {
     qn_statistics statistics;
+    qn_watch watch;
+    bool watched = start_watch(&watch, &r, layer, err);
     qn_status rc = qn_statistics_begin(&statistics, stream->device, layer, err);
-    if (!rc) rc = qn_stream_advance(stream, layer, qn_statistics_tap(&statistics), monitor, TASK, err);
+    if (!rc) rc = qn_stream_load(stream, layer, err);
+    if (!rc) rc = qn_stream_pass(stream, qn_statistics_tap(&statistics), watched ? QN_REHEARSE : QN_ADVANCE, err);
     if (!rc) rc = qn_statistics_finish(&statistics, err);
-    if (!rc) rc = smooth_layer(plan, &stream->weights, &statistics, err);
-    if (!rc) rc = write_layer(out, plan, &stream->weights, &statistics, err);
+    if (!rc) rc = smooth_layer(r.plan, &stream->weights, &statistics, err);
+    if (!rc && watched && !(rc = qn_stream_pass(stream, qn_watch_tap(&watch), QN_ADVANCE, err))) rc = watch.status;
+    r.loaded = &stream->weights;
+    r.statistics = &statistics;
+    r.watch = watched ? &watch : NULL;
+    for (size_t slot = 0; !rc && slot < QN_MAX_SLOTS; slot++)
+        if (layer->slots[slot] && !(rc = qn_progress(r.monitor, TASK, QUERN_UNIT_LAYERS, 0, 0, err)))
+            rc = qn_round_module(&r, layer->slots[slot], err);
+    qn_watch_free(&watch);
     qn_statistics_free(&statistics);
     return rc;
 }
 
-static qn_status calibrate_layers(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_monitor *monitor,
-                                  qn_error *err) {
-    const qn_model *model = plan->model;
+/* The embedding and the head can each be larger than a layer, so they stream from the source. */
+static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err) {
+    const qn_model *model = r.plan->model;
+    qn_statistics statistics;
+    qn_watch watch;
+    r.watch = start_watch(&watch, &r, &model->ends, err) ? &watch : NULL;
+    r.statistics = &statistics;
+    qn_status rc = qn_statistics_begin(&statistics, stream->device, &model->ends, err);
+    if (!rc) rc = qn_stream_finish(stream, err);
+    if (!rc) {
+        qn_stream_show(stream, qn_statistics_tap(&statistics));
+        qn_stream_show(stream, qn_watch_tap(&watch));
+        if (!(rc = watch.status)) rc = qn_statistics_finish(&statistics, err);
+    }
+    for (size_t i = 0; !rc && i < model->module_count; i++)
+        if (!model->modules[i].layer) rc = qn_round_module(&r, &model->modules[i], err);
+    qn_watch_free(&watch);
+    qn_statistics_free(&statistics);
+    return rc;
+}
+
+static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_error *err) {
+    const qn_model *model = r->plan->model;
     qn_stream stream = {0};
-    qn_status rc = check_layers(out->device, model, monitor, err);
-    if (!rc) rc = qn_stream_open(&stream, out->device, model, samples, err);
-    for (size_t i = 0; !rc && i < model->dims.layers; i++)
-        rc = calibrate_layer(out, plan, &stream, &model->layers[i], monitor, err);
+    /* One more reading of the weights takes seconds, and a NaN in the last layer would otherwise cost the whole run. */
+    qn_status rc = for_each_module(r, "checking weights", check_module, err);
+    if (!rc) rc = qn_stream_open(&stream, r->out->device, model, samples, r->monitor, TASK, err);
+    for (size_t i = 0; !rc && i < model->dims.layers; i++) rc = calibrate_layer(*r, &stream, &model->layers[i], err);
+    if (!rc) rc = calibrate_ends(*r, &stream, err);
     qn_stream_close(&stream);
     return rc;
 }
 
 qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_monitor *monitor,
                              qn_error *err) {
-    qn_status rc = qn_plan_needs_data(plan) ? calibrate_layers(out, plan, samples, monitor, err)
-                                            : round_layers(out, plan->model, monitor, err);
-    return rc ? rc : report(monitor, TASK, plan->model, plan->model->dims.layers, err);
+    qn_rounding r = {out, plan, monitor, .global_scales = qn_calloc(plan->model->module_count, sizeof(float))};
+    if (!r.global_scales) return qn_fail_memory(err);
+    qn_status rc = plan->needs_data ? calibrate(&r, samples, err) : for_each_module(&r, TASK, qn_round_module, err);
+    free(r.global_scales);
+    return rc;
 }

@@ -2,7 +2,7 @@
 #include "job/plan.h"
 
 static bool folds_into(const qn_module *consumer, const qn_module *producer) {
-    return consumer && consumer->producer == producer && consumer->fold != QN_FOLD_NONE;
+    return consumer && consumer->kind == QN_LINEAR && consumer->producer == producer && producer->smoothable;
 }
 
 static qn_status choose_site(qn_plan *plan, const qn_module *producer, qn_monitor *monitor, qn_error *err) {
@@ -30,6 +30,7 @@ typedef struct {
 static qn_status find_roles(role *roles, const qn_model *model, const qn_mapping *mapping, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < model->module_count; i++) {
+        if (model->modules[i].kind == QN_CACHE) continue;
         qn_module_id id = qn_module_id_of(&model->modules[i]);
         if (!(rc = qn_target_matches(&mapping->smooth_layer, id, &roles[i].smooths, err)))
             rc = qn_targets_match(&mapping->balance_layers, id, &roles[i].balances, err);
@@ -59,7 +60,10 @@ static qn_status check_balance_layer(const role *roles, const qn_model *model, c
 
 static qn_status take_smooth_layer(qn_plan *plan, const role *roles, const qn_module *producer,
                                    const qn_mapping *mapping, qn_monitor *monitor, qn_error *err) {
-    if (!producer->layer) return QUERN_OK; /* outside the layers nothing is quantized */
+    if (!producer->layer && plan->schemes[plan->model->head->index])
+        return qn_warn(monitor, err, "%s: %s is not smoothed, since quern smooths only within layers",
+                       mapping->smooth_layer.place, producer->name);
+    if (!producer->layer) return QUERN_OK;
     const qn_module *named = NULL, *forgotten = NULL;
     for (size_t slot = 0; slot < QN_MAX_SLOTS; slot++) {
         const qn_module *consumer = producer->layer->slots[slot];

@@ -12,22 +12,26 @@ typedef struct {
     const qn_model *model;
     const qn_recipe *recipe;
     bool strict;
-    const qn_scheme **schemes; /* NULL where it stays as it is */
+    bool needs_data;
+    const qn_group **groups;   /* NULL where it stays as it is */
+    const qn_scheme **schemes; /* likewise; a group's, in the form in which it is written */
     bool *smoothed;            /* whether AWQ rescales the input that it produces */
     size_t quantized_count, smoothed_count;
+    qn_scheme *written; /* for each of the recipe's groups */
 } qn_plan;
 
 qn_status qn_plan_make(qn_plan *plan, const qn_model *model, const qn_recipe *recipe, qn_job *job, qn_error *err);
 void qn_plan_free(qn_plan *plan);
 
-static inline bool qn_plan_needs_data(const qn_plan *plan) { return plan->recipe->awq != NULL; }
-static inline bool qn_plan_searches_scales(const qn_plan *plan) { return qn_plan_needs_data(plan) && !plan->strict; }
+static inline bool qn_plan_searches_scales(const qn_plan *plan) { return plan->recipe->awq && !plan->strict; }
 static inline qn_module_id qn_module_id_of(const qn_module *module) {
     return (qn_module_id){module->name, module->class_name};
 }
 
 /* Steps of qn_plan_make, once the schemes are assigned. */
 qn_status qn_plan_choose_sites(qn_plan *plan, qn_monitor *monitor, qn_error *err);
-qn_status qn_plan_check_serving(const qn_plan *plan, qn_monitor *monitor, qn_error *err);
+qn_status qn_plan_check_targets(const qn_plan *plan, qn_monitor *monitor, qn_error *err);
+/* It may change the form in which a scheme is written. */
+qn_status qn_plan_check_serving(qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err);
 
 #endif

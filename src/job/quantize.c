@@ -1,7 +1,9 @@
 /* quern_quantize: the steps of a run, cheapest checks first. */
+#include <inttypes.h>
+
 #include "checkpoint/files.h"
 #include "checkpoint/output.h"
-#include "checkpoint/quantization.h"
+#include "job/describe.h"
 #include "job/layers.h"
 #include "job/stream.h"
 
@@ -53,7 +55,7 @@ static qn_status open_output(run *r, qn_error *err) {
 
 static qn_status load_samples(run *r, qn_error *err) {
     qn_job *job = &r->job;
-    if (!qn_plan_needs_data(&r->plan)) {
+    if (!r->plan.needs_data) {
         if (!job->options.data_count) return QUERN_OK;
         return qn_warn(&job->monitor, err, "%s: plain rounding needs no data, so --data is not read", r->recipe->place);
     }
@@ -61,40 +63,58 @@ static qn_status load_samples(run *r, qn_error *err) {
     return rc ? rc : qn_stream_check(r->model, &r->samples, &job->monitor, err);
 }
 
-static qn_status bind_model(run *r, qn_error *err) {
-    qn_status rc = qn_model_bind(r->model, &r->job.monitor, err);
+static qn_status fetch_model(run *r, qn_error *err) {
+    qn_status rc = qn_model_fetch(r->model, &r->job.monitor, err);
     /* The source's files may be links into the output. */
     for (size_t i = 0; !rc && i < r->model->store->file_count; i++)
         rc = qn_output_spare(&r->output, r->model->store->files[i].path, "source model", err);
     return rc;
 }
 
+static bool has_tokenizer(const char *folder) {
+    static const char *const names[] = {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "tekken.json"};
+    qn_path path;
+    qn_error ignored;
+    for (size_t i = 0; i < QN_COUNT(names); i++)
+        if (!qn_path_format(&path, &ignored, "%s/%s", folder, names[i]) && qn_is_file(path.text)) return true;
+    return false;
+}
+
 static qn_status write_side_files(run *r, qn_error *err) {
     qn_text recipe = {0};
+    const quern_options *o = &r->job.options;
+    qn_text_printf(&recipe, "# Written by quern " QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
+    if (r->plan.needs_data)
+        qn_text_printf(&recipe, ", calibrated on %s with --samples %zu --seq-len %zu --seed %" PRIu64,
+                       o->data_count ? "the given data" : "its built-in text", o->samples, o->seq_len, o->seed);
+    qn_text_printf(&recipe, "\n");
     qn_status rc = qn_recipe_write(&recipe, r->recipe, err);
     if (!rc) rc = qn_write_text_in(r->output.staging.text, QN_RECIPE_FILE, &recipe, err);
     qn_text_free(&recipe);
-    return rc ? rc : qn_output_copy_side_files(&r->output, qn_source_folder(r->model->source), err);
+    const char *folder = qn_source_folder(r->model->source);
+    if (!rc) rc = qn_output_copy_side_files(&r->output, folder, &r->job.monitor, err);
+    if (rc || has_tokenizer(r->output.staging.text)) return rc;
+    return qn_warn(&r->job.monitor, err,
+                   "%s has no tokenizer files, so the checkpoint has none; add them before serving it", folder);
 }
 
 static qn_status write_tensors(run *r, qn_error *err) {
-    qn_status rc = qn_export_begin(&r->tensors, r->device, r->model, r->plan.schemes, r->output.staging.text, err);
-    if (!rc) rc = qn_export_outer(&r->tensors, err);
+    qn_status rc = qn_export_declare(&r->tensors, r->device, r->model, r->plan.schemes, err);
+    if (!rc) rc = qn_export_begin(&r->tensors, r->output.staging.text, err);
+    if (!rc) rc = qn_export_extras(&r->tensors, &r->job.monitor, err);
     if (!rc) rc = qn_layers_quantize(&r->tensors, &r->plan, &r->samples, &r->job.monitor, err);
-    return rc ? rc : qn_writer_finish(&r->tensors.writer, err);
+    if (!rc) rc = qn_writer_finish(&r->tensors.writer, err);
+    return rc ? rc : qn_progress(&r->job.monitor, "saving", QUERN_UNIT_BYTES, 0, 0, err); /* the last chance to stop */
 }
 
 /* This comes last: without it, what a killed run leaves behind cannot be loaded. */
 static qn_status write_config(run *r, qn_error *err) {
-    const qn_model *model = r->model;
-    qn_linear_scheme *linears = qn_calloc(model->module_count, sizeof *linears);
-    if (!linears) return qn_fail_memory(err);
-    size_t count = 0;
-    for (size_t i = 0; i < model->module_count; i++)
-        if (model->modules[i].kind == QN_LINEAR)
-            linears[count++] = (qn_linear_scheme){model->modules[i].name, r->plan.schemes[i]};
-    qn_status rc = qn_quantization_write(r->output.staging.text, &model->config, linears, count, err);
-    free(linears);
+    qn_quantization quantization = {0};
+    qn_status rc = qn_describe_plan(&quantization, &r->plan, err);
+    if (!rc)
+        rc = qn_quantization_write(r->output.staging.text, &r->model->config, &quantization,
+                                   qn_export_unties(r->model, r->plan.schemes), err);
+    qn_quantization_free(&quantization);
     return rc;
 }
 
@@ -103,9 +123,10 @@ static qn_status perform(run *r, qn_error *err) {
     if (!rc) rc = qn_job_open_device(&r->device, &r->job, err);
     if (!rc) rc = open_model(r, err);
     if (!rc) rc = qn_plan_make(&r->plan, r->model, r->recipe, &r->job, err);
+    if (!rc) rc = qn_model_bind(r->model, NULL, &r->job.monitor, err);
     if (!rc) rc = open_output(r, err);
     if (!rc) rc = load_samples(r, err);
-    if (!rc) rc = bind_model(r, err);
+    if (!rc) rc = fetch_model(r, err);
     if (!rc) rc = write_side_files(r, err);
     if (!rc) rc = write_tensors(r, err);
     return rc ? rc : write_config(r, err);

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     qn_device *device;
     const qn_stream *streams;
-    size_t count, tokens;
+    size_t count, tokens, slice_ids;
     int32_t *targets;
     side sides[MAX_STREAMS];
 } scoring;
@@ -26,10 +26,16 @@ static bool allocate(scoring *s) {
     if (!(s->targets = qn_calloc(s->tokens, sizeof *s->targets))) return false;
     for (size_t t = 1; t < s->tokens; t++) s->targets[t - 1] = samples->ids[t];
     for (size_t i = 1; i <= samples->count; i++) s->targets[samples->starts[i] - 1] = NO_TARGET;
+    /* A quantized head can be cut only at some rows, and both must be cut at the same. */
+    for (size_t before = 0; before != s->slice_ids;) {
+        before = s->slice_ids;
+        for (size_t i = 0; i < s->count; i++) s->slice_ids = qn_module_cut(s->streams[i].model->head, s->slice_ids);
+    }
+    s->slice_ids = qn_min(s->slice_ids, s->streams->model->dims.vocab);
     for (size_t i = 0; i < s->count; i++) {
         side *own = &s->sides[i];
-        own->head = device->alloc(device, SLICE_IDS * s->streams[i].model->dims.hidden, sizeof(float));
-        own->logits = device->alloc(device, (size_t)SLICE_IDS * SLICE_TOKENS, sizeof(float));
+        own->head = device->alloc(device, s->slice_ids * s->streams[i].model->dims.hidden, sizeof(float));
+        own->logits = device->alloc(device, s->slice_ids * SLICE_TOKENS, sizeof(float));
         own->running = device->alloc(device, s->tokens, sizeof *own->running);
         own->sums = qn_calloc(s->tokens, sizeof *own->sums);
         if (!own->head || !own->logits || !own->running || !own->sums) return false;
@@ -83,9 +89,9 @@ static qn_status gather(const scoring *s, qn_monitor *monitor, qn_error *err) {
     size_t vocab = s->streams->model->dims.vocab;
     double tokens = (double)s->tokens;
     qn_status rc = QUERN_OK;
-    for (size_t first = 0; !rc && first < vocab; first += SLICE_IDS)
+    for (size_t first = 0; !rc && first < vocab; first += s->slice_ids)
         if (!(rc = qn_progress(monitor, TASK, QUERN_UNIT_TOKENS, tokens * (double)first / (double)vocab, tokens, err)))
-            rc = add_slice(s, first, qn_min(SLICE_IDS, vocab - first), err);
+            rc = add_slice(s, first, qn_min(s->slice_ids, vocab - first), err);
     for (size_t i = 0; !rc && i < s->count; i++)
         rc = s->device->download_bytes(s->device, s->sides[i].sums, s->sides[i].running,
                                        s->tokens * sizeof(qn_softmax_sums), err);
@@ -94,8 +100,11 @@ static qn_status gather(const scoring *s, qn_monitor *monitor, qn_error *err) {
 
 qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared, qn_monitor *monitor, qn_error *err) {
     size_t count = compared ? 2 : 1;
-    scoring s = {
-        .device = streams->device, .streams = streams, .count = count, .tokens = qn_samples_tokens(streams->samples)};
+    scoring s = {.device = streams->device,
+                 .streams = streams,
+                 .count = count,
+                 .slice_ids = SLICE_IDS,
+                 .tokens = qn_samples_tokens(streams->samples)};
     qn_status rc = allocate(&s) ? gather(&s, monitor, err) : qn_fail_memory(err);
     if (!rc) *scores = average(&s);
     for (size_t i = 0; i < count; i++) {

@@ -1,5 +1,7 @@
 #include "job/stream.h"
 
+#include "model/matrix.h"
+
 /* Enough to make BLAS's copying of the weights negligible. A longer sample is a batch of its own. */
 enum { BATCH_TOKENS = 2048 };
 
@@ -32,6 +34,25 @@ static qn_status fill_angles(qn_stream *stream, size_t positions, qn_error *err)
     return QUERN_OK;
 }
 
+static qn_status embed_quantized(qn_stream *stream, qn_error *err) {
+    const qn_module *table = stream->model->embedding;
+    qn_coding coding = qn_coding_of(&table->scheme->weights, table->cols, 0, table->dtype);
+    qn_matrix matrix = qn_matrix_of_module(stream->device, table, &coding);
+    qn_status rc = QUERN_OK;
+    for (size_t first = 0; !rc && first < table->rows; first += matrix.band) {
+        const float *band;
+        rc = qn_matrix_band(&band, &matrix, first, err);
+        for (size_t t = 0; !rc && t < qn_samples_tokens(stream->samples); t++) {
+            size_t id = (size_t)stream->samples->ids[t];
+            if (id >= first && id - first < matrix.band)
+                stream->device->copy(stream->device, stream->hidden + t * table->cols,
+                                     band + (id - first) * table->cols, table->cols);
+        }
+    }
+    qn_matrix_close(&matrix);
+    return rc;
+}
+
 /* Reads only the rows that the samples use. */
 static qn_status embed(qn_stream *stream, qn_error *err) {
     qn_device *device = stream->device;
@@ -51,18 +72,31 @@ static qn_status embed(qn_stream *stream, qn_error *err) {
     return rc;
 }
 
+/* The width of the widest input that the model itself quantizes. */
+static size_t widest_rounded(const qn_model *model) {
+    size_t widest = 0;
+    for (const qn_module *module = model->modules; module < model->modules + model->module_count; module++)
+        if (module->scheme && module->scheme->inputs.bits) widest = qn_max(widest, module->cols);
+    return widest;
+}
+
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
-                         qn_error *err) {
+                         qn_monitor *monitor, const char *task, qn_error *err) {
     const qn_dims *dims = &model->dims;
     size_t tokens = qn_samples_tokens(samples), longest = longest_sample(samples);
     size_t batch = qn_min(tokens, qn_max(BATCH_TOKENS, longest));
-    *stream = (qn_stream){.device = device, .model = model, .samples = samples};
+    *stream = (qn_stream){
+        .device = device, .model = model, .samples = samples, .batch_tokens = batch, .monitor = monitor, .task = task};
     stream->hidden = device->alloc(device, qn_mul(tokens, dims->hidden), sizeof(float));
     stream->angles = device->alloc(device, longest * dims->head_dim, sizeof(float));
     stream->work = device->alloc(device, batch * model->family->work_per_token(dims), sizeof(float));
-    if (!stream->hidden || !stream->angles || !stream->work) return qn_fail_memory(err);
+    stream->rounded = device->alloc(device, batch * widest_rounded(model), sizeof(float));
+    if (!stream->hidden || !stream->angles || !stream->work || !stream->rounded)
+        return qn_fail(err, QUERN_ENOMEM,
+                       "out of memory for the hidden states of %zu tokens (%zu MiB); lower --samples or --seq-len",
+                       tokens, qn_mul(tokens, dims->hidden * sizeof(float)) >> 20);
     qn_status rc = fill_angles(stream, longest, err);
-    return rc ? rc : embed(stream, err);
+    return rc ? rc : model->embedding->weight ? embed(stream, err) : embed_quantized(stream, err);
 }
 
 static qn_batch batch_from(const qn_samples *samples, size_t first) {
@@ -72,46 +106,83 @@ static qn_batch batch_from(const qn_samples *samples, size_t first) {
     return batch;
 }
 
-qn_status qn_stream_advance(qn_stream *stream, const qn_layer *layer, qn_tap tap, qn_monitor *monitor, const char *task,
-                            qn_error *err) {
+qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err) {
+    return qn_layer_load(&stream->weights, stream->device, layer, err);
+}
+
+static qn_status report(const qn_stream *stream, double layers_done, qn_error *err) {
+    return qn_progress(stream->monitor, stream->task, QUERN_UNIT_LAYERS, layers_done,
+                       (double)stream->model->dims.layers, err);
+}
+
+qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_error *err) {
+    qn_device *device = stream->device;
     const qn_dims *dims = &stream->model->dims;
-    qn_pass pass = {.device = stream->device,
-                    .dims = dims,
-                    .weights = &stream->weights,
-                    .work = stream->work,
-                    .angles = stream->angles,
-                    .tap = tap};
-    qn_status rc = qn_layer_load(&stream->weights, stream->device, layer, err);
-    for (size_t first = 0; !rc && first < stream->samples->count; first += pass.batch.count) {
+    if (kind == QN_REHEARSE && !stream->rehearsed &&
+        !(stream->rehearsed = device->alloc(device, stream->batch_tokens * dims->hidden, sizeof(float))))
+        return qn_fail_memory(err);
+    qn_pass pass = {
+        device,    dims, &stream->weights, .work = stream->work, .rounded = stream->rounded, .angles = stream->angles,
+        .tap = tap};
+    for (size_t first = 0; first < stream->samples->count; first += pass.batch.count) {
         pass.batch = batch_from(stream->samples, first);
         pass.tokens = qn_batch_tokens(pass.batch);
         pass.hidden = stream->hidden + pass.batch.starts[0] * dims->hidden;
-        double done = (double)layer->index + (double)pass.batch.starts[0] / (double)qn_samples_tokens(stream->samples);
-        if (!(rc = qn_progress(monitor, task, QUERN_UNIT_LAYERS, done, (double)dims->layers, err)))
-            stream->model->family->forward(&pass);
+        double share =
+            kind == QN_REHEARSE ? 0 : (double)pass.batch.starts[0] / (double)qn_samples_tokens(stream->samples);
+        qn_status rc = report(stream, (double)stream->weights.layer->index + share, err);
+        if (rc) return rc;
+        if (kind == QN_REHEARSE) {
+            device->copy(device, stream->rehearsed, pass.hidden, pass.tokens * dims->hidden);
+            pass.hidden = stream->rehearsed;
+        }
+        stream->model->family->forward(&pass);
     }
-    return rc;
+    return QUERN_OK;
 }
 
 static void release_layer(qn_stream *stream) {
+    float **buffers[] = {&stream->angles, &stream->work, &stream->rounded, &stream->rehearsed};
     qn_layer_unload(&stream->weights, stream->device);
-    stream->device->release(stream->device, stream->angles);
-    stream->device->release(stream->device, stream->work);
-    stream->angles = stream->work = NULL;
+    for (size_t i = 0; i < QN_COUNT(buffers); i++) {
+        stream->device->release(stream->device, *buffers[i]);
+        *buffers[i] = NULL;
+    }
 }
 
-qn_status qn_stream_run(qn_stream *stream, qn_monitor *monitor, const char *task, qn_error *err) {
+qn_status qn_stream_finish(qn_stream *stream, qn_error *err) {
+    qn_device *device = stream->device;
     const qn_model *model = stream->model;
     const qn_dims *dims = &model->dims;
-    qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < dims->layers; i++)
-        rc = qn_stream_advance(stream, &model->layers[i], (qn_tap){0}, monitor, task, err);
+    qn_batch all = {stream->samples->starts, stream->samples->count};
+    qn_input_rounding rounding = {0};
     float *gain = stream->work;
-    if (rc || (rc = qn_module_load_rows(gain, stream->device, model->final_norm, 0, dims->hidden, err))) return rc;
-    stream->device->rms_norm(stream->device, stream->hidden, stream->hidden, gain, qn_samples_tokens(stream->samples),
-                             dims->hidden, dims->norm_epsilon);
+    qn_status rc = qn_module_load_rows(gain, device, model->final_norm, 0, dims->hidden, err);
+    if (!rc) rc = qn_input_rounding_load(&rounding, model->head, err);
+    if (!rc)
+        device->rms_norm(device, stream->hidden, stream->hidden, gain, qn_batch_tokens(all), dims->hidden,
+                         dims->norm_epsilon);
+    if (!rc && rounding.active)
+        qn_input_rounding_apply(&rounding, device, stream->hidden, stream->hidden, all, dims->hidden);
+    qn_input_rounding_free(&rounding);
     release_layer(stream);
-    return qn_progress(monitor, task, QUERN_UNIT_LAYERS, (double)dims->layers, (double)dims->layers, err);
+    return rc ? rc : report(stream, (double)dims->layers, err);
+}
+
+void qn_stream_show(const qn_stream *stream, qn_tap tap) {
+    qn_batch batch;
+    for (size_t first = 0; first < stream->samples->count; first += batch.count) {
+        batch = batch_from(stream->samples, first);
+        tap.see(tap.context, stream->model->head, stream->hidden + batch.starts[0] * stream->model->dims.hidden, batch);
+    }
+}
+
+qn_status qn_stream_run(qn_stream *stream, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < stream->model->dims.layers; i++)
+        if (!(rc = qn_stream_load(stream, &stream->model->layers[i], err)))
+            rc = qn_stream_pass(stream, (qn_tap){0}, QN_ADVANCE, err);
+    return rc ? rc : qn_stream_finish(stream, err);
 }
 
 void qn_stream_close(qn_stream *stream) {

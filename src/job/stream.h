@@ -11,7 +11,10 @@ typedef struct {
     const qn_model *model;
     const qn_samples *samples;
     QN_DEV float *hidden; /* [tokens, dims.hidden] */
-    QN_DEV float *angles, *work;
+    QN_DEV float *angles, *work, *rounded, *rehearsed;
+    size_t batch_tokens; /* the most */
+    qn_monitor *monitor;
+    const char *task;         /* of its progress */
     qn_layer_weights weights; /* of the layer that ran last */
 } qn_stream;
 
@@ -19,12 +22,17 @@ typedef struct {
 qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_monitor *monitor, qn_error *err);
 /* Embeds the samples. */
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
-                         qn_error *err);
-/* Loads the next layer and runs every sample through it, reporting progress as `task`. */
-qn_status qn_stream_advance(qn_stream *stream, const qn_layer *layer, qn_tap tap, qn_monitor *monitor, const char *task,
-                            qn_error *err);
-/* Runs all layers and the final norm, and lets go of all but the hidden states, which are then the head's input. */
-qn_status qn_stream_run(qn_stream *stream, qn_monitor *monitor, const char *task, qn_error *err);
+                         qn_monitor *monitor, const char *task, qn_error *err);
+qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err);
+
+/* Runs every sample through the loaded layer. A rehearsal leaves the hidden states as they were. */
+typedef enum { QN_ADVANCE, QN_REHEARSE } qn_pass_kind;
+qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_error *err);
+/* After the last layer: makes the hidden states the head's input, and lets go of all else. */
+qn_status qn_stream_finish(qn_stream *stream, qn_error *err);
+void qn_stream_show(const qn_stream *stream, qn_tap tap); /* the head's input */
+/* Runs all layers, and finishes. */
+qn_status qn_stream_run(qn_stream *stream, qn_error *err);
 void qn_stream_close(qn_stream *stream);
 
 #endif

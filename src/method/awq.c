@@ -14,8 +14,14 @@ typedef struct {
     double *errors;              /* [count] */
 } search;
 
-static qn_int_format format_of(const qn_weights *consumer, const qn_scheme *scheme) {
-    return qn_int_format_of(&scheme->weights, consumer->module->cols, consumer->module->weight->dtype);
+/* Candidates are compared on a simpler coding: a unit that spans rows is taken row by row, and FP8 scales as exact. */
+static qn_coding coding_of(const qn_weights *consumer, const qn_scheme *scheme) {
+    size_t cols = consumer->module->cols;
+    qn_coding coding = qn_coding_of(&scheme->weights, cols, 0, consumer->module->dtype);
+    coding.unit_rows = 1;
+    if (cols % coding.unit) coding.unit = cols;
+    if (coding.scale_type == QN_SCALE_E4M3) coding.scale_type = QN_SCALE_REAL;
+    return coding;
 }
 
 static qn_status measure_channels(search *s, const qn_scheme *const *schemes, qn_error *err) {
@@ -27,7 +33,7 @@ static qn_status measure_channels(search *s, const qn_scheme *const *schemes, qn
         rows += consumer->module->rows;
         qn_status rc =
             site->device->add_magnitudes(site->device, s->magnitudes, consumer->weight, consumer->module->rows,
-                                         site->columns, format_of(consumer, schemes[i]).unit, err);
+                                         site->columns, coding_of(consumer, schemes[i]).unit, err);
         if (rc) return rc;
     }
     float share = 1 / (float)site->repeats;
@@ -48,7 +54,7 @@ static void make_candidate(const search *s, size_t index, float ratio, bool duo)
         low = fminf(low, by_channel[i]);
         high = fmaxf(high, by_channel[i]);
     }
-    float middle = sqrtf(low * high), limit = qn_site_largest_factor(site);
+    float middle = sqrtf(low * high), limit = site->largest_factor;
     for (size_t i = 0; i < site->channels; i++) by_channel[i] = fminf(fmaxf(by_channel[i] / middle, 1 / limit), limit);
     for (size_t j = 0; j < site->columns; j++) {
         float factor = by_channel[qn_site_channel(site, j)];
@@ -66,9 +72,9 @@ static qn_status score_candidates(const search *s, const qn_scheme *const *schem
     for (size_t i = 0; !rc && i < site->consumer_count; i++) {
         if (!schemes[i]) continue;
         const qn_weights *consumer = site->consumers[i];
-        qn_int_format format = format_of(consumer, schemes[i]);
+        qn_coding coding = coding_of(consumer, schemes[i]);
         rc = site->device->add_rounding_errors(site->device, s->errors, consumer->weight, consumer->module->rows,
-                                               site->columns, &format, &candidates, err);
+                                               site->columns, &coding, &candidates, err);
     }
     return rc;
 }

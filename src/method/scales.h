@@ -1,11 +1,8 @@
-/* How a weight's scales are chosen. */
+/* quern's own choice of a weight's scales, for units one row tall. */
 #ifndef QN_METHOD_SCALES_H
 #define QN_METHOD_SCALES_H
 
 #include "method/statistics.h"
-
-/* Each unit's whole range, as llm-compressor's min-max observers take it. */
-#define QN_MINMAX_SCALES ((qn_scale_search){0})
 
 /* For each unit, the range that least disturbs the Linear's output. Of the Hessian it uses the diagonal, and the part
  * that the inputs' means explain: errors that line up with those shift every token's output alike, so each unit also

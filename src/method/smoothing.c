@@ -3,31 +3,32 @@
 #include <math.h>
 
 qn_site qn_site_of(const qn_module *producer, const qn_layer_weights *weights, qn_statistics *statistics,
-                   const qn_dims *dims) {
+                   const qn_model *model) {
     qn_site site = {
         .device = statistics->device, .producer = &weights->slots[producer->slot], .channels = producer->rows};
     for (size_t slot = 0; slot < QN_MAX_SLOTS; slot++) {
         const qn_module *consumer = weights->slots[slot].module;
         if (!consumer || consumer->producer != producer) continue;
+        if (consumer->kind == QN_CACHE) {
+            site.cached = qn_statistics_of(statistics, consumer);
+            continue;
+        }
         site.consumers[site.consumer_count++] = &weights->slots[slot];
         site.input = qn_statistics_of(statistics, consumer);
         site.columns = consumer->cols;
         site.repeats = site.columns / site.channels;
-        site.run = consumer->fold == QN_FOLD_KV_HEADS ? dims->head_dim : site.channels;
+        site.run = consumer->fold == QN_FOLD_KV_HEADS ? model->dims.head_dim : site.channels;
     }
-    return site;
-}
-
-float qn_site_largest_factor(const qn_site *site) {
     /* Half precision spans only 2^30, and weights and activations already use much of that. */
-    return site->producer->module->weight->dtype == QN_F16 ? 0x1p6f : 0x1p16f;
+    site.largest_factor = model->runs_in_f16 ? 0x1p6f : 0x1p16f;
+    return site;
 }
 
 /* A norm is stored after rounding, and that error would scale a whole channel. So the new gain is rounded first,
  * and the factor becomes the one that leads to it exactly. */
 static qn_status divide_norm(const qn_site *site, float *factors, float *gains, qn_error *err) {
     qn_device *device = site->device;
-    qn_dtype dtype = site->producer->module->weight->dtype;
+    qn_dtype dtype = site->producer->module->dtype;
     qn_status rc = device->download(device, gains, QN_F32, site->producer->weight, site->channels, err);
     if (rc) return rc;
     for (size_t i = 0; i < site->channels; i++) {
@@ -59,6 +60,7 @@ qn_status qn_site_smooth(const qn_site *site, float *factors, qn_error *err) {
         device->scale_columns(device, site->consumers[i]->weight, values, site->consumers[i]->module->rows,
                               site->columns);
     qn_input_statistics_divide(site->input, values);
+    if (site->cached) qn_input_statistics_divide(site->cached, factors);
 done:
     free(values);
     return rc;

@@ -12,19 +12,19 @@ typedef struct {
     const qn_weights *consumers[QN_MAX_SLOTS];
     size_t consumer_count;
     qn_input_statistics *input;
-    size_t channels, columns; /* of the producer, and of the consumers */
-    size_t run, repeats;      /* each run of channels serves this many runs of columns */
+    qn_input_statistics *cached; /* the producer's output in the KV cache, or NULL */
+    float largest_factor;        /* and its inverse is the smallest */
+    size_t channels, columns;    /* of the producer, and of the consumers */
+    size_t run, repeats;         /* each run of channels serves this many runs of columns */
 } qn_site;
 
 qn_site qn_site_of(const qn_module *producer, const qn_layer_weights *weights, qn_statistics *statistics,
-                   const qn_dims *dims);
+                   const qn_model *model);
 
 static inline size_t qn_site_channel(const qn_site *site, size_t column) {
     return column / (site->repeats * site->run) * site->run + column % site->run;
 }
 
-/* The bound on a factor and on its inverse, within which the producer's dtype holds the result. */
-float qn_site_largest_factor(const qn_site *site);
 /* Applies factors[channels] to the weights and the statistics. It may first move them by a rounding error. */
 qn_status qn_site_smooth(const qn_site *site, float *factors, qn_error *err);
 

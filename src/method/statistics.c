@@ -10,18 +10,20 @@ qn_status qn_statistics_begin(qn_statistics *statistics, qn_device *device, cons
         qn_input_statistics *input = &statistics->inputs[slot];
         input->width = module->cols;
         input->sums = device->alloc(device, QN_MOMENTS * input->width, sizeof *input->sums);
-        input->mean = qn_calloc(input->width, sizeof(float));
-        input->mean_size = qn_calloc(input->width, sizeof(float));
-        input->mean_square = qn_calloc(input->width, sizeof(float));
-        if (!input->sums || !input->mean || !input->mean_size || !input->mean_square) return qn_fail_memory(err);
+        float *vectors = input->mean = qn_calloc(QN_MOMENTS * input->width, sizeof(float));
+        if (!input->sums || !vectors) return qn_fail_memory(err);
+        input->mean_size = vectors + QN_SUM_OF_SIZES * input->width;
+        input->mean_square = vectors + QN_SUM_OF_SQUARES * input->width;
+        input->ranges = (qn_ranges){vectors + QN_LOWEST * input->width, vectors + QN_HIGHEST * input->width};
     }
     return QUERN_OK;
 }
 
-static void see(void *context, const qn_module *linear, const float *x, size_t tokens) {
+static void see(void *context, const qn_module *module, const float *x, qn_batch batch) {
     qn_statistics *statistics = context;
-    if (linear->leader != linear) return;
-    qn_input_statistics *input = qn_statistics_of(statistics, linear);
+    if (module->leader != module) return;
+    size_t tokens = qn_batch_tokens(batch);
+    qn_input_statistics *input = qn_statistics_of(statistics, module);
     statistics->device->add_moments(statistics->device, input->sums, x, tokens, input->width);
     input->tokens += tokens;
 }
@@ -36,6 +38,8 @@ static qn_status finish_input(qn_input_statistics *input, qn_device *device, con
         input->mean[j] = (float)(sums[QN_SUM * input->width + j] / (double)input->tokens);
         input->mean_size[j] = (float)(sums[QN_SUM_OF_SIZES * input->width + j] / (double)input->tokens);
         input->mean_square[j] = (float)(sums[QN_SUM_OF_SQUARES * input->width + j] / (double)input->tokens);
+        input->ranges.low[j] = (float)sums[QN_LOWEST * input->width + j];
+        input->ranges.high[j] = (float)sums[QN_HIGHEST * input->width + j];
         if (!isfinite(input->mean_square[j]))
             rc = qn_fail(err, QUERN_EINPUT,
                          "%s: its input overflows on the calibration data; check that the model's weights are sound",
@@ -56,9 +60,7 @@ qn_status qn_statistics_finish(qn_statistics *statistics, qn_error *err) {
 void qn_statistics_free(qn_statistics *statistics) {
     for (size_t slot = 0; statistics->device && slot < QN_MAX_SLOTS; slot++) {
         statistics->device->release(statistics->device, statistics->inputs[slot].sums);
-        free(statistics->inputs[slot].mean);
-        free(statistics->inputs[slot].mean_size);
-        free(statistics->inputs[slot].mean_square);
+        free(statistics->inputs[slot].mean); /* which holds the other vectors too */
     }
     *statistics = (qn_statistics){0};
 }
@@ -67,6 +69,8 @@ void qn_input_statistics_divide(qn_input_statistics *input, const float *factors
     for (size_t j = 0; j < input->width; j++) {
         input->mean[j] /= factors[j];
         input->mean_size[j] /= factors[j];
+        input->ranges.low[j] /= factors[j];
+        input->ranges.high[j] /= factors[j];
         input->mean_square[j] /= factors[j] * factors[j];
     }
 }

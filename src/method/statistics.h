@@ -4,13 +4,14 @@
 
 #include "model/blocks.h"
 
-/* Means over all tokens, for each channel of one input. */
+/* Means and extremes over all tokens, for each channel of one input. */
 typedef struct {
     size_t width, tokens;
     QN_DEV double *sums;
     float *mean;
     float *mean_size;   /* of |x| */
     float *mean_square; /* the diagonal of the Hessian */
+    qn_ranges ranges;
 } qn_input_statistics;
 
 /* Start from {0}. */
@@ -26,11 +27,11 @@ qn_tap qn_statistics_tap(qn_statistics *statistics);
 qn_status qn_statistics_finish(qn_statistics *statistics, qn_error *err);
 void qn_statistics_free(qn_statistics *statistics);
 
-static inline qn_input_statistics *qn_statistics_of(qn_statistics *statistics, const qn_module *linear) {
-    return &statistics->inputs[linear->leader->slot];
+static inline qn_input_statistics *qn_statistics_of(qn_statistics *statistics, const qn_module *module) {
+    return &statistics->inputs[module->leader->slot];
 }
 
-/* Makes the means those of the input divided by `factors`, without a second pass. */
+/* Makes them those of the input divided by `factors`, without a second pass. */
 void qn_input_statistics_divide(qn_input_statistics *input, const float *factors);
 
 #endif

@@ -1,13 +1,11 @@
 /* Finding each module's tensors on disk. */
 #include <string.h>
 
-#include "checkpoint/quantization.h"
 #include "model/model.h"
 
 typedef struct {
     qn_model *model;
-    qn_scheme *schemes; /* of a quantized checkpoint */
-    size_t scheme_count;
+
     bool *claimed; /* for each tensor of the store */
     qn_monitor *monitor;
     qn_error *err;
@@ -27,23 +25,33 @@ static qn_status bind_real(binding *b, const qn_tensor **out, const char *module
     return qn_store_require(out, b->model->store, module, suffix, shape, b->err);
 }
 
+static qn_status bind_quantized(binding *b, qn_module *module) {
+    module->dtype = QN_F32;
+    qn_layout layout = qn_module_layout(module, module->scheme);
+    qn_status rc = qn_layout_find(module->parts, b->model->store, &layout, b->err);
+    for (qn_part i = 0; !rc && i < QN_PARTS; i++) claim(b, module->parts[i]);
+    const qn_tensor *scales = module->parts[QN_PART_SCALES];
+    if (!rc && scales && qn_dtype_is_real(scales->dtype)) module->dtype = scales->dtype;
+    return rc;
+}
+
 /* `stored_as` is the module whose name the weight has on disk. */
 static qn_status bind_module(binding *b, qn_module *module, const qn_module *stored_as) {
     const qn_store *store = b->model->store;
     qn_status rc =
         module->has_bias ? bind_real(b, &module->bias, module->name, "bias", QN_VECTOR(module->rows)) : QUERN_OK;
-    if (rc) return rc;
-    if (module->kind != QN_LINEAR || !qn_packed_exists(store, module->name))
-        return bind_real(b, &module->weight, stored_as->name, "weight", qn_module_shape(module));
-    if (!b->schemes)
+    if (rc || module->scheme) return rc ? rc : bind_quantized(b, module);
+    if (module->kind == QN_CACHE) {
+        module->dtype = module[-1].dtype;
+        return QUERN_OK;
+    }
+    if (qn_store_find(store, module->name, "weight_packed"))
         return qn_fail(b->err, QUERN_EINPUT,
                        "%s: %s is already quantized, though config.json does not say so; use the original model",
                        store->folder, module->name);
-    qn_packed_tensors *packed = &module->packed;
-    rc = qn_packed_find(packed, store, module->name, module->rows, module->cols, b->schemes, b->scheme_count, b->err);
-    const qn_tensor *parts[] = {packed->codes, packed->scales, packed->zeros, packed->shape};
-    for (size_t i = 0; i < QN_COUNT(parts); i++) claim(b, parts[i]);
-    return rc;
+    if ((rc = bind_real(b, &module->weight, stored_as->name, "weight", qn_module_shape(module)))) return rc;
+    module->dtype = module->weight->dtype;
+    return QUERN_OK;
 }
 
 /* A tied model stores its shared matrix under either name. */
@@ -69,16 +77,18 @@ static qn_status same_bytes(bool *same, const qn_tensor *a, const qn_tensor *b, 
     return rc;
 }
 
-static qn_status settle_tie(binding *b) {
-    qn_model *model = b->model;
-    if (!model->dims.tied || !model->head->weight) return QUERN_OK;
-    qn_status rc = same_bytes(&model->head_shared, model->head->weight, model->embedding->weight, b->err);
-    if (rc || model->head_shared) return rc;
-    return qn_warn(
-        b->monitor, b->err,
-        "%s: 'tie_word_embeddings' is true, but %s differs from the embedding; transformers uses both and vLLM "
-        "only the embedding, so set it to false if the head was trained",
-        model->config.path.text, model->head->weight->name);
+/* A stray tensor is harmless, unless it shows that some loader or the model's own code runs another function. */
+static qn_status check_extra(const binding *b, const qn_tensor *extra) {
+    const qn_model *model = b->model;
+    const char *prefix = model->family->layer_prefix;
+    if (!qn_starts_with(extra->name, prefix) ||
+        !(qn_ends_with(extra->name, ".weight") || qn_ends_with(extra->name, ".bias")))
+        return QUERN_OK;
+    return qn_fail(
+        b->err, QUERN_EINPUT,
+        "%s: tensor %s has no place in the %s that config.json describes; mend the config (biases, the number "
+        "of layers), or remove the tensor",
+        extra->file->path, extra->name, model->family->class_name);
 }
 
 static qn_status collect_extras(binding *b) {
@@ -87,24 +97,51 @@ static qn_status collect_extras(binding *b) {
     if (!(model->extras = qn_calloc(tensors->count, sizeof *model->extras))) return qn_fail_memory(b->err);
     for (size_t i = 0; i < tensors->count; i++)
         if (!b->claimed[i]) model->extras[model->extra_count++] = &tensors->items[i];
+    for (size_t i = 0; i < model->extra_count; i++) {
+        qn_status rc = check_extra(b, model->extras[i]);
+        if (rc) return rc;
+    }
     if (!model->extra_count) return QUERN_OK;
     return qn_warn(b->monitor, b->err,
                    "%s: a %s has no use for %zu of the tensors, such as %s; they are left as they are",
                    model->store->folder, model->family->class_name, model->extra_count, model->extras[0]->name);
 }
 
-qn_status qn_model_bind(qn_model *model, qn_monitor *monitor, qn_error *err) {
+static qn_status check_dtype(const binding *b) {
+    static const char *const names[] = {[QN_F32] = "float32", [QN_BF16] = "bfloat16", [QN_F16] = "float16"};
+    qn_model *model = b->model;
+    const qn_json *json = model->config.json;
+    const char *named = qn_json_string(qn_json_get(json, qn_json_get(json, "dtype") ? "dtype" : "torch_dtype"));
+    const qn_tensor *weight = model->layers[0].slots[1]->weight;
+    model->runs_in_f16 = (named && !strcmp(named, names[QN_F16])) || (weight && weight->dtype == QN_F16);
+    if (!named || !weight || !strcmp(named, names[weight->dtype])) return QUERN_OK;
+    return qn_warn(b->monitor, b->err,
+                   "%s: it names the dtype %s, but the weights are %s; scales are stored like the weights, "
+                   "and loaders will convert them",
+                   model->config.path.text, named, names[weight->dtype]);
+}
+
+qn_status qn_model_bind(qn_model *model, const qn_scheme *const *schemes, qn_monitor *monitor, qn_error *err) {
     binding b = {.model = model, .monitor = monitor, .err = err};
-    qn_status rc = QUERN_OK;
-    if (qn_config_is_quantized(&model->config))
-        rc = qn_quantization_read(&b.schemes, &b.scheme_count, &model->config, err);
-    if (!rc) rc = qn_source_fetch_weights(model->source, err);
-    if (!rc) rc = qn_store_open(&model->store, qn_source_folder(model->source), err);
+    qn_status rc = qn_source_open_store(&model->store, model->source, err);
     if (!rc && !(b.claimed = qn_calloc(model->store->tensors.count, sizeof *b.claimed))) rc = qn_fail_memory(err);
-    for (size_t i = 0; !rc && i < model->module_count; i++)
+    for (size_t i = 0; !rc && i < model->module_count; i++) {
+        model->modules[i].scheme = schemes ? schemes[i] : NULL;
         rc = bind_module(&b, &model->modules[i], stored_as(model, &model->modules[i]));
-    if (!rc && !(rc = settle_tie(&b))) rc = collect_extras(&b);
+    }
+    if (!rc && !(rc = collect_extras(&b))) rc = check_dtype(&b);
+    model->head_shared = model->dims.tied && model->head->weight && model->embedding->weight;
     free(b.claimed);
-    free(b.schemes);
     return rc;
+}
+
+qn_status qn_model_fetch(qn_model *model, qn_monitor *monitor, qn_error *err) {
+    qn_status rc = qn_source_fetch_weights(model->source, model->store, err);
+    if (rc || !model->head_shared) return rc;
+    rc = same_bytes(&model->head_shared, model->head->weight, model->embedding->weight, err);
+    if (rc || model->head_shared) return rc;
+    return qn_warn(monitor, err,
+                   "%s: 'tie_word_embeddings' is true, but %s differs from the embedding; transformers uses both and "
+                   "vLLM only the embedding, so set it to false if the head was trained",
+                   model->config.path.text, model->head->weight->name);
 }

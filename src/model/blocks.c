@@ -2,9 +2,17 @@
 
 #include <math.h>
 
+/* Shows a module's input to the tap, and returns it as the module takes it: rounded into `room`, or as it was. */
+static const float *take_input(const qn_pass *pass, const qn_weights *w, float *room, const float *x) {
+    if (pass->tap.see) pass->tap.see(pass->tap.context, w->module, x, pass->batch);
+    if (!w->input.active) return x;
+    qn_input_rounding_apply(&w->input, pass->device, room, x, pass->batch, w->module->cols);
+    return room;
+}
+
 static void project(const qn_pass *pass, int slot, float *y, const float *x, bool accumulate) {
     const qn_weights *w = &pass->weights->slots[slot];
-    if (pass->tap.see) pass->tap.see(pass->tap.context, w->module, x, pass->tokens);
+    x = take_input(pass, w, pass->rounded, x);
     pass->device->linear(pass->device, y, x, w->weight, w->bias, pass->tokens, w->module->rows, w->module->cols,
                          accumulate);
 }
@@ -30,6 +38,8 @@ void qn_block_attention(const qn_pass *pass, qn_attention_slots slots, const flo
     project_heads(pass, slots.q, slots.q_norm, dims->heads, q, x);
     project_heads(pass, slots.k, slots.k_norm, dims->kv_heads, k, x);
     project(pass, slots.v, v, x, false);
+    take_input(pass, &pass->weights->slots[slots.keys], k, k);
+    take_input(pass, &pass->weights->slots[slots.values], v, v);
     qn_attention shape = {dims->heads, dims->kv_heads, dims->head_dim, pass->weights->layer->window,
                           1 / sqrtf((float)dims->head_dim)};
     pass->device->attention(pass->device, mixed, q, k, v, pass->batch, &shape);

@@ -4,9 +4,9 @@
 
 #include "model/weights.h"
 
-/* Sees the input of each Linear, [tokens, linear->cols]. */
+/* Sees the input of each Linear and each cache, [tokens, module->cols]. */
 typedef struct {
-    void (*see)(void *context, const qn_module *linear, const float *input, size_t tokens);
+    void (*see)(void *context, const qn_module *module, const float *input, qn_batch batch);
     void *context;
 } qn_tap;
 
@@ -19,12 +19,13 @@ struct qn_pass {
     size_t tokens;
     float *hidden; /* [tokens, dims->hidden]: the residual stream, which the layer updates */
     float *work;
+    float *rounded; /* room for the widest input, if the model quantizes any */
     const float *angles;
     qn_tap tap; /* `see` may be NULL */
 };
 
 typedef struct {
-    int q, k, v, q_norm, k_norm, out; /* the norms may be absent */
+    int q, k, v, q_norm, k_norm, keys, values, out; /* the norms may be absent */
 } qn_attention_slots;
 
 typedef struct {

@@ -59,22 +59,17 @@ void qn_dims_read(qn_dims *dims, const qn_family *family, qn_settings *config) {
     dims->norm_epsilon = (float)qn_setting_number(config, "rms_norm_eps", 1e-6);
     dims->tied = qn_setting_bool(config, "tie_word_embeddings", false);
     read_heads(dims, family, config);
+    family->check(config);
     dims->traits = family->read_traits(config);
     if (dims->layers > MAX_LAYERS)
         qn_setting_refuse(config, QUERN_EINPUT, "num_hidden_layers", "above the limit of 4096; mend it");
-    const char *activation = qn_setting_string(config, "hidden_act", "silu");
-    if (strcmp(activation, "silu") != 0 && strcmp(activation, "swish") != 0)
-        qn_setting_refuse(config, QUERN_EUNSUPPORTED, "hidden_act", "but quern implements only silu for this family");
-    if (!qn_setting_bool(config, "is_causal", true))
-        qn_setting_refuse(config, QUERN_EUNSUPPORTED, "is_causal", "but quern implements only causal attention");
-    if (qn_json_get(config->object, "per_layer_config"))
-        qn_setting_refuse(config, QUERN_EUNSUPPORTED, "per_layer_config", "but quern needs this family's layers alike");
 }
 
 size_t qn_dims_size(const qn_dims *dims, qn_dim dim) {
     const size_t sizes[] = {[QN_DIM_HIDDEN] = dims->hidden,
                             [QN_DIM_QUERIES] = dims->heads * dims->head_dim,
                             [QN_DIM_KEYS] = dims->kv_heads * dims->head_dim,
+                            [QN_DIM_KV_HEADS] = dims->kv_heads,
                             [QN_DIM_HEAD] = dims->head_dim,
                             [QN_DIM_MLP] = dims->mlp,
                             [QN_DIM_VOCAB] = dims->vocab};

@@ -5,9 +5,18 @@
 
 #include "checkpoint/config.h"
 
-typedef enum { QN_EMBEDDING, QN_NORM, QN_LINEAR } qn_module_kind;
+/* QN_CACHE is the keys or the values on their way into the KV cache. They have no weight, but may have scales. */
+typedef enum { QN_EMBEDDING, QN_NORM, QN_LINEAR, QN_CACHE } qn_module_kind;
 
-typedef enum { QN_DIM_HIDDEN, QN_DIM_QUERIES, QN_DIM_KEYS, QN_DIM_HEAD, QN_DIM_MLP, QN_DIM_VOCAB } qn_dim;
+typedef enum {
+    QN_DIM_HIDDEN,
+    QN_DIM_QUERIES,
+    QN_DIM_KEYS,
+    QN_DIM_KV_HEADS,
+    QN_DIM_HEAD,
+    QN_DIM_MLP,
+    QN_DIM_VOCAB
+} qn_dim;
 
 /* Options of config.json that add tensors. */
 typedef enum { QN_QKV_BIAS = 1, QN_OUTPUT_BIAS = 2, QN_MLP_BIAS = 4, QN_QK_NORM = 8 } qn_trait;
@@ -26,7 +35,7 @@ enum { QN_NO_SLOT = 0, QN_MAX_SLOTS = 32 };
 typedef struct {
     const char *name; /* within the layer */
     qn_module_kind kind;
-    qn_dim rows, cols; /* a norm has only rows */
+    qn_dim rows, cols; /* a norm has only rows; those of a cache are its heads */
     unsigned only_if;  /* traits without which the module is absent */
     unsigned bias_if;  /* traits with which it has a bias */
     int fed_by;        /* Linears that are fed by one slot have the same input */
@@ -52,6 +61,7 @@ typedef struct {
     size_t slot_count;
     /* What transformers assumes where config.json is silent. Zero: it follows from the other sizes. */
     size_t default_kv_heads, default_head_dim, default_positions;
+    void (*check)(qn_settings *config); /* refuses the options that `forward` lacks */
     unsigned (*read_traits)(qn_settings *config);
     size_t (*read_window)(qn_settings *config, size_t layer); /* zero for full attention; may be NULL */
     size_t (*work_per_token)(const qn_dims *dims);            /* the floats that `forward` needs in pass->work */

@@ -1,8 +1,12 @@
 /* From a family's description and config.json to a list of modules. */
 #include "model/model.h"
 
+#include <string.h>
+
 static const char *class_of(const qn_family *family, qn_module_kind kind) {
-    return kind == QN_LINEAR ? "Linear" : kind == QN_EMBEDDING ? "Embedding" : family->norm_class;
+    const char *const names[] = {
+        [QN_EMBEDDING] = "Embedding", [QN_NORM] = family->norm_class, [QN_LINEAR] = "Linear", [QN_CACHE] = ""};
+    return names[kind];
 }
 
 /* Takes over `name`. NULL if that is NULL. */
@@ -18,25 +22,43 @@ static qn_module *add_module(qn_model *model, char *name, const qn_slot *slot) {
                           .cols = slot->kind == QN_NORM ? 1 : qn_dims_size(dims, slot->cols),
                           .has_bias = slot->bias_if & dims->traits,
                           .fused_as = slot->fused_as,
-                          .leader = slot->kind == QN_LINEAR ? module : NULL,
+                          .leader = slot->kind == QN_LINEAR || slot->kind == QN_CACHE ? module : NULL,
                           .fold = slot->fold};
     return module;
 }
 
+/* Links a module to those before it in its layer. */
+static void link_module(qn_module *module, qn_module *const *slots, const qn_slot *slot) {
+    qn_module *producer = slots[slot->fed_by], *last_fused = NULL;
+    bool first_consumer = true;
+    module->producer = producer;
+    for (int i = 1; i < module->slot; i++) {
+        qn_module *other = slots[i];
+        if (!other || other->kind != QN_LINEAR || module->kind != QN_LINEAR) continue;
+        if (producer && other->producer == producer && first_consumer) module->leader = other;
+        first_consumer &= other->producer != producer;
+        if (slot->fused_as && other->fused_as && !strcmp(slot->fused_as, other->fused_as)) last_fused = other;
+    }
+    if (producer && module->kind == QN_LINEAR)
+        producer->smoothable = (first_consumer || producer->smoothable) && slot->fold != QN_FOLD_NONE;
+    if (!slot->fused_as) return;
+    module->next_fused = last_fused ? last_fused->next_fused : module;
+    if (last_fused) last_fused->next_fused = module;
+}
+
 static bool add_layer(qn_model *model, qn_layer *layer) {
     const qn_family *family = model->family;
+    qn_module *slots[QN_MAX_SLOTS] = {0};
     for (int i = 1; (size_t)i < family->slot_count; i++) {
         const qn_slot *slot = &family->slots[i];
         if (slot->only_if & ~model->dims.traits) continue;
         qn_module *module =
             add_module(model, qn_format("%s.%zu.%s", family->layer_prefix, layer->index, slot->name), slot);
         if (!module) return false;
-        layer->slots[i] = module;
+        layer->slots[i] = slots[i] = module;
         module->layer = layer;
         module->slot = i;
-        module->producer = layer->slots[slot->fed_by];
-        for (int j = i - 1; module->producer && j > 0; j--)
-            if (layer->slots[j] && layer->slots[j]->producer == module->producer) module->leader = layer->slots[j];
+        link_module(module, slots, slot);
     }
     return true;
 }
@@ -53,9 +75,11 @@ static bool add_modules(qn_model *model) {
         if (!add_layer(model, &model->layers[i])) return false;
     if (!(model->final_norm = add_module(model, qn_strdup(family->final_norm), &final_norm))) return false;
     qn_module *last = add_module(model, qn_strdup(family->head), &head);
-    if (last) last->producer = model->final_norm;
-    model->head = last;
-    return last != NULL;
+    if (!last) return false;
+    last->producer = model->final_norm;
+    last->slot = 1;
+    model->head = model->ends.slots[last->slot] = last;
+    return true;
 }
 
 static qn_status describe(qn_model *model, qn_monitor *monitor, qn_error *err) {

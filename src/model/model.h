@@ -2,7 +2,7 @@
 #ifndef QN_MODEL_MODEL_H
 #define QN_MODEL_MODEL_H
 
-#include "checkpoint/packed.h"
+#include "checkpoint/layout.h"
 #include "checkpoint/source.h"
 #include "model/rope.h"
 
@@ -19,14 +19,19 @@ struct qn_module {
 
     const qn_layer *layer; /* NULL outside the layers */
     int slot;
+    /* vLLM makes one layer of the Linears in the ring of `next_fused`, which for other modules is NULL. */
     const char *fused_as;
-    /* For a Linear. The leader is the first that has the same input, and may be this one. */
+    const qn_module *next_fused;
+    /* For a Linear or a cache. The leader is the first that has the same input, and may be this one. */
     const qn_module *producer, *leader;
     qn_fold fold;
+    bool smoothable; /* it feeds a Linear, and all that it feeds can take a scale on its channels */
 
-    /* Once bound. A quantized checkpoint has `packed` in place of `weight`. */
+    /* Once bound. In a quantized checkpoint, a module with a scheme has `parts` in place of `weight`. */
     const qn_tensor *weight, *bias;
-    qn_packed_tensors packed;
+    const qn_scheme *scheme;
+    const qn_tensor *parts[QN_PARTS];
+    qn_dtype dtype;
 };
 
 struct qn_layer {
@@ -44,22 +49,31 @@ typedef struct {
     qn_module *modules; /* in the order of use */
     size_t module_count;
     const qn_module *embedding, *final_norm, *head;
+    qn_layer ends; /* holds the head in a slot, so that its input can be observed like any other */
 
     /* Once bound */
     qn_store *store;
-    bool head_shared;         /* the head has no weight but the embedding's */
+    bool head_shared; /* the head has no weight but the embedding's; only a guess until the weights are fetched */
+    bool runs_in_f16;
     const qn_tensor **extras; /* tensors that belong to no module */
     size_t extra_count;
 } qn_model;
 
 /* Describes a folder or a hub model from its config.json alone. `monitor` must outlive it. */
 qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, qn_error *err);
-/* Fetches the weights if need be, and finds each module's tensors. Reads headers, and a tied head's spare copy. */
-qn_status qn_model_bind(qn_model *model, qn_monitor *monitor, qn_error *err);
+/* Finds each module's tensors, from the headers alone. A quantized checkpoint needs `schemes`, one or NULL for each
+ * module, which must outlive the model. */
+qn_status qn_model_bind(qn_model *model, const qn_scheme *const *schemes, qn_monitor *monitor, qn_error *err);
+/* Makes a bound model's weights readable, downloading them if need be. */
+qn_status qn_model_fetch(qn_model *model, qn_monitor *monitor, qn_error *err);
 void qn_model_close(qn_model *model);
 
 static inline qn_shape qn_module_shape(const qn_module *module) {
     return module->kind == QN_NORM ? QN_VECTOR(module->rows) : QN_MATRIX(module->rows, module->cols);
+}
+
+static inline qn_layout qn_module_layout(const qn_module *module, const qn_scheme *scheme) {
+    return (qn_layout){module->name, scheme, module->rows, module->cols, module->dtype};
 }
 
 #endif

@@ -38,21 +38,62 @@ static qn_status load_dense(float *to, qn_device *device, const qn_tensor *tenso
     return rc;
 }
 
-static qn_status load_packed(float *to, qn_device *device, const qn_module *module, size_t first_row, size_t rows,
-                             qn_error *err) {
-    const qn_packed_tensors *tensors = &module->packed;
-    size_t units = module->cols / tensors->format.unit;
-    qn_packed part;
-    if (!qn_packed_alloc(&part, &tensors->format, rows, module->cols)) return qn_fail_memory(err);
-    qn_status rc = qn_packed_read(&part, tensors, first_row, err);
-    if (!rc) rc = check_finite(device, tensors->scales, part.scales, first_row * units, rows * units, err);
-    if (!rc) device->dequantize(device, to, &part);
-    qn_packed_free(&part);
+static qn_status read_scales(float *to, const qn_tensor *tensor, qn_error *err) {
+    qn_status rc = qn_layout_read_floats(to, tensor, err);
+    for (size_t i = 0; !rc && i < tensor->bytes / qn_dtype_size(tensor->dtype); i++)
+        if (!isfinite(to[i]) || to[i] == 0)
+            rc = qn_fail(err, QUERN_EINPUT, "%s: tensor %s holds a scale of %g; quantize the model again",
+                         tensor->file->path, tensor->name, to[i]);
     return rc;
 }
 
-size_t qn_module_band(const qn_module *module) {
-    return qn_max(1, BAND_ELEMENTS / module->cols / QN_PACKED_ROW_STEP) * QN_PACKED_ROW_STEP;
+static qn_status load_packed(float *to, qn_device *device, const qn_module *module, size_t first_row, size_t rows,
+                             qn_error *err) {
+    const qn_tensor *scales = module->parts[QN_PART_SCALES], *global_scale = module->parts[QN_PART_GLOBAL_SCALE];
+    qn_packed band = qn_packed_of(module->scheme, rows, module->cols, module->dtype);
+    qn_extent extent = qn_packed_extent(&band, QN_SCALES, rows);
+    qn_status rc =
+        qn_packed_alloc(&band) ? qn_layout_read_band(&band, module->parts, first_row, err) : qn_fail_memory(err);
+    if (!rc && global_scale) rc = read_scales(&band.coding.global_scale, global_scale, err);
+    if (!rc && qn_dtype_is_real(scales->dtype))
+        rc = check_finite(device, scales, band.arrays[QN_SCALES], first_row / band.coding.unit_rows * extent.cols,
+                          extent.rows * extent.cols, err);
+    if (!rc) device->dequantize(device, to, &band);
+    qn_packed_free(&band);
+    return rc;
+}
+
+size_t qn_module_cut(const qn_module *module, size_t wanted) {
+    if (module->weight) return wanted;
+    qn_coding coding = qn_coding_of(&module->scheme->weights, module->cols, 0, module->dtype);
+    return qn_ceil_div(wanted, qn_packed_row_step(&coding)) * qn_packed_row_step(&coding);
+}
+
+qn_status qn_input_rounding_load(qn_input_rounding *out, const qn_module *module, qn_error *err) {
+    qn_input_rounding_free(out);
+    if (!module->scheme || !module->scheme->inputs.bits) return QUERN_OK;
+    const qn_tensor *const *parts = module->parts;
+    out->active = true;
+    out->coding = qn_coding_of(&module->scheme->inputs, module->cols, module->cols / module->rows, QN_F32);
+    if (parts[QN_PART_INPUT_GLOBAL_SCALE])
+        return read_scales(&out->coding.global_scale, parts[QN_PART_INPUT_GLOBAL_SCALE], err);
+    if (!parts[QN_PART_INPUT_SCALES]) return QUERN_OK;
+    size_t units = qn_coding_units(&out->coding, module->cols);
+    if (!(out->fixed.scales = qn_calloc(2 * units, sizeof(float)))) return qn_fail_memory(err);
+    out->fixed.zeros = out->fixed.scales + units;
+    qn_status rc = read_scales(out->fixed.scales, parts[QN_PART_INPUT_SCALES], err);
+    return rc || !parts[QN_PART_INPUT_ZEROS] ? rc
+                                             : qn_layout_read_floats(out->fixed.zeros, parts[QN_PART_INPUT_ZEROS], err);
+}
+
+void qn_input_rounding_apply(const qn_input_rounding *rounding, qn_device *device, float *y, const float *x,
+                             qn_batch batch, size_t cols) {
+    device->simulate(device, y, x, batch, cols, &rounding->coding, rounding->fixed.scales ? &rounding->fixed : NULL);
+}
+
+void qn_input_rounding_free(qn_input_rounding *rounding) {
+    free(rounding->fixed.scales);
+    *rounding = (qn_input_rounding){0};
 }
 
 qn_status qn_module_load_rows(float *to, qn_device *device, const qn_module *module, size_t first_row, size_t rows,
@@ -62,6 +103,7 @@ qn_status qn_module_load_rows(float *to, qn_device *device, const qn_module *mod
 }
 
 qn_status qn_module_check(qn_device *device, const qn_module *module, qn_error *err) {
+    if (!module->weight) return QUERN_OK;
     qn_status rc = load_dense(NULL, device, module->weight, 0, module->rows * module->cols, err);
     return rc || !module->bias ? rc : load_dense(NULL, device, module->bias, 0, module->rows, err);
 }
@@ -69,6 +111,7 @@ qn_status qn_module_check(qn_device *device, const qn_module *module, qn_error *
 static void unload(qn_weights *w, qn_device *device) {
     device->release(device, w->weight);
     device->release(device, w->bias);
+    qn_input_rounding_free(&w->input);
     *w = (qn_weights){0};
 }
 
@@ -77,10 +120,14 @@ static qn_status load(qn_weights *w, qn_device *device, const qn_module *module,
         w->module->has_bias != module->has_bias)
         unload(w, device);
     if (!(w->module = module)) return QUERN_OK;
+    qn_status rc = qn_input_rounding_load(&w->input, module, err);
+    if (rc || module->kind == QN_CACHE) return rc;
     if (!w->weight) w->weight = device->alloc(device, module->rows * module->cols, sizeof(float));
     if (!w->bias && module->has_bias) w->bias = device->alloc(device, module->rows, sizeof(float));
-    if (!w->weight || (module->has_bias && !w->bias)) return qn_fail_memory(err);
-    qn_status rc = qn_module_load_rows(w->weight, device, module, 0, module->rows, err);
+    if (!w->weight || (module->has_bias && !w->bias))
+        return qn_fail(err, QUERN_ENOMEM, "%s: out of memory for its %zu MiB; one whole layer must fit, in float32",
+                       module->name, module->rows * module->cols * sizeof(float) >> 20);
+    rc = qn_module_load_rows(w->weight, device, module, 0, module->rows, err);
     return rc || !module->has_bias ? rc : load_dense(w->bias, device, module->bias, 0, module->rows, err);
 }
 

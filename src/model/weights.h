@@ -5,9 +5,22 @@
 #include "compute/device.h"
 #include "model/model.h"
 
+/* How a quantized checkpoint rounds a module's input. Start from {0}. */
+typedef struct {
+    bool active;
+    qn_coding coding;
+    qn_grids fixed; /* NULL unless its scales are static */
+} qn_input_rounding;
+
+qn_status qn_input_rounding_load(qn_input_rounding *out, const qn_module *module, qn_error *err);
+void qn_input_rounding_apply(const qn_input_rounding *rounding, qn_device *device, QN_DEV float *y,
+                             const QN_DEV float *x, qn_batch batch, size_t cols);
+void qn_input_rounding_free(qn_input_rounding *rounding);
+
 typedef struct {
     const qn_module *module;
     QN_DEV float *weight, *bias;
+    qn_input_rounding input;
 } qn_weights;
 
 /* Start from {0}. */
@@ -20,11 +33,11 @@ typedef struct {
 qn_status qn_layer_load(qn_layer_weights *weights, qn_device *device, const qn_layer *layer, qn_error *err);
 void qn_layer_unload(qn_layer_weights *weights, qn_device *device);
 
-/* How many of a module's rows to take at once, where the whole is not needed. A multiple of QN_PACKED_ROW_STEP. */
-size_t qn_module_band(const qn_module *module);
-/* For a packed module, `first_row` is a multiple of QN_PACKED_ROW_STEP. */
+/* For a quantized module, `first_row` is a multiple of its qn_packed_row_step. */
 qn_status qn_module_load_rows(QN_DEV float *to, qn_device *device, const qn_module *module, size_t first_row,
                               size_t rows, qn_error *err);
+/* The least number of rows, from `wanted` up, at which the module can be cut as it is stored. */
+size_t qn_module_cut(const qn_module *module, size_t wanted);
 
 /* Reads a module of an unquantized model, only to refuse NaN and infinity. */
 qn_status qn_module_check(qn_device *device, const qn_module *module, qn_error *err);

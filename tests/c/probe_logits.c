@@ -1,7 +1,7 @@
 /* probe_logits MODEL DATA OUTPUT: writes the logits of every token of the data, as raw float32. */
 #include <stdio.h>
 
-#include "job/job.h"
+#include "job/describe.h"
 #include "job/stream.h"
 
 static qn_status write_logits(const qn_stream *stream, const char *path, qn_error *err) {
@@ -29,18 +29,22 @@ int main(int argc, char **argv) {
     qn_model *model = NULL;
     qn_samples samples = {0};
     qn_stream stream = {0};
+    qn_description description = {0};
     qn_status rc = qn_job_begin(&job, &options, QN_FOR_CALIBRATION, &err);
     if (!rc) rc = qn_job_open_device(&device, &job, &err);
     if (!rc) rc = qn_model_open(&model, options.model, &job.monitor, &err);
-    if (!rc) rc = qn_model_bind(model, &job.monitor, &err);
+    if (!rc && qn_config_is_quantized(&model->config)) rc = qn_description_read(&description, model, &err);
+    if (!rc) rc = qn_model_bind(model, description.schemes, &job.monitor, &err);
+    if (!rc) rc = qn_model_fetch(model, &job.monitor, &err);
     if (!rc) rc = qn_job_load_samples(&samples, &job, options.model, model->dims.vocab, &err);
-    if (!rc) rc = qn_stream_open(&stream, device, model, &samples, &err);
-    if (!rc) rc = qn_stream_run(&stream, &job.monitor, "running", &err);
+    if (!rc) rc = qn_stream_open(&stream, device, model, &samples, &job.monitor, "running", &err);
+    if (!rc) rc = qn_stream_run(&stream, &err);
     if (!rc) rc = write_logits(&stream, argv[3], &err);
     if (rc) fprintf(stderr, "%s\n", err.message);
     qn_stream_close(&stream);
     qn_samples_free(&samples);
     qn_model_close(model);
+    qn_description_free(&description);
     qn_device_close(device);
     qn_monitor_free(&job.monitor);
     return rc != QUERN_OK;

@@ -11,8 +11,8 @@ static qn_status write_smoothed(qn_job *job, const qn_plan *plan, const char *fo
     const qn_scheme **no_schemes = qn_calloc(model->module_count, sizeof *no_schemes);
     qn_status rc = no_schemes ? qn_job_open_device(&device, job, err) : qn_fail_memory(err);
     if (!rc) rc = qn_job_load_samples(&samples, job, job->options.model, model->dims.vocab, err);
-    if (!rc) rc = qn_export_begin(&out, device, model, no_schemes, folder, err);
-    if (!rc) rc = qn_export_outer(&out, err);
+    if (!rc) rc = qn_export_declare(&out, device, model, no_schemes, err);
+    if (!rc) rc = qn_export_begin(&out, folder, err);
     if (!rc) rc = qn_layers_quantize(&out, plan, &samples, &job->monitor, err);
     if (!rc) rc = qn_writer_finish(&out.writer, err);
     qn_export_close(&out);
@@ -35,7 +35,8 @@ int main(int argc, char **argv) {
     qn_status rc = qn_job_begin(&job, &options, QN_FOR_CALIBRATION, &err);
     if (!rc) rc = qn_recipe_read(&recipe, options.recipe, &job.monitor, &err);
     if (!rc) rc = qn_model_open(&model, options.model, &job.monitor, &err);
-    if (!rc) rc = qn_model_bind(model, &job.monitor, &err);
+    if (!rc) rc = qn_model_bind(model, NULL, &job.monitor, &err);
+    if (!rc) rc = qn_model_fetch(model, &job.monitor, &err);
     if (!rc) rc = qn_plan_make(&plan, model, recipe, &job, &err);
     if (!rc) rc = write_smoothed(&job, &plan, argv[4], &err);
     if (rc) fprintf(stderr, "%s\n", err.message);

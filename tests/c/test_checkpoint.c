@@ -104,18 +104,16 @@ TEST(the_writer_refuses_too_much_and_too_little) {
 }
 
 static void check_extension(const char *before, const char *after) {
-    qn_config config = {0};
     qn_text text = {0};
-    put_text("config.json", before);
-    assert_ok(qn_config_read(&config, ".", &test_error));
-    qn_config_extend(&text, &config, "q", "7");
+    qn_text_printf(&text, "%s", before);
+    qn_config_set(&text, "q", "7");
     assert_string_equal(text.data, after);
     qn_text_free(&text);
-    qn_config_free(&config);
 }
 
 TEST(a_config_only_gains_its_key) {
     check_extension("{\"z\": 1e-05,\"a\":{}\r\n}\n", "{\"z\": 1e-05,\"a\":{},\n  \"q\": 7\r\n}\n");
+    check_extension("{\"q\":true,\"r\":1}", "{\"q\":7,\"r\":1}");
     check_extension("{ }", "{\n  \"q\": 7 }");
     check_extension("{\"a\": {\"q\": null}, \"\\\"{\": \"q\", \"q\" : null}",
                     "{\"a\": {\"q\": null}, \"\\\"{\": \"q\", \"q\" : 7}");

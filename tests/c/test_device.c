@@ -1,6 +1,6 @@
 /* The CPU's forward operations against naive loops, with odd sizes and more threads than work. */
 #include "compute/cpu/blas.h"
-#include "compute/device.h"
+#include "compute/cpu/kernels.h"
 #include "numbers.h"
 
 static qn_device *device;
@@ -84,8 +84,8 @@ TEST(rope_restarts_positions_in_each_sample) {
 
 TEST(moments_add_up_over_batches) {
     const float x[] = {1, -2, -3, 4, 5, 0};
-    const double want[] = {4, 0, 10, 8, 36, 24};
-    double sums[6] = {0};
+    const double want[] = {4, 0, 10, 8, 36, 24, -3, -2, 5, 4};
+    double sums[10] = {0};
     device->add_moments(device, sums, x, 3, 2);
     device->add_moments(device, sums, x, 1, 2);
     assert_memory_equal(sums, want, sizeof want);
@@ -123,6 +123,15 @@ TEST(old_blas_kernels_are_replaced_and_good_ones_kept) {
     assert_null(qn_blas_better_core("Prescott", "baseline"));
 }
 
+TEST(a_blas_that_took_the_cpu_for_an_old_one_is_put_right) {
+    const qn_kernels *levels[QN_MAX_LEVELS];
+    if (qn_kernels_available(levels) < 3 || strcmp(qn_blas_switch_core("Prescott"), "Prescott") != 0) skip();
+    const char *core = qn_blas_tune();
+    assert_true(!strcmp(core, "Haswell") || !strcmp(core, "SkylakeX"));
+    assert_null(getenv("OPENBLAS_CORETYPE"));
+    check_linear(101, 97, 40);
+}
+
 static size_t threads;
 
 static int open_device(void **state) {
@@ -144,6 +153,7 @@ int main(void) {
         cmocka_unit_test(moments_add_up_over_batches),
         cmocka_unit_test(a_softmax_is_gathered_from_slices),
         cmocka_unit_test(old_blas_kernels_are_replaced_and_good_ones_kept),
+        cmocka_unit_test(a_blas_that_took_the_cpu_for_an_old_one_is_put_right),
         cmocka_unit_test(a_failed_operation_is_reported_by_the_next_download), /* last: the device stays failed */
     };
     int failures = 0;

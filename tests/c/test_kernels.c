@@ -21,6 +21,7 @@ TEST(elementwise_kernels_match_bit_for_bit) {
         float *outputs[] = {want + 1, got + 1};
         for (size_t i = 0; i < 2; i++) {
             tables[i]->add(outputs[i], a + 1, n);
+            tables[i]->subtract(outputs[i], c + 2, n);
             tables[i]->multiply(outputs[i], b + 3, n);
             tables[i]->scale(outputs[i], outputs[i], 0.3f, n);
             tables[i]->rotate(outputs[i], c + 1, n);

@@ -24,8 +24,8 @@ static void attend(const qn_kernels *kernels, const qn_attention *shape, const b
 
     for (size_t t = b->first; t < b->end; t++)
         kernels->scale(heads + (t - b->first) * group * dim, b->q + t * q_stride, shape->scale, group * dim);
-    qn_blas_times_transposed(scores, keys, (qn_rows){heads, dim}, (qn_rows){b->k + first_key * kv_stride, kv_stride},
-                             rows, keys, dim, false);
+    qn_blas_times_transposed(scores, keys, (qn_strided){heads, dim},
+                             (qn_strided){b->k + first_key * kv_stride, kv_stride}, rows, keys, dim, false);
     for (size_t r = 0; r < rows; r++) {
         size_t token = b->first + r / group, from = first_seen(token, shape->window) - first_key;
         size_t to = token + 1 - first_key;
@@ -34,8 +34,8 @@ static void attend(const qn_kernels *kernels, const qn_attention *shape, const b
         memset(row, 0, from * sizeof *row);
         memset(row + to, 0, (keys - to) * sizeof *row);
     }
-    qn_blas_times(heads, dim, (qn_rows){scores, keys}, (qn_rows){b->v + first_key * kv_stride, kv_stride}, rows, dim,
-                  keys);
+    qn_blas_times(heads, dim, (qn_strided){scores, keys}, (qn_strided){b->v + first_key * kv_stride, kv_stride}, rows,
+                  dim, keys);
     for (size_t r = 0; r < rows; r++)
         kernels->scale(b->out + (b->first + r / group) * q_stride + r % group * dim, heads + r * dim, 1 / sums[r], dim);
 }

@@ -10,18 +10,19 @@
 
 /* NOLINTBEGIN(readability-redundant-declaration): weak, so that they are NULL with another BLAS. */
 __attribute__((weak)) char *openblas_get_corename(void);
+__attribute__((weak)) char *openblas_get_config(void);
 __attribute__((weak)) void openblas_set_num_threads(int num_threads);
 __attribute__((weak)) void gotoblas_dynamic_init(void);
 __attribute__((weak)) void gotoblas_dynamic_quit(void);
 /* NOLINTEND(readability-redundant-declaration) */
 
-void qn_blas_times_transposed(float *c, size_t c_stride, qn_rows a, qn_rows b, size_t m, size_t n, size_t k,
+void qn_blas_times_transposed(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
                               bool accumulate) {
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)m, (int)n, (int)k, 1, a.data, (int)a.stride, b.data,
                 (int)b.stride, accumulate ? 1.0f : 0.0f, c, (int)c_stride);
 }
 
-void qn_blas_times(float *c, size_t c_stride, qn_rows a, qn_rows b, size_t m, size_t n, size_t k) {
+void qn_blas_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k) {
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)m, (int)n, (int)k, 1, a.data, (int)a.stride, b.data,
                 (int)b.stride, 0, c, (int)c_stride);
 }
@@ -34,6 +35,14 @@ int qn_blas_set_threads(int threads) {
     return before;
 }
 
+size_t qn_blas_most_callers(void) {
+    static const char key[] = "MAX_THREADS=";
+    if (!openblas_get_config) return SIZE_MAX;
+    const char *limit = strstr(openblas_get_config(), key);
+    /* It keeps two buffers for each thread that it was built for. A build without threads has no locks. */
+    return limit ? qn_max(1, 2 * strtoul(limit + strlen(key), NULL, 10) - 2) : 1;
+}
+
 const char *qn_blas_better_core(const char *chosen, const char *level) {
     static const char *const without_avx2[] = {"Katmai",  "Prescott",  "Core2",       "Penryn", "Dunnington",
                                                "Nehalem", "Barcelona", "Sandybridge", "Unknown"};
@@ -44,18 +53,20 @@ const char *qn_blas_better_core(const char *chosen, const char *level) {
     return old && !strcmp(level, "avx2") ? "Haswell" : NULL;
 }
 
-/* OpenBLAS picks kernels by the CPU's model number, and takes a CPU newer than itself for a Pentium 4. The only way
- * to overrule it is a variable that it reads while starting, so it is started again. */
-const char *qn_blas_tune(void) {
-    if (!openblas_get_corename) return "this CPU";
-    const qn_kernels *levels[QN_MAX_LEVELS];
-    size_t count = qn_kernels_available(levels);
-    const char *better = qn_blas_better_core(openblas_get_corename(), levels[count - 1]->name);
-    if (better && gotoblas_dynamic_init && gotoblas_dynamic_quit && !getenv("OPENBLAS_CORETYPE") &&
-        !setenv("OPENBLAS_CORETYPE", better, 0)) {
+/* The only way to overrule OpenBLAS is a variable that it reads while starting, so it is started again. */
+const char *qn_blas_switch_core(const char *core) {
+    if (core && gotoblas_dynamic_init && gotoblas_dynamic_quit && !getenv("OPENBLAS_CORETYPE") &&
+        !setenv("OPENBLAS_CORETYPE", core, 0)) {
         gotoblas_dynamic_quit();
         gotoblas_dynamic_init();
         unsetenv("OPENBLAS_CORETYPE");
     }
-    return openblas_get_corename();
+    return openblas_get_corename ? openblas_get_corename() : "this CPU";
+}
+
+/* OpenBLAS picks kernels by the CPU's model number, and takes a CPU newer than itself for a Pentium 4. */
+const char *qn_blas_tune(void) {
+    const qn_kernels *levels[QN_MAX_LEVELS];
+    size_t count = qn_kernels_available(levels);
+    return qn_blas_switch_core(qn_blas_better_core(qn_blas_switch_core(NULL), levels[count - 1]->name));
 }

@@ -9,16 +9,20 @@
 typedef struct {
     const float *data;
     size_t stride;
-} qn_rows;
+} qn_strided;
 
 /* c[m, n] = a[m, k] b[n, k]', plus c itself if `accumulate`. */
-void qn_blas_times_transposed(float *c, size_t c_stride, qn_rows a, qn_rows b, size_t m, size_t n, size_t k,
+void qn_blas_times_transposed(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
                               bool accumulate);
 /* c[m, n] = a[m, k] b[k, n] */
-void qn_blas_times(float *c, size_t c_stride, qn_rows a, qn_rows b, size_t m, size_t n, size_t k);
+void qn_blas_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k);
 
 /* Sets the threads of one BLAS call, and returns the number from before. */
 int qn_blas_set_threads(int threads);
+/* How many threads may be inside BLAS at once. */
+size_t qn_blas_most_callers(void);
+/* Moves OpenBLAS to these kernels, unless `core` is NULL or the user chose some. Returns the name of those in use. */
+const char *qn_blas_switch_core(const char *core);
 /* Moves OpenBLAS to kernels that suit this CPU if it chose older ones. Returns the name of those in use. */
 const char *qn_blas_tune(void);
 /* The OpenBLAS kernels to use in place of `chosen` on an x86 CPU that runs quern's `level`, or NULL to keep them. */

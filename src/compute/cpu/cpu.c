@@ -60,6 +60,10 @@ static qn_status download_bytes(qn_device *device, void *to, const void *from, s
     return qn_cpu_status(qn_cpu_of(device), err);
 }
 
+static void copy(qn_device *device, float *to, const float *from, size_t count) {
+    upload(device, to, from, QN_F32, count);
+}
+
 static bool all_finite(qn_device *device, const void *values, qn_dtype dtype, size_t count) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t size = qn_dtype_size(dtype);
@@ -75,6 +79,7 @@ static void close_cpu(qn_device *device) {
     qn_cpu *cpu = qn_cpu_of(device);
     qn_blas_set_threads(cpu->blas_threads);
     free(cpu->scratch);
+    free(cpu->powers.values);
     free(cpu);
 }
 
@@ -100,7 +105,8 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     qn_cpu *cpu = qn_calloc(1, sizeof *cpu);
     if (!cpu) return qn_fail_memory(err);
     cpu->kernels = kernels;
-    cpu->threads = (int)qn_min(threads ? threads : (size_t)omp_get_max_threads(), QN_MAX_THREADS);
+    cpu->threads =
+        (int)qn_min(threads ? threads : (size_t)omp_get_max_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
     cpu->blas_threads = qn_blas_set_threads(1);
     snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels, BLAS for %s", cpu->threads,
              cpu->threads == 1 ? "" : "s", kernels->name, qn_blas_tune());
@@ -111,11 +117,14 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
                               .upload = upload,
                               .download = download,
                               .download_bytes = download_bytes,
+                              .copy = copy,
                               .all_finite = all_finite};
     qn_cpu_fill_forward(&cpu->device);
     qn_cpu_fill_attention(&cpu->device);
     qn_cpu_fill_statistics(&cpu->device);
     qn_cpu_fill_weights(&cpu->device);
+    qn_cpu_fill_packing(&cpu->device);
+    qn_cpu_fill_ranges(&cpu->device);
     *out = &cpu->device;
     return QUERN_OK;
 }

@@ -7,6 +7,13 @@
 
 #include "compute/cpu/kernels.h"
 
+/* size ^ norm in `result`, for each size that the 16-bit `dtype` has. */
+typedef struct {
+    float *values;
+    qn_dtype dtype, result;
+    float norm;
+} qn_power_table;
+
 typedef struct {
     qn_device device; /* first, so that a pointer to it is one to the whole */
     const qn_kernels *kernels;
@@ -14,6 +21,7 @@ typedef struct {
     int blas_threads; /* as they were before the device was opened */
     char *scratch;
     size_t scratch_stride;
+    qn_power_table powers; /* the last one that was asked for */
     bool out_of_memory;
     char description[160];
 } qn_cpu;
@@ -34,5 +42,7 @@ void qn_cpu_fill_forward(qn_device *device);
 void qn_cpu_fill_attention(qn_device *device);
 void qn_cpu_fill_statistics(qn_device *device);
 void qn_cpu_fill_weights(qn_device *device);
+void qn_cpu_fill_packing(qn_device *device);
+void qn_cpu_fill_ranges(qn_device *device);
 
 #endif

@@ -31,8 +31,8 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
         if (token >= tokens || row >= rows) continue;
         size_t m = qn_min(height, tokens - token), n = qn_min(width, rows - row);
         float *corner = y + token * rows + row;
-        qn_blas_times_transposed(corner, rows, (qn_rows){x + token * cols, cols}, (qn_rows){w + row * cols, cols}, m, n,
-                                 cols, accumulate);
+        qn_blas_times_transposed(corner, rows, (qn_strided){x + token * cols, cols}, (qn_strided){w + row * cols, cols},
+                                 m, n, cols, accumulate);
         for (size_t t = 0; bias && t < m; t++) cpu->kernels->add(corner + t * rows, bias + row, n);
     }
 }

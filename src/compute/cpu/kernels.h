@@ -9,11 +9,6 @@
 /* The searches need a scratch of QN_MAX_LANES floats for each column of a unit. */
 enum { QN_MAX_LANES = 16 };
 
-/* Scales and zero points, each [rows, cols / unit]. */
-typedef struct {
-    float *scales, *zeros;
-} qn_grids;
-
 typedef struct {
     const char *name;
 
@@ -22,6 +17,7 @@ typedef struct {
     bool (*all_finite)(const void *values, qn_dtype dtype, size_t n);
 
     void (*add)(float *y, const float *x, size_t n);
+    void (*subtract)(float *y, const float *x, size_t n);
     void (*multiply)(float *y, const float *x, size_t n);
     void (*scale)(float *y, const float *x, float factor, size_t n);                        /* y may be x */
     void (*rms_norm)(float *y, const float *x, const float *gain, float epsilon, size_t n); /* sums; y may be x */
@@ -36,26 +32,32 @@ typedef struct {
     void (*add_magnitudes)(float *sums, const float *row, size_t cols, size_t unit);
 
     /* sums */
-    void (*add_rounding_errors)(double *errors, const float *w, size_t rows, size_t cols, const qn_int_format *format,
+    void (*add_rounding_errors)(double *errors, const float *w, size_t rows, size_t cols, const qn_coding *coding,
                                 const qn_candidates *candidates, float *scratch);
-    void (*fit_searched)(qn_grids out, const float *w, size_t rows, size_t cols, const qn_int_format *format,
+    void (*fit_searched)(qn_grids out, const float *w, size_t rows, size_t cols, const qn_coding *coding,
                          const qn_scale_search *search, float *scratch);
-    /* Units follow one another across the ends of rows, so these take any whole number of them. */
-    void (*fit_minmax)(qn_grids out, const float *w, size_t units, const qn_int_format *format);
-    void (*encode)(uint8_t *codes, const float *w, qn_grids grids, size_t units, const qn_int_format *format);
-    void (*decode)(float *w, const uint8_t *codes, qn_grids grids, size_t units, const qn_int_format *format);
+
+    /* These take one row, whose last unit may be short. `sizes_only` gives each unit the range from 0 to its largest
+     * size, which is quicker and fits the same symmetric grid. */
+    void (*find_ranges)(qn_ranges out, const float *row, size_t cols, size_t unit, bool sizes_only);
+    void (*fit)(qn_grids out, qn_ranges ranges, size_t units,
+                const qn_coding *coding); /* they may be the same arrays */
+    void (*encode)(uint8_t *codes, const float *row, qn_grids grids, size_t cols, const qn_coding *coding);
+    void (*decode)(float *row, const uint8_t *codes, qn_grids grids, size_t cols, const qn_coding *coding);
     void (*pack)(uint32_t *words, const uint8_t *codes, size_t n, int bits);
     void (*unpack)(uint8_t *codes, const uint32_t *words, size_t n, int bits);
+    void (*offset_codes)(uint8_t *codes, int offset, size_t n); /* modulo 256 */
 } qn_kernels;
 
 /* Fills a table from the static functions of the same names, so that no level can lack one. */
 #define QN_KERNEL_TABLE(level)                                                                                         \
     {                                                                                                                  \
-        .name = (level), .widen = widen, .narrow = narrow, .all_finite = all_finite, .add = add, .multiply = multiply, \
-        .scale = scale, .rms_norm = rms_norm, .rotate = rotate, .silu_gate = silu_gate, .largest = largest,            \
-        .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,                                  \
+        .name = (level), .widen = widen, .narrow = narrow, .all_finite = all_finite, .add = add, .subtract = subtract, \
+        .multiply = multiply, .scale = scale, .rms_norm = rms_norm, .rotate = rotate, .silu_gate = silu_gate,          \
+        .largest = largest, .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,              \
         .add_magnitudes = add_magnitudes, .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched,    \
-        .fit_minmax = fit_minmax, .encode = encode, .decode = decode, .pack = pack, .unpack = unpack                   \
+        .find_ranges = find_ranges, .fit = fit, .encode = encode, .decode = decode, .pack = pack, .unpack = unpack,    \
+        .offset_codes = offset_codes                                                                                   \
     }
 
 extern const qn_kernels qn_kernels_plain;

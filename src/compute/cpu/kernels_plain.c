@@ -21,6 +21,10 @@ static void add(float *y, const float *x, size_t n) {
     for (size_t i = 0; i < n; i++) y[i] += x[i];
 }
 
+static void subtract(float *y, const float *x, size_t n) {
+    for (size_t i = 0; i < n; i++) y[i] -= x[i];
+}
+
 static void multiply(float *y, const float *x, size_t n) {
     for (size_t i = 0; i < n; i++) y[i] *= x[i];
 }
@@ -71,6 +75,8 @@ static void add_moments(float *sums, const float *x, size_t n) {
         sums[QN_SUM * n + i] += x[i];
         sums[QN_SUM_OF_SIZES * n + i] += fabsf(x[i]);
         sums[QN_SUM_OF_SQUARES * n + i] += x[i] * x[i];
+        sums[QN_LOWEST * n + i] = fminf(sums[QN_LOWEST * n + i], x[i]);
+        sums[QN_HIGHEST * n + i] = fmaxf(sums[QN_HIGHEST * n + i], x[i]);
     }
 }
 
@@ -97,44 +103,45 @@ typedef struct {
 } unit_error;
 
 /* `mean` may be NULL. */
-static unit_error error_of(const float *w, const float *importance, const float *mean, qn_int_grid grid,
-                           const qn_int_format *format) {
-    float inverse = 1 / grid.scale, squared = 0, shift = 0;
-    for (size_t j = 0; j < format->unit; j++) {
+static unit_error error_of(const float *w, const float *importance, const float *mean, qn_grid grid,
+                           const qn_coding *coding) {
+    float step = grid.scale / coding->global_scale, inverse = 1 / step, squared = 0, shift = 0;
+    qn_number shifted = coding->number;
+    shifted.lowest -= grid.zero;
+    shifted.highest -= grid.zero;
+    for (size_t j = 0; j < coding->unit; j++) {
         float position = w[j] * inverse;
-        float within = fminf(fmaxf(position, qn_int_lowest(format) - grid.zero), qn_int_highest(format) - grid.zero);
-        float miss = rintf(within) - position;
+        float miss = qn_number_nearest(&shifted, position) - position;
         squared += miss * miss * importance[j];
         if (mean) shift += miss * mean[j];
     }
-    return (unit_error){squared * (grid.scale * grid.scale), shift * grid.scale};
+    return (unit_error){squared * (step * step), shift * step};
 }
 
-static void add_rounding_errors(double *errors, const float *w, size_t rows, size_t cols, const qn_int_format *format,
+static void add_rounding_errors(double *errors, const float *w, size_t rows, size_t cols, const qn_coding *coding,
                                 const qn_candidates *candidates, float *scratch) {
     for (size_t c = 0; c < candidates->count; c++) {
-        for (size_t first = 0; first < rows * cols; first += format->unit) {
+        for (size_t first = 0; first < rows * cols; first += coding->unit) {
             size_t column = c * cols + first % cols;
-            for (size_t j = 0; j < format->unit; j++) scratch[j] = w[first + j] * candidates->factors[column + j];
-            range r = range_of(scratch, format->unit);
+            for (size_t j = 0; j < coding->unit; j++) scratch[j] = w[first + j] * candidates->factors[column + j];
+            range r = range_of(scratch, coding->unit);
             errors[c] +=
-                error_of(scratch, candidates->importance + column, NULL, qn_int_fit(r.low, r.high, format), format)
-                    .squared;
+                error_of(scratch, candidates->importance + column, NULL, qn_fit(r.low, r.high, coding), coding).squared;
         }
     }
 }
 
-static void fit_searched(qn_grids out, const float *w, size_t rows, size_t cols, const qn_int_format *format,
+static void fit_searched(qn_grids out, const float *w, size_t rows, size_t cols, const qn_coding *coding,
                          const qn_scale_search *search, float *scratch) {
     (void)scratch;
     float shift = 0;
-    for (size_t u = 0; u < rows * cols / format->unit; u++) {
-        size_t first = u * format->unit, column = first % cols;
-        range r = range_of(w + first, format->unit);
+    for (size_t u = 0; u < rows * cols / coding->unit; u++) {
+        size_t first = u * coding->unit, column = first % cols;
+        range r = range_of(w + first, coding->unit);
         float least = 0, before = column ? shift : 0;
-        for (size_t step = 0; step < QN_SEARCH_STEPS; step++) {
-            qn_int_grid grid = qn_int_fit(r.low * search->stretches[step], r.high * search->stretches[step], format);
-            unit_error error = error_of(w + first, search->importance + column, search->mean + column, grid, format);
+        for (size_t step = 0; step < search->steps; step++) {
+            qn_grid grid = qn_fit(r.low * search->stretches[step], r.high * search->stretches[step], coding);
+            unit_error error = error_of(w + first, search->importance + column, search->mean + column, grid, coding);
             float after = before + error.shift, cost = error.squared + after * after * search->shift_weight;
             if (step && !(cost < least)) continue;
             least = cost;
@@ -145,29 +152,40 @@ static void fit_searched(qn_grids out, const float *w, size_t rows, size_t cols,
     }
 }
 
-static void fit_minmax(qn_grids out, const float *w, size_t units, const qn_int_format *format) {
+static void find_ranges(qn_ranges out, const float *row, size_t cols, size_t unit, bool sizes_only) {
+    for (size_t u = 0; u * unit < cols; u++) {
+        range r = range_of(row + u * unit, qn_min(unit, cols - u * unit));
+        out.low[u] = sizes_only ? 0 : r.low;
+        out.high[u] = sizes_only ? fmaxf(-r.low, r.high) : r.high;
+    }
+}
+
+static void fit(qn_grids out, qn_ranges ranges, size_t units, const qn_coding *coding) {
     for (size_t u = 0; u < units; u++) {
-        range r = range_of(w + u * format->unit, format->unit);
-        qn_int_grid grid = qn_int_fit(r.low, r.high, format);
+        qn_grid grid = qn_fit(ranges.low[u], ranges.high[u], coding);
         out.scales[u] = grid.scale;
         out.zeros[u] = grid.zero;
     }
 }
 
-static qn_int_grid grid_at(qn_grids grids, size_t u) { return (qn_int_grid){grids.scales[u], grids.zeros[u]}; }
+static qn_grid grid_at(qn_grids grids, size_t u) { return (qn_grid){grids.scales[u], grids.zeros[u]}; }
 
-static void encode(uint8_t *codes, const float *w, qn_grids grids, size_t units, const qn_int_format *format) {
-    for (size_t i = 0; i < units * format->unit; i++)
-        codes[i] = qn_int_encode(w[i], grid_at(grids, i / format->unit), format);
+static void encode(uint8_t *codes, const float *row, qn_grids grids, size_t cols, const qn_coding *coding) {
+    for (size_t j = 0; j < cols; j++) codes[j] = qn_encode(row[j], grid_at(grids, j / coding->unit), coding);
 }
 
-static void decode(float *w, const uint8_t *codes, qn_grids grids, size_t units, const qn_int_format *format) {
-    for (size_t i = 0; i < units * format->unit; i++)
-        w[i] = qn_int_decode(codes[i], grid_at(grids, i / format->unit), format);
+static void decode(float *row, const uint8_t *codes, qn_grids grids, size_t cols, const qn_coding *coding) {
+    for (size_t j = 0; j < cols; j++) row[j] = qn_decode(codes[j], grid_at(grids, j / coding->unit), coding);
 }
 
-static void pack(uint32_t *words, const uint8_t *codes, size_t n, int bits) { qn_int_pack(words, codes, n, bits); }
+static void pack(uint32_t *words, const uint8_t *codes, size_t n, int bits) { qn_stream_pack(words, codes, n, bits); }
 
-static void unpack(uint8_t *codes, const uint32_t *words, size_t n, int bits) { qn_int_unpack(codes, words, n, bits); }
+static void unpack(uint8_t *codes, const uint32_t *words, size_t n, int bits) {
+    qn_stream_unpack(codes, words, n, bits);
+}
+
+static void offset_codes(uint8_t *codes, int offset, size_t n) {
+    for (size_t i = 0; i < n; i++) codes[i] = (uint8_t)(codes[i] + offset);
+}
 
 const qn_kernels qn_kernels_plain = QN_KERNEL_TABLE("plain");

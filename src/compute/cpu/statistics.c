@@ -23,6 +23,17 @@ static void add_shares(const qn_cpu *cpu, double *sums, size_t width) {
         for (int part = 0; part < cpu->threads; part++) sums[j] += qn_cpu_scratch(cpu, part)[j];
 }
 
+static void widen_extremes(const qn_cpu *cpu, double *sums, size_t width) {
+#pragma omp parallel for num_threads(cpu->threads)
+    for (size_t j = 0; j < width; j++) {
+        size_t low = QN_LOWEST * width + j, high = QN_HIGHEST * width + j;
+        for (int part = 0; part < cpu->threads; part++) {
+            sums[low] = fmin(sums[low], qn_cpu_scratch(cpu, part)[low]);
+            sums[high] = fmax(sums[high], qn_cpu_scratch(cpu, part)[high]);
+        }
+    }
+}
+
 static void add_moments(qn_device *device, double *sums, const float *x, size_t tokens, size_t width) {
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, QN_MOMENTS * width)) return;
@@ -31,7 +42,8 @@ static void add_moments(qn_device *device, double *sums, const float *x, size_t 
         share s = begin_share(cpu, part, tokens, QN_MOMENTS * width);
         for (size_t t = s.first; t < s.end; t++) cpu->kernels->add_moments(s.sums, x + t * width, width);
     }
-    add_shares(cpu, sums, QN_MOMENTS * width);
+    add_shares(cpu, sums, QN_LOWEST * width);
+    widen_extremes(cpu, sums, width);
 }
 
 static qn_status add_magnitudes(qn_device *device, double *sums, const float *w, size_t rows, size_t cols, size_t unit,

@@ -8,6 +8,10 @@ static void add(float *y, const float *x, size_t count) {
     FOR_VECTORS(i, n, count, v_store(y + i, v_load(y + i, n) + v_load(x + i, n), n));
 }
 
+static void subtract(float *y, const float *x, size_t count) {
+    FOR_VECTORS(i, n, count, v_store(y + i, v_load(y + i, n) - v_load(x + i, n), n));
+}
+
 static void multiply(float *y, const float *x, size_t count) {
     FOR_VECTORS(i, n, count, v_store(y + i, v_load(y + i, n) * v_load(x + i, n), n));
 }
@@ -67,11 +71,14 @@ static float weighted_gap(const float *weights, const float *a, const float *b, 
 static void add_moments(float *sums, const float *x, size_t count) {
     float *plain = sums + QN_SUM * count, *absolute = sums + QN_SUM_OF_SIZES * count,
           *squared = sums + QN_SUM_OF_SQUARES * count;
+    float *lowest = sums + QN_LOWEST * count, *highest = sums + QN_HIGHEST * count;
     FOR_VECTORS(i, n, count, {
         vfloat value = v_load(x + i, n);
         v_store(plain + i, v_load(plain + i, n) + value, n);
         v_store(absolute + i, v_load(absolute + i, n) + v_abs(value), n);
         v_store(squared + i, v_load(squared + i, n) + value * value, n);
+        v_store(lowest + i, v_min(v_load(lowest + i, n), value), n);
+        v_store(highest + i, v_max(v_load(highest + i, n), value), n);
     });
 }
 

@@ -71,6 +71,17 @@ INLINE vfloat v_load_or(const float *from, size_t n, float rest) {
 INLINE vfloat v_load(const float *from, size_t n) { return v_load_or(from, n, 0); }
 INLINE void v_store(float *to, vfloat x, size_t n) { memcpy(to, &x, n * sizeof *to); }
 
+/* One byte a lane. */
+INLINE vbits v_load_bytes(const uint8_t *from, size_t n) {
+    vbyte bytes = {0};
+    memcpy(&bytes, from, n);
+    return __builtin_convertvector(__builtin_convertvector(bytes, vhalf), vbits);
+}
+INLINE void v_store_bytes(uint8_t *to, vbits x, size_t n) {
+    vbyte bytes = __builtin_convertvector(__builtin_convertvector(x, vhalf), vbyte);
+    memcpy(to, &bytes, n);
+}
+
 /* Exchanges each lane with the one `distance` away, a power of two. */
 INLINE vfloat v_swap(vfloat x, size_t distance) {
     vfloat swapped = x;

@@ -1,30 +1,8 @@
-/* The integer format of scheme/integer.c, along the rows. */
+/* From a row to its ranges, grids and codes, and back. */
 #ifndef QN_COMPUTE_CPU_VECTOR_ROUNDING_H
 #define QN_COMPUTE_CPU_VECTOR_ROUNDING_H
 
-#include "compute/cpu/vector/conversions.h"
-
-typedef struct {
-    vfloat scale, zero;
-} vgrid;
-
-INLINE vfloat v_clamp(vfloat x, vfloat low, vfloat high) { return v_min(high, v_max(low, x)); }
-
-/* `epsilon` is that of the format's dtype. */
-INLINE vgrid v_fit(vfloat low, vfloat high, const qn_int_format *format, float epsilon) {
-    qn_dtype dtype = format->dtype;
-    float lowest = qn_int_lowest(format), highest = qn_int_highest(format);
-    vgrid grid = {.zero = v_all(0)};
-    if (format->symmetric) {
-        grid.scale = v_round_to(v_max(-low, high) / ((highest - lowest) / 2), dtype);
-    } else {
-        grid.scale = v_round_to(v_round_to(high - low, dtype) / (highest - lowest), dtype);
-        vfloat zero = v_round_to(lowest - v_round_to(low / grid.scale, dtype), dtype);
-        grid.zero = v_choose(zero <= INFINITY, v_rint(v_clamp(zero, v_all(lowest), v_all(highest))), v_all(0));
-    }
-    grid.scale = v_choose(grid.scale == 0, v_all(epsilon), grid.scale);
-    return grid;
-}
+#include "compute/cpu/vector/numbers.h"
 
 INLINE float largest_size(const float *x, size_t count) {
     vfloat size = {0};
@@ -39,52 +17,81 @@ static void add_magnitudes(float *sums, const float *row, size_t cols, size_t un
     }
 }
 
-static void fit_minmax(qn_grids out, const float *w, size_t units, const qn_int_format *format) {
-    size_t unit = format->unit;
-    /* The grids hold each unit's bounds until they are fitted, a vector at a time. */
-    for (size_t u = 0; u < units; u++, w += unit) {
+static void find_ranges(qn_ranges out, const float *row, size_t cols, size_t unit, bool sizes_only) {
+    for (size_t u = 0, first = 0; first < cols; u++, first += unit) {
+        size_t count = qn_min(unit, cols - first);
+        if (sizes_only) {
+            out.low[u] = 0;
+            out.high[u] = largest_size(row + first, count);
+            continue;
+        }
         vfloat low = {0}, high = {0};
-        FOR_VECTORS(i, n, unit, {
-            vfloat value = v_load(w + i, n);
+        FOR_VECTORS(i, n, count, {
+            vfloat value = v_load(row + first + i, n);
             low = v_min(low, value);
             high = v_max(high, value);
         });
-        out.zeros[u] = -v_largest(-low);
-        out.scales[u] = v_largest(high);
+        out.low[u] = -v_largest(-low);
+        out.high[u] = v_largest(high);
     }
-    float epsilon = qn_dtype_epsilon(format->dtype);
+}
+
+static void fit(qn_grids out, qn_ranges ranges, size_t units, const qn_coding *coding) {
+    vfitting fitting = fitting_of(coding);
     FOR_VECTORS(u, n, units, {
-        vgrid grid = v_fit(v_load(out.zeros + u, n), v_load(out.scales + u, n), format, epsilon);
+        vgrid grid = v_fit(v_load(ranges.low + u, n), v_load(ranges.high + u, n), &fitting);
         v_store(out.scales + u, grid.scale, n);
         v_store(out.zeros + u, grid.zero, n);
     });
 }
 
-static void encode(uint8_t *codes, const float *w, qn_grids grids, size_t units, const qn_int_format *format) {
-    size_t unit = format->unit;
-    qn_dtype dtype = format->dtype;
-    vfloat lowest = v_all(qn_int_lowest(format)), highest = v_all(qn_int_highest(format));
-    for (size_t u = 0; u < units; u++, w += unit, codes += unit) {
-        vgrid grid = {v_all(grids.scales[u]), v_all(grids.zeros[u])};
-        FOR_VECTORS(i, n, unit, {
-            vfloat position = v_round_to(v_round_to(v_load(w + i, n) / grid.scale, dtype) + grid.zero, dtype);
-            vint code = __builtin_convertvector(v_rint(v_clamp(position, lowest, highest)) - lowest, vint);
-            vbyte bytes = __builtin_convertvector(__builtin_convertvector(code, vhalf), vbyte);
-            memcpy(codes + i, &bytes, n);
+/* `precision` and `type` are constants at each call, so that the loop has no branch on them. */
+INLINE void encode_as(uint8_t *codes, const float *row, qn_grids grids, size_t cols, const qn_coding *coding,
+                      qn_dtype precision, qn_type type) {
+    qn_number number = coding->number;
+    number.type = type;
+    size_t unit = coding->unit;
+    float global_scale = coding->global_scale;
+    bool shifted = type == QN_TYPE_INT && !coding->symmetric;
+    for (size_t u = 0, first = 0; first < cols; u++, first += unit) {
+        /* Adding -0 is the one way to change nothing. */
+        vfloat step = v_all(grids.scales[u] / global_scale),
+               zero = v_all(number.keeps_minus_zero ? -0.0f : grids.zeros[u]);
+        size_t count = qn_min(unit, cols - first);
+        FOR_VECTORS(i, n, count, {
+            vfloat position = v_round_to(v_load(row + first + i, n) / step, precision) + zero;
+            v_store_bytes(codes + first + i, v_code(shifted ? v_round_to(position, precision) : position, &number), n);
         });
     }
 }
 
-/* The compiler vectorizes the loops below for each instruction set. */
+INLINE void encode_in(uint8_t *codes, const float *row, qn_grids grids, size_t cols, const qn_coding *coding,
+                      qn_dtype precision) {
+    if (coding->number.type == QN_TYPE_INT)
+        encode_as(codes, row, grids, cols, coding, precision, QN_TYPE_INT);
+    else
+        encode_as(codes, row, grids, cols, coding, precision, QN_TYPE_FLOAT);
+}
 
-static void decode(float *restrict w, const uint8_t *restrict codes, qn_grids grids, size_t units,
-                   const qn_int_format *format) {
-    size_t unit = format->unit;
-    for (size_t u = 0; u < units; u++, w += unit, codes += unit) {
-        float offset = qn_int_lowest(format) - grids.zeros[u], step = grids.scales[u];
-        for (size_t i = 0; i < unit; i++) w[i] = ((float)codes[i] + offset) * step;
+static void encode(uint8_t *codes, const float *row, qn_grids grids, size_t cols, const qn_coding *coding) {
+    switch (qn_coding_precision(coding)) {
+    case QN_BF16: encode_in(codes, row, grids, cols, coding, QN_BF16); break;
+    case QN_F16: encode_in(codes, row, grids, cols, coding, QN_F16); break;
+    default: encode_in(codes, row, grids, cols, coding, QN_F32);
     }
 }
+
+static void decode(float *row, const uint8_t *codes, qn_grids grids, size_t cols, const qn_coding *coding) {
+    const qn_number number = coding->number;
+    for (size_t u = 0, first = 0; first < cols; u++, first += coding->unit) {
+        float step = grids.scales[u] / coding->global_scale, zero = grids.zeros[u];
+        size_t count = qn_min(coding->unit, cols - first);
+        FOR_VECTORS(i, n, count,
+                    v_store(row + first + i, (v_value(v_load_bytes(codes + first + i, n), &number) - zero) * step, n));
+    }
+}
+
+/* The compiler vectorizes the loops below for each instruction set. */
 
 static void pack(uint32_t *restrict words, const uint8_t *restrict codes, size_t count, int bits) {
     size_t whole = bits == 4 || bits == 8 ? count / 8 * 8 : 0;
@@ -92,7 +99,7 @@ static void pack(uint32_t *restrict words, const uint8_t *restrict codes, size_t
     if (bits == 8) memcpy(bytes, codes, whole);
     if (bits == 4)
         for (size_t i = 0; i < whole / 2; i++) bytes[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
-    qn_int_pack(words + qn_int_words(whole, bits), codes + whole, count - whole, bits);
+    qn_stream_pack(words + qn_stream_words(whole, bits), codes + whole, count - whole, bits);
 }
 
 static void unpack(uint8_t *restrict codes, const uint32_t *restrict words, size_t count, int bits) {
@@ -103,7 +110,11 @@ static void unpack(uint8_t *restrict codes, const uint32_t *restrict words, size
         codes[2 * i] = bytes[i] & 15;
         codes[2 * i + 1] = bytes[i] >> 4;
     }
-    qn_int_unpack(codes + whole, words + qn_int_words(whole, bits), count - whole, bits);
+    qn_stream_unpack(codes + whole, words + qn_stream_words(whole, bits), count - whole, bits);
+}
+
+static void offset_codes(uint8_t *codes, int offset, size_t count) {
+    for (size_t i = 0; i < count; i++) codes[i] = (uint8_t)(codes[i] + offset);
 }
 
 #endif

@@ -1,0 +1,138 @@
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "checkpoint/quantization.h"
+
+static const qn_json *block_of(const qn_config *config) {
+    const qn_json *block = qn_json_get(config->json, QN_QUANTIZATION_KEY);
+    if (!block) block = qn_json_get(qn_json_get(config->json, "text_config"), QN_QUANTIZATION_KEY);
+    return block ? block : qn_json_get(config->json, "compression_config"); /* its name in the first releases */
+}
+
+bool qn_config_is_quantized(const qn_config *config) { return block_of(config) != NULL; }
+
+static void refuse(qn_settings *settings, const char *key) {
+    qn_setting_refuse(settings, QUERN_EUNSUPPORTED, key,
+                      "which quern cannot read; it reads the quantized formats of " QN_QUANTIZATION_METHOD);
+}
+
+static void expect_nothing(qn_settings *settings, const char *key) {
+    const qn_json *value = qn_json_get(settings->object, key);
+    bool empty = json_object_is_type(value, json_type_object) && !json_object_object_length(value);
+    if (value && !empty) refuse(settings, key);
+}
+
+static size_t read_choice(qn_settings *settings, const char *key, const char *const *names, size_t count,
+                          size_t fallback) {
+    const char *text = qn_setting_string(settings, key, NULL);
+    if (!text) return fallback;
+    if (qn_starts_with(text, "torch.")) text += strlen("torch.");
+    for (size_t i = 0; i < count; i++)
+        if (names[i] && !strcasecmp(text, names[i])) return i;
+    refuse(settings, key);
+    return fallback;
+}
+
+static void read_block(qn_settings *settings, qn_quant_args *args) {
+    const qn_json *value = qn_json_get(settings->object, "block_structure");
+    const char *text = qn_json_string(value);
+    char *rest = NULL;
+    if (text) args->block_rows = strtoul(text, &rest, 10);
+    if (rest && *rest == 'x') args->block_cols = strtoul(rest + 1, NULL, 10);
+    qn_json_size(qn_json_at(value, 0), &args->block_rows);
+    qn_json_size(qn_json_at(value, 1), &args->block_cols);
+}
+
+static qn_quant_args read_fields(qn_settings *settings) {
+    static const char *const real_scales[] = {"torch.bfloat16", "torch.float16", "torch.float32"};
+    qn_quant_args args = {.bits = (int)qn_setting_size(settings, "num_bits", 8),
+                          .symmetric = qn_setting_bool(settings, "symmetric", true),
+                          .type = (qn_type)read_choice(settings, "type", qn_type_names, QN_TYPES, QN_TYPE_INT)};
+    double size = 0;
+    qn_json_number(qn_json_get(settings->object, "group_size"), &size);
+    if (size > 0) args.group_size = qn_setting_size(settings, "group_size", QN_REQUIRED);
+    qn_strategy implied = size > 0 ? QN_STRATEGY_GROUP : size < 0 ? QN_STRATEGY_CHANNEL : QN_STRATEGY_TENSOR;
+    args.strategy = (qn_strategy)read_choice(settings, "strategy", qn_strategy_names, QN_STRATEGIES, implied);
+    read_block(settings, &args);
+    const char *timing = qn_json_string(qn_json_get(settings->object, "dynamic"));
+    args.timing = timing && !strcasecmp(timing, "local")        ? QN_LOCAL
+                  : qn_setting_bool(settings, "dynamic", false) ? QN_DYNAMIC
+                                                                : QN_STATIC;
+    bool real = false;
+    for (size_t i = 0; i < QN_COUNT(real_scales); i++)
+        real |= !strcmp(qn_setting_string(settings, "scale_dtype", ""), real_scales[i]);
+    if (!real)
+        args.scale_type =
+            (qn_scale_type)read_choice(settings, "scale_dtype", qn_scale_type_names, QN_SCALE_TYPES, QN_SCALE_REAL);
+    qn_args_complete(&args);
+    return args;
+}
+
+static qn_quant_args read_args(qn_settings *settings, const char *key, qn_role role) {
+    const qn_json *parent = settings->object, *block = qn_json_get(parent, key);
+    if (!block) return (qn_quant_args){0};
+    settings->object = block;
+    qn_quant_args args = read_fields(settings);
+    settings->object = parent;
+    const char *fault = qn_args_fault(&args, role);
+    if (fault && !settings->status)
+        settings->status = qn_fail(settings->err, QUERN_EUNSUPPORTED, "%s: '%s': %s", settings->path, key, fault);
+    return args;
+}
+
+static void read_names(qn_settings *settings, const char *key, qn_strings *out) {
+    const qn_json *list = qn_json_get(settings->object, key);
+    bool valid = !list || json_object_is_type(list, json_type_array);
+    for (size_t i = 0; valid && !settings->status && i < qn_json_length(list); i++) {
+        const char *name = qn_json_string(qn_json_at(list, i));
+        valid = name != NULL;
+        if (name && !qn_strings_add(out, name)) settings->status = qn_fail_memory(settings->err);
+    }
+    if (!valid) qn_setting_refuse(settings, QUERN_EINPUT, key, "but must be a list of names; mend it");
+}
+
+/* A group without a format has that of the whole block. */
+static qn_storage read_storage(qn_settings *settings, const qn_json *block, const qn_scheme *scheme) {
+    const qn_json *group = settings->object;
+    if (!qn_json_get(group, "format")) settings->object = block;
+    qn_storage storage = qn_default_storage(scheme);
+    if (strcmp(qn_setting_string(settings, "format", ""), "mixed-precision") != 0)
+        storage = (qn_storage)read_choice(settings, "format", qn_storage_names, QN_STORAGES, storage);
+    if (!qn_storage_fits(storage, &scheme->weights))
+        qn_setting_refuse(settings, QUERN_EINPUT, "format", "which cannot hold a group's weights; mend one of the two");
+    settings->object = group;
+    return storage;
+}
+
+static void read_group(qn_quantization *out, qn_settings *settings, const qn_json *block) {
+    qn_scheme scheme = {.weights = read_args(settings, "weights", QN_ROLE_WEIGHTS),
+                        .inputs = read_args(settings, "input_activations", QN_ROLE_INPUTS)};
+    if (!scheme.weights.bits) refuse(settings, "weights");
+    expect_nothing(settings, "output_activations");
+    scheme.storage = read_storage(settings, block, &scheme);
+    qn_config_group *group = settings->status ? NULL : qn_quantization_add_group(out, &scheme);
+    if (group) read_names(settings, "targets", &group->targets);
+    if (!group && !settings->status) settings->status = qn_fail_memory(settings->err);
+}
+
+qn_status qn_quantization_read(qn_quantization *out, const qn_config *config, qn_error *err) {
+    const qn_json *block = block_of(config);
+    qn_settings settings = {config->path.text, block, err, QUERN_OK};
+    if (strcmp(qn_setting_string(&settings, "quant_method", ""), QN_QUANTIZATION_METHOD) != 0)
+        refuse(&settings, "quant_method");
+    expect_nothing(&settings, "transform_config");
+    const char *sparsity = qn_json_string(qn_json_get(qn_json_get(block, "sparsity_config"), "format"));
+    if (sparsity && strcmp(sparsity, "dense") != 0) refuse(&settings, "sparsity_config");
+    out->cache.inputs = read_args(&settings, "kv_cache_scheme", QN_ROLE_CACHE);
+    read_names(&settings, "ignore", &out->ignore);
+    const qn_json *groups = qn_json_get(block, "config_groups");
+    if (groups && !json_object_is_type(groups, json_type_object)) refuse(&settings, "config_groups");
+    if (settings.status || !groups) return settings.status;
+    json_object_object_foreach(groups, name, group) {
+        (void)name;
+        settings.object = group;
+        read_group(out, &settings, block);
+    }
+    return settings.status;
+}

@@ -1,0 +1,75 @@
+#include "job/describe.h"
+
+static qn_config_group *group_for(qn_quantization *q, const qn_scheme *scheme) {
+    for (size_t i = 0; i < q->group_count; i++)
+        if (qn_scheme_equal(&q->groups[i].scheme, scheme)) return &q->groups[i];
+    return qn_quantization_add_group(q, scheme);
+}
+
+static bool describe_module(qn_quantization *q, const qn_module *module, const qn_scheme *scheme) {
+    if (scheme && module->kind == QN_CACHE) q->cache = *scheme;
+    if (module->kind == QN_CACHE) return true;
+    if (!scheme) return module->kind != QN_LINEAR || qn_strings_add(&q->ignore, module->name);
+    qn_config_group *group = group_for(q, scheme);
+    return group && qn_strings_add(&group->targets, module->name);
+}
+
+/* To vLLM the head is no Linear, so it and the embedding stay named. */
+static bool target_the_class(qn_config_group *group, const qn_plan *plan) {
+    const qn_module *ends[] = {plan->model->embedding, plan->model->head};
+    qn_strings_free(&group->targets);
+    bool added = qn_strings_add(&group->targets, "Linear");
+    for (size_t i = 0; i < QN_COUNT(ends); i++)
+        if (plan->schemes[ends[i]->index]) added = added && qn_strings_add(&group->targets, ends[i]->name);
+    return added;
+}
+
+/* The two engines rank patterns differently, so a recipe's own are never passed on. One scheme targets the class,
+ * several list their modules, and every other Linear is ignored by name. */
+qn_status qn_describe_plan(qn_quantization *out, const qn_plan *plan, qn_error *err) {
+    for (size_t i = 0; i < plan->model->module_count; i++)
+        if (!describe_module(out, &plan->model->modules[i], plan->schemes[i])) return qn_fail_memory(err);
+    return out->group_count != 1 || target_the_class(out->groups, plan) ? QUERN_OK : qn_fail_memory(err);
+}
+
+static qn_status add_targets(qn_targets *targets, const qn_strings *texts, const char *place, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < texts->count; i++) rc = qn_targets_add(targets, texts->items[i], place, err);
+    return rc;
+}
+
+static qn_status make_recipe(qn_description *d, const char *place, qn_error *err) {
+    const qn_quantization *q = &d->quantization;
+    qn_recipe *recipe = d->recipe = qn_calloc(1, sizeof *recipe);
+    if (!recipe || !(recipe->place = qn_strdup(place)) ||
+        !(recipe->groups = qn_calloc(q->group_count, sizeof *recipe->groups)))
+        return qn_fail_memory(err);
+    recipe->group_count = q->group_count;
+    qn_status rc = add_targets(&recipe->ignore, &q->ignore, place, err);
+    for (size_t i = 0; !rc && i < q->group_count; i++) {
+        recipe->groups[i].scheme = q->groups[i].scheme;
+        rc = add_targets(&recipe->groups[i].targets, &q->groups[i].targets, place, err);
+    }
+    return rc;
+}
+
+qn_status qn_description_read(qn_description *out, const qn_model *model, qn_error *err) {
+    qn_status rc = qn_quantization_read(&out->quantization, &model->config, err);
+    if (!rc) rc = make_recipe(out, model->config.path.text, err);
+    if (!rc && !(out->schemes = qn_calloc(model->module_count, sizeof *out->schemes))) rc = qn_fail_memory(err);
+    for (size_t i = 0; !rc && i < model->module_count; i++) {
+        const qn_group *group = NULL;
+        rc = qn_recipe_group_of(out->recipe, qn_module_id_of(&model->modules[i]), &group, err);
+        if (group) out->schemes[i] = &group->scheme;
+        if (model->modules[i].kind == QN_CACHE && out->quantization.cache.inputs.bits)
+            out->schemes[i] = &out->quantization.cache;
+    }
+    return rc;
+}
+
+void qn_description_free(qn_description *description) {
+    qn_quantization_free(&description->quantization);
+    qn_recipe_free(description->recipe);
+    free(description->schemes);
+    *description = (qn_description){0};
+}
