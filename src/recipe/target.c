@@ -11,7 +11,7 @@
 #define BASE_CLASS "Module"
 
 /* What the parts of matching cost, in the steps of QN_MAX_MATCH_WORK. */
-enum { NAME_STEPS = 1, LITERAL_STEPS = 2, LIST_STEPS = 8 };
+enum { NAME_STEPS = 1, LITERAL_STEPS = 4, LIST_STEPS = 16, PATTERN_BYTES_PER_STEP = 32 };
 
 /* Syntax that both Python and PCRE2 accept, but with different meanings. */
 static const struct {
@@ -135,10 +135,12 @@ static qn_status spend(const qn_target *target, size_t steps, qn_error *err) {
 }
 
 static qn_status match_pattern(const qn_target *target, const char *name, bool *found, qn_error *err) {
-    size_t steps = LITERAL_STEPS;
     *found = false;
-    qn_status rc = strstr(name, target->literal) ? qn_regex_test(target->regex, name, found, &steps, err) : QUERN_OK;
-    return rc ? rc : spend(target, steps, err);
+    if (!strstr(name, target->literal)) return spend(target, LITERAL_STEPS, err);
+    size_t steps = 0;
+    qn_status rc = qn_regex_test(target->regex, name, found, &steps, err);
+    /* PCRE2 can try every branch of a long pattern within one of its steps. */
+    return rc ? rc : spend(target, steps * (1 + strlen(target->text) / PATTERN_BYTES_PER_STEP), err);
 }
 
 qn_status qn_target_match_kind(const qn_target *target, qn_module_id module, qn_match *kind, qn_error *err) {

@@ -198,7 +198,7 @@ TEST(long_lists_of_names_and_plain_patterns_are_cheap) {
     assert_ok(read_text(text.data));
     assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"layers.7.down", "Linear"}, &group, &test_error));
     assert_non_null(group);
-    assert_in_range(recipe->work, 1, 300);
+    assert_in_range(recipe->work, 1, 500);
     qn_text_free(&text);
 }
 

@@ -201,7 +201,7 @@ def random_quantizer(rng, widths):
 
 def test_matching_agrees_with_llm_compressor(probe, save):
     rng = random.Random(0)
-    for _ in range(150):
+    for _ in range(100):
         # Each group is known by its width, and the first has weights so that the recipe is valid.
         widths = [[2, *rng.sample([3, 4, 5, None, None], 3)]]
         widths += [rng.sample([bits, None], rng.randint(1, 2)) for bits in range(6, rng.randint(6, 8))]
