@@ -9,6 +9,8 @@
 #include "base/json.h"
 #include "checkpoint/files.h"
 
+enum { WRITEBACK_BYTES = 32 << 20 };
+
 qn_status qn_writer_declare(qn_writer *writer, const char *name, qn_dtype dtype, qn_shape shape, qn_error *err) {
     return qn_tensors_add(&writer->tensors, name, dtype, shape) ? QUERN_OK : qn_fail_memory(err);
 }
@@ -73,8 +75,13 @@ qn_status qn_writer_append(qn_writer *writer, const char *name, const void *byte
     if (!filled || length > tensor->bytes - *filled)
         return qn_fail(err, QUERN_EINTERNAL, "tensor %s got more than was declared; please report this", name);
     qn_status rc = qn_file_write(tensor->file, tensor->offset + *filled, bytes, length, err);
-    if (!rc) *filled += length;
-    return rc;
+    if (rc) return rc;
+    *filled += length;
+    if (writer->unsynced || (writer->pending += length) < WRITEBACK_BYTES) return QUERN_OK;
+    /* Only a head start for the sync at the end, which reports any failure. */
+    sync_file_range(tensor->file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    writer->pending = 0;
+    return QUERN_OK;
 }
 
 qn_status qn_writer_finish(qn_writer *writer, qn_error *err) {
@@ -83,7 +90,8 @@ qn_status qn_writer_finish(qn_writer *writer, qn_error *err) {
             return qn_fail(err, QUERN_EINTERNAL, "tensor %s was left unfinished; please report this",
                            writer->tensors.items[i].name);
     qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < writer->file_count; i++) rc = qn_file_sync(&writer->files[i], err);
+    for (size_t i = 0; !rc && !writer->unsynced && i < writer->file_count; i++)
+        rc = qn_file_sync(&writer->files[i], err);
     return rc;
 }
 

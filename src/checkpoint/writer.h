@@ -11,14 +11,16 @@ typedef struct {
     size_t *filled; /* the bytes appended to each */
     qn_file *files;
     size_t file_count;
-    size_t bytes; /* of all files, once begun */
+    size_t bytes;   /* of all files, once begun */
+    bool unsynced;  /* set it to leave the writing to disk to the system */
+    size_t pending; /* bytes since the disk was last set to work */
 } qn_writer;
 
 qn_status qn_writer_declare(qn_writer *writer, const char *name, qn_dtype dtype, qn_shape shape, qn_error *err);
 /* Creates model.safetensors, or shards of about `shard_bytes` and their index. */
 qn_status qn_writer_begin(qn_writer *writer, const char *folder, size_t shard_bytes, qn_error *err);
 qn_status qn_writer_append(qn_writer *writer, const char *name, const void *bytes, size_t length, qn_error *err);
-/* Fails unless every tensor is full, and then syncs the files. */
+/* Fails unless every tensor is full, and then waits until the files are on disk. */
 qn_status qn_writer_finish(qn_writer *writer, qn_error *err);
 void qn_writer_close(qn_writer *writer);
 

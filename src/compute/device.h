@@ -79,6 +79,13 @@ typedef struct {
     size_t tokens, width, first_id;
 } qn_logit_slice;
 
+/* Elements that are read on demand. `read` may be called from several threads at once. */
+typedef struct {
+    qn_status (*read)(const void *context, void *to, size_t first, size_t count, qn_error *err);
+    const void *context;
+    qn_dtype dtype;
+} qn_feed;
+
 typedef struct qn_device qn_device;
 
 struct qn_device {
@@ -89,6 +96,8 @@ struct qn_device {
     QN_DEV void *(*alloc)(qn_device *device, size_t count, size_t size); /* zeros; NULL if memory runs out */
     void (*release)(qn_device *device, QN_DEV void *buffer);             /* takes NULL */
     void (*upload)(qn_device *device, QN_DEV float *to, const void *from, qn_dtype dtype, size_t count);
+    /* With no `to`, the elements are only read. */
+    qn_status (*upload_feed)(qn_device *device, QN_DEV float *to, qn_feed from, size_t count, qn_error *err);
     qn_status (*download)(qn_device *device, void *to, qn_dtype dtype, const QN_DEV float *from, size_t count,
                           qn_error *err);
     qn_status (*download_bytes)(qn_device *device, void *to, const QN_DEV void *from, size_t bytes, qn_error *err);
@@ -121,9 +130,9 @@ struct qn_device {
     /* Adds to each of sums[cols] the column's sum of |w| / (the largest |w| of its unit + 1e-6). */
     qn_status (*add_magnitudes)(qn_device *device, double *sums, const QN_DEV float *w, size_t rows, size_t cols,
                                 size_t unit, qn_error *err);
-    /* Widens ranges[unit rows, units] to hold the matrix. */
+    /* Widens ranges[unit rows, units] to hold the matrix, or with `sizes_only` the sizes of its values. */
     qn_status (*widen_ranges)(qn_device *device, qn_ranges ranges, const QN_DEV float *x, size_t rows, size_t cols,
-                              const qn_coding *coding, qn_error *err);
+                              const qn_coding *coding, bool sizes_only, qn_error *err);
     /* Adds to errors[unit rows, units] the error of rounding the matrix within these ranges. */
     qn_status (*add_range_errors)(qn_device *device, double *errors, const QN_DEV float *x, size_t rows, size_t cols,
                                   const qn_coding *coding, qn_ranges ranges, const qn_error_measure *measure,

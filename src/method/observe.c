@@ -149,12 +149,14 @@ qn_status qn_observe(qn_observation *out, qn_matrix *matrix, const qn_coding *co
                      const float *mean_square, qn_error *err) {
     qn_device *device = matrix->device;
     size_t count = qn_ceil_div(matrix->rows, coding->unit_rows) * qn_coding_units(coding, matrix->cols);
+    /* Only an average over samples needs the two ends of a symmetric range apart. */
+    bool sizes_only = coding->symmetric && (matrix->module || observer->memory != QN_KEEP_AVERAGE);
     qn_status rc = qn_observation_alloc(out, count) ? QUERN_OK : qn_fail_memory(err);
     for (size_t row = 0; !rc && row < matrix->rows; row += matrix->band) {
         const float *band;
         if (!(rc = qn_matrix_band(&band, matrix, row, err)))
             rc = device->widen_ranges(device, ranges_from(out, first_unit(matrix, coding, row)), band,
-                                      qn_matrix_height(matrix, row), matrix->cols, coding, err);
+                                      qn_matrix_height(matrix, row), matrix->cols, coding, sizes_only, err);
     }
     for (size_t u = 0; !rc && u < count; u++) scale_unit(out, out, u, 1, coding->dtype);
     return rc || observer->kind == QN_OBSERVE_MINMAX ? rc : shrink(out, matrix, coding, observer, mean_square, err);

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-enum { BAND_ELEMENTS = 1 << 21 };
-
 static qn_status check_finite(qn_device *device, const qn_tensor *tensor, const void *values, size_t first,
                               size_t count, qn_error *err) {
     if (device->all_finite(device, values, tensor->dtype, count)) return QUERN_OK;
@@ -24,18 +22,22 @@ qn_status qn_tensor_read_finite(void *to, qn_device *device, const qn_tensor *te
     return rc ? rc : check_finite(device, tensor, to, first, count, err);
 }
 
+typedef struct {
+    qn_device *device;
+    const qn_tensor *tensor;
+    size_t first;
+} tensor_part;
+
+static qn_status read_part(const void *context, void *to, size_t first, size_t count, qn_error *err) {
+    const tensor_part *part = context;
+    return qn_tensor_read_finite(to, part->device, part->tensor, part->first + first, count, err);
+}
+
 /* With no `to`, this only checks the values. */
 static qn_status load_dense(float *to, qn_device *device, const qn_tensor *tensor, size_t first, size_t count,
                             qn_error *err) {
-    void *stored = qn_alloc_aligned(qn_min(count, BAND_ELEMENTS), qn_dtype_size(tensor->dtype));
-    qn_status rc = stored ? QUERN_OK : qn_fail_memory(err);
-    for (size_t at = 0; !rc && at < count; at += BAND_ELEMENTS) {
-        size_t length = qn_min(BAND_ELEMENTS, count - at);
-        if (!(rc = qn_tensor_read_finite(stored, device, tensor, first + at, length, err)) && to)
-            device->upload(device, to + at, stored, tensor->dtype, length);
-    }
-    free(stored);
-    return rc;
+    tensor_part part = {device, tensor, first};
+    return device->upload_feed(device, to, (qn_feed){read_part, &part, tensor->dtype}, count, err);
 }
 
 static qn_status read_scales(float *to, const qn_tensor *tensor, qn_error *err) {

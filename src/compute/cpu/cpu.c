@@ -46,6 +46,29 @@ static void upload(qn_device *device, float *to, const void *from, qn_dtype dtyp
         cpu->kernels->widen(to + at, (const char *)from + at * size, dtype, qn_min(QN_CPU_GRAIN, count - at));
 }
 
+/* Each thread reads pieces that fit its cache, and widens them while they are there. */
+static qn_status upload_feed(qn_device *device, float *to, qn_feed from, size_t count, qn_error *err) {
+    enum { PIECE = 4 * QN_CPU_GRAIN };
+    qn_cpu *cpu = qn_cpu_of(device);
+    if (!qn_cpu_reserve(cpu, PIECE)) return qn_cpu_status(cpu, err);
+    size_t failed_at = SIZE_MAX;
+#pragma omp parallel for num_threads(cpu->threads) if (count > PIECE)
+    for (size_t at = 0; at < count; at += PIECE) {
+        float *piece = qn_cpu_scratch(cpu, omp_get_thread_num());
+        qn_error own;
+        if (!from.read(from.context, piece, at, qn_min(PIECE, count - at), &own)) {
+            if (to) cpu->kernels->widen(to + at, piece, from.dtype, qn_min(PIECE, count - at));
+            continue;
+        }
+#pragma omp critical
+        if (at < failed_at) {
+            failed_at = at;
+            *err = own;
+        }
+    }
+    return failed_at == SIZE_MAX ? QUERN_OK : err->status;
+}
+
 static qn_status download(qn_device *device, void *to, qn_dtype dtype, const float *from, size_t count, qn_error *err) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t size = qn_dtype_size(dtype);
@@ -67,6 +90,7 @@ static void copy(qn_device *device, float *to, const float *from, size_t count) 
 static bool all_finite(qn_device *device, const void *values, qn_dtype dtype, size_t count) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t size = qn_dtype_size(dtype);
+    if (omp_in_parallel()) return cpu->kernels->all_finite(values, dtype, count);
     bool finite = true;
 #pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN) reduction(&& : finite)
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
@@ -115,6 +139,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
                               .alloc = alloc,
                               .release = release,
                               .upload = upload,
+                              .upload_feed = upload_feed,
                               .download = download,
                               .download_bytes = download_bytes,
                               .copy = copy,

@@ -21,7 +21,7 @@ static qn_ranges ranges_from(qn_ranges ranges, size_t at) { return (qn_ranges){r
 
 /* Threads find each row's ranges, and taller units are merged from those afterwards. */
 static qn_status widen_ranges(qn_device *device, qn_ranges ranges, const float *x, size_t rows, size_t cols,
-                              const qn_coding *coding, qn_error *err) {
+                              const qn_coding *coding, bool sizes_only, qn_error *err) {
     qn_cpu *cpu = qn_cpu_of(device);
     size_t units = qn_coding_units(coding, cols);
     float *room = qn_alloc_aligned(qn_mul(rows, 2 * units), sizeof *room);
@@ -29,7 +29,7 @@ static qn_status widen_ranges(qn_device *device, qn_ranges ranges, const float *
     qn_ranges by_row = {room, room + rows * units};
 #pragma omp parallel for num_threads(cpu->threads)
     for (size_t r = 0; r < rows; r++)
-        cpu->kernels->find_ranges(ranges_from(by_row, r * units), x + r * cols, cols, coding->unit, false);
+        cpu->kernels->find_ranges(ranges_from(by_row, r * units), x + r * cols, cols, coding->unit, sizes_only);
     for (size_t r = 0; r < rows; r++) {
         qn_ranges to = ranges_from(ranges, r / coding->unit_rows * units), from = ranges_from(by_row, r * units);
         for (size_t u = 0; u < units; u++) {

@@ -29,22 +29,28 @@ INLINE vfloat v_from_f16(vbits half) {
 }
 
 INLINE vbits v_to_half(vfloat x, qn_dtype dtype) { return dtype == QN_BF16 ? v_to_bf16(x) : v_to_f16(x); }
-INLINE vfloat v_from_half(vbits half, qn_dtype dtype) {
-    return dtype == QN_BF16 ? (vfloat)(half << 16) : v_from_f16(half);
-}
 INLINE vfloat v_round_to(vfloat x, qn_dtype dtype) {
-    return dtype == QN_F32 ? x : v_from_half(v_to_half(x, dtype), dtype);
+    /* The only NaN that arithmetic makes survives this shortcut. */
+    if (dtype == QN_BF16) return (vfloat)(((vbits)x + 0x7FFF + ((vbits)x >> 16 & 1)) & 0xFFFF0000);
+    return dtype == QN_F32 ? x : v_from_f16(v_to_f16(x));
+}
+
+/* The compiler widens a plain loop with fewer shuffles than it needs for one vector at a time. */
+static void widen_bf16(float *restrict to, const uint16_t *restrict from, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = (uint32_t)from[i] << 16;
+        memcpy(to + i, &bits, sizeof bits);
+    }
 }
 
 static void widen(float *to, const void *from, qn_dtype dtype, size_t count) {
-    if (dtype == QN_F32) {
-        memcpy(to, from, count * sizeof *to);
-        return;
-    }
+    if (dtype == QN_F32) memcpy(to, from, count * sizeof *to);
+    if (dtype == QN_BF16) widen_bf16(to, from, count);
+    if (dtype != QN_F16) return;
     FOR_VECTORS(i, n, count, {
         vhalf half = {0};
         memcpy(&half, (const uint16_t *)from + i, 2 * n);
-        v_store(to + i, v_from_half(__builtin_convertvector(half, vbits), dtype), n);
+        v_store(to + i, v_from_f16(__builtin_convertvector(half, vbits)), n);
     });
 }
 

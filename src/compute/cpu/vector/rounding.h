@@ -5,9 +5,14 @@
 #include "compute/cpu/vector/numbers.h"
 
 INLINE float largest_size(const float *x, size_t count) {
-    vfloat size = {0};
-    FOR_VECTORS(i, n, count, size = v_max(size, v_abs(v_load(x + i, n))));
-    return v_largest(size);
+    vfloat even = {0}, odd = {0};
+    size_t paired = count / (2 * LANES) * (2 * LANES);
+    for (size_t i = 0; i < paired; i += 2 * LANES) {
+        even = v_max(even, v_abs(v_load(x + i, LANES)));
+        odd = v_max(odd, v_abs(v_load(x + i + LANES, LANES)));
+    }
+    FOR_VECTORS(i, n, count - paired, even = v_max(even, v_abs(v_load(x + paired + i, n))));
+    return v_largest(v_max(even, odd));
 }
 
 static void add_magnitudes(float *sums, const float *row, size_t cols, size_t unit) {
@@ -17,14 +22,25 @@ static void add_magnitudes(float *sums, const float *row, size_t cols, size_t un
     }
 }
 
+/* NVFP4's units are too short to pay for a loop over a variable count, so they get code of their own. */
+INLINE bool is_narrow(size_t unit, size_t cols) { return unit == QN_NVFP4_GROUP && cols % QN_NVFP4_GROUP == 0; }
+
+static void find_sizes(float *sizes, const float *row, size_t cols, size_t unit) {
+    if (is_narrow(unit, cols))
+        for (size_t u = 0; u < cols / QN_NVFP4_GROUP; u++)
+            sizes[u] = largest_size(row + u * QN_NVFP4_GROUP, QN_NVFP4_GROUP);
+    else
+        for (size_t u = 0; u * unit < cols; u++) sizes[u] = largest_size(row + u * unit, qn_min(unit, cols - u * unit));
+}
+
 static void find_ranges(qn_ranges out, const float *row, size_t cols, size_t unit, bool sizes_only) {
+    if (sizes_only) {
+        memset(out.low, 0, qn_ceil_div(cols, unit) * sizeof *out.low);
+        find_sizes(out.high, row, cols, unit);
+        return;
+    }
     for (size_t u = 0, first = 0; first < cols; u++, first += unit) {
         size_t count = qn_min(unit, cols - first);
-        if (sizes_only) {
-            out.low[u] = 0;
-            out.high[u] = largest_size(row + first, count);
-            continue;
-        }
         vfloat low = {0}, high = {0};
         FOR_VECTORS(i, n, count, {
             vfloat value = v_load(row + first + i, n);
@@ -45,19 +61,19 @@ static void fit(qn_grids out, qn_ranges ranges, size_t units, const qn_coding *c
     });
 }
 
-/* `precision` and `type` are constants at each call, so that the loop has no branch on them. */
+/* The last three are constants at each call, so that the loop has no branch on them. */
 INLINE void encode_as(uint8_t *codes, const float *row, qn_grids grids, size_t cols, const qn_coding *coding,
-                      qn_dtype precision, qn_type type) {
+                      qn_dtype precision, qn_type type, bool narrow_units) {
     qn_number number = coding->number;
     number.type = type;
-    size_t unit = coding->unit;
+    size_t unit = narrow_units ? QN_NVFP4_GROUP : coding->unit;
     float global_scale = coding->global_scale;
     bool shifted = type == QN_TYPE_INT && !coding->symmetric;
     for (size_t u = 0, first = 0; first < cols; u++, first += unit) {
         /* Adding -0 is the one way to change nothing. */
         vfloat step = v_all(grids.scales[u] / global_scale),
                zero = v_all(number.keeps_minus_zero ? -0.0f : grids.zeros[u]);
-        size_t count = qn_min(unit, cols - first);
+        size_t count = narrow_units ? unit : qn_min(unit, cols - first);
         FOR_VECTORS(i, n, count, {
             vfloat position = v_round_to(v_load(row + first + i, n) / step, precision) + zero;
             v_store_bytes(codes + first + i, v_code(shifted ? v_round_to(position, precision) : position, &number), n);
@@ -68,9 +84,11 @@ INLINE void encode_as(uint8_t *codes, const float *row, qn_grids grids, size_t c
 INLINE void encode_in(uint8_t *codes, const float *row, qn_grids grids, size_t cols, const qn_coding *coding,
                       qn_dtype precision) {
     if (coding->number.type == QN_TYPE_INT)
-        encode_as(codes, row, grids, cols, coding, precision, QN_TYPE_INT);
+        encode_as(codes, row, grids, cols, coding, precision, QN_TYPE_INT, false);
+    else if (precision == QN_F32 && is_narrow(coding->unit, cols))
+        encode_as(codes, row, grids, cols, coding, precision, QN_TYPE_FLOAT, true);
     else
-        encode_as(codes, row, grids, cols, coding, precision, QN_TYPE_FLOAT);
+        encode_as(codes, row, grids, cols, coding, precision, QN_TYPE_FLOAT, false);
 }
 
 static void encode(uint8_t *codes, const float *row, qn_grids grids, size_t cols, const qn_coding *coding) {
