@@ -155,7 +155,8 @@ qn_status qn_safetensors_read_header(qn_tensors *list, const qn_file *file, qn_e
     return rc;
 }
 
-qn_status qn_safetensors_write_header(qn_tensor *tensors, size_t count, qn_file *file, qn_error *err) {
+/* It starts with room for its length. */
+static qn_text format_header(qn_tensor *tensors, size_t count) {
     qsort(tensors, count, sizeof *tensors, widest_first); /* which leaves every element aligned */
     qn_text header = {0};
     size_t at = 0;
@@ -167,6 +168,20 @@ qn_status qn_safetensors_write_header(qn_tensor *tensors, size_t count, qn_file 
                        qn_shape_print(t->shape).text, at, at + t->bytes);
     }
     qn_text_printf(&header, "}%*s", (int)(7 - header.length % 8), "");
+    return header;
+}
+
+qn_status qn_safetensors_measure(size_t *bytes, qn_tensor *tensors, size_t count, qn_error *err) {
+    qn_text header = format_header(tensors, count);
+    qn_status rc = header.failed ? qn_fail_memory(err) : QUERN_OK;
+    *bytes = qn_add(*bytes, header.length);
+    for (size_t i = 0; i < count; i++) *bytes = qn_add(*bytes, tensors[i].bytes);
+    qn_text_free(&header);
+    return rc;
+}
+
+qn_status qn_safetensors_write_header(qn_tensor *tensors, size_t count, qn_file *file, qn_error *err) {
+    qn_text header = format_header(tensors, count);
     qn_status rc = header.failed ? qn_fail_memory(err) : QUERN_OK;
     if (!rc) {
         uint64_t length = header.length - LENGTH_BYTES;

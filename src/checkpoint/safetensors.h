@@ -48,6 +48,8 @@ qn_status qn_safetensors_parse_header(qn_tensors *list, const qn_file *file, con
                                       qn_error *err);
 /* Where the header ends in a file of `size` bytes that starts with these. Zero if it cannot be safetensors. */
 size_t qn_safetensors_header_end(const char *start, size_t length, size_t size);
+/* Adds the size of a file of these tensors to `bytes`. It may reorder them. */
+qn_status qn_safetensors_measure(size_t *bytes, qn_tensor *tensors, size_t count, qn_error *err);
 /* Gives the tensors their places in `file`, which may reorder them, and writes its header. Sets file->size. */
 qn_status qn_safetensors_write_header(qn_tensor *tensors, size_t count, qn_file *file, qn_error *err);
 

@@ -8,7 +8,15 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-enum { ALL = CLI_QUANTIZE | CLI_EVAL | CLI_TOKENIZE, RUNS = CLI_QUANTIZE | CLI_EVAL };
+#define COMMAND_NAMES "quantize, plan, inspect, eval or tokenize"
+
+/* `plan` takes all that `quantize` does, so that either verb can stand in one command line. */
+enum {
+    PLANS = CLI_QUANTIZE | CLI_PLAN,
+    RUNS = PLANS | CLI_EVAL,
+    SAMPLERS = RUNS | CLI_TOKENIZE,
+    ALL = SAMPLERS | CLI_INSPECT
+};
 
 typedef struct {
     cli_command command;
@@ -18,6 +26,9 @@ typedef struct {
 static const command COMMANDS[] = {
     {CLI_QUANTIZE, "quantize", "MODEL (--scheme NAME | --recipe FILE) -o DIR",
      "Write a compressed-tensors checkpoint, which vLLM and transformers load."},
+    {CLI_PLAN, "plan", "MODEL (--scheme NAME | --recipe FILE)",
+     "Show what quantize would do or refuse, without reading weights or data and without writing."},
+    {CLI_INSPECT, "inspect", "CHECKPOINT", "List a compressed-tensors checkpoint's schemes, sizes and faults."},
     {CLI_EVAL, "eval", "MODEL [CHECKPOINT]", "Measure perplexity, and with a checkpoint its distance from the model."},
     {CLI_TOKENIZE, "tokenize", "MODEL", "Print the calibration samples, as {\"input_ids\": [...]} lines."},
 };
@@ -49,24 +60,30 @@ typedef struct {
 } flag;
 
 static const flag FLAGS[] = {
-    [OUTPUT] = {"--output", "-o", "DIR", CLI_QUANTIZE, "the folder to write"},
-    [SCHEME] = {"--scheme", NULL, "NAME", CLI_QUANTIZE, "a preset: W4A16, W4A16_ASYM, or W2A16 to W8A16"},
-    [GROUP_SIZE] = {"--group-size", NULL, "N", CLI_QUANTIZE,
-                    "weights that share a scale, in place of the preset's 128"},
-    [RECIPE] = {"--recipe", NULL, "FILE", CLI_QUANTIZE, "an llm-compressor recipe"},
-    [ENGINE] = {"--engine", NULL, "NAME", CLI_QUANTIZE, "vllm (default), or transformers, which asks for less"},
-    [STRICT] = {"--strict", NULL, NULL, CLI_QUANTIZE, "keep to llm-compressor's choices: no search for scales"},
-    [FORCE] = {"--force", NULL, NULL, CLI_QUANTIZE, "replace the output folder if it exists"},
-    [DATA] = {"--data", NULL, "FILE", ALL, "plain text or JSON Lines; may be repeated (default: a built-in text)"},
-    [SAMPLES] = {"--samples", NULL, "N", ALL, "the most samples to use (default 256; for eval 16)"},
-    [SEQ_LEN] = {"--seq-len", NULL, "N", ALL, "the most tokens in a sample (default 512)"},
-    [SEED] = {"--seed", NULL, "N", ALL, "picks the samples where there are more (default 0)"},
+    [OUTPUT] = {"--output", "-o", "DIR", PLANS, "the folder to write"},
+    [SCHEME] = {"--scheme", NULL, "NAME", PLANS, "a preset (see below), on every Linear but the head"},
+    [GROUP_SIZE] = {"--group-size", NULL, "N", PLANS, "weights that share a scale, in place of the preset's"},
+    [RECIPE] = {"--recipe", NULL, "FILE", PLANS, "an llm-compressor recipe"},
+    [ENGINE] = {"--engine", NULL, "NAME", PLANS | CLI_INSPECT, "vllm (default), or transformers, which asks for less"},
+    [STRICT] = {"--strict", NULL, NULL, PLANS, "keep to llm-compressor's choices: no search for scales"},
+    [FORCE] = {"--force", NULL, NULL, PLANS, "replace the output folder if it exists"},
+    [DATA] = {"--data", NULL, "FILE", SAMPLERS, "plain text or JSON Lines; may be repeated (default: a built-in text)"},
+    [SAMPLES] = {"--samples", NULL, "N", SAMPLERS, "the most samples to use (default 256; for eval 16)"},
+    [SEQ_LEN] = {"--seq-len", NULL, "N", SAMPLERS, "the most tokens in a sample (default 512)"},
+    [SEED] = {"--seed", NULL, "N", SAMPLERS, "picks the samples where there are more (default 0)"},
     [DEVICE] = {"--device", NULL, "NAME", RUNS, "auto (default) or cpu"},
     [THREADS] = {"--threads", NULL, "N", RUNS, "threads to use (default: one per processor)"},
-    [JSON] = {"--json", NULL, NULL, RUNS, "print the result as JSON"},
+    [JSON] = {"--json", NULL, NULL, RUNS | CLI_INSPECT, "print the result as JSON"},
     [QUIET] = {"--quiet", "-q", NULL, ALL, "print no progress"},
     [HELP] = {"--help", "-h", NULL, ALL, "print this help"},
 };
+
+static const char PRESETS[] = "\nPresets:\n"
+                              "  integer weights     W2A16 to W8A16, W4A16_ASYM\n"
+                              "  and activations     W8A8 (or INT8), W2A8 to W7A8, W2A4 to W4A4, W4AFP8\n"
+                              "  FP8                 FP8, FP8_DYNAMIC, FP8_BLOCK\n"
+                              "  NVFP4               NVFP4, NVFP4A16\n"
+                              "  MX                  MXFP4, MXFP4A16, MXFP4xFP8, MXFP6A16, MXFP6A8, MXFP8, MXFP8A16\n";
 
 __attribute__((format(printf, 2, 3))) static quern_status refuse(quern_error *err, const char *format, ...) {
     va_list args;
@@ -177,7 +194,7 @@ static quern_status parse_command(cli_arguments *a, const command *c, char **wor
 
 quern_status cli_parse(cli_arguments *a, int argc, char **argv, quern_error *err) {
     *a = (cli_arguments){.options = QUERN_OPTIONS_INIT};
-    if (argc < 2) return refuse(err, "no command; choose quantize, eval or tokenize");
+    if (argc < 2) return refuse(err, "no command; choose " COMMAND_NAMES);
     a->options.data = a->data = calloc((size_t)argc, sizeof *a->data);
     a->options.schemes = a->schemes = calloc((size_t)argc, sizeof *a->schemes);
     if (!a->data || !a->schemes) {
@@ -190,7 +207,7 @@ quern_status cli_parse(cli_arguments *a, int argc, char **argv, quern_error *err
     for (size_t i = 0; at < argc && i < COUNT(COMMANDS); i++)
         if (!strcmp(argv[at], COMMANDS[i].name)) return parse_command(a, &COMMANDS[i], argv + at + 1, err);
     if (a->help || a->command) return QUERN_OK;
-    return refuse(err, "unknown command '%s'; choose quantize, eval or tokenize", argv[1]);
+    return refuse(err, "unknown command '%s'; choose " COMMAND_NAMES, argv[1]);
 }
 
 void cli_arguments_free(cli_arguments *arguments) {
@@ -206,6 +223,7 @@ static void print_flags(FILE *to, cli_command wanted) {
                            f->value ? f->value : "");
         fprintf(to, "%*s%s\n", HELP_COLUMN - used, "", f->help);
     }
+    if (wanted & PLANS) fputs(PRESETS, to);
 }
 
 void cli_print_help(FILE *to, cli_command wanted) {
@@ -213,7 +231,7 @@ void cli_print_help(FILE *to, cli_command wanted) {
     for (const command *c = COMMANDS; c < COMMANDS + COUNT(COMMANDS); c++)
         if (!wanted || wanted == c->command)
             fprintf(to, "quern %s %s [OPTIONS]\n    %s\n", c->name, c->usage, c->purpose);
-    fputs("\nMODEL is a folder, or a name on the hub: org/name[@revision].\n\n", to);
+    fputs("\nA MODEL or CHECKPOINT is a folder, or a name on the hub: org/name[@revision].\n\n", to);
     if (wanted)
         print_flags(to, wanted);
     else

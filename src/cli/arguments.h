@@ -6,7 +6,14 @@
 
 #include "quern.h"
 
-typedef enum { CLI_QUANTIZE = 1, CLI_EVAL = 2, CLI_TOKENIZE = 4, CLI_VERSION = 8 } cli_command;
+typedef enum {
+    CLI_QUANTIZE = 1,
+    CLI_EVAL = 2,
+    CLI_TOKENIZE = 4,
+    CLI_PLAN = 8,
+    CLI_INSPECT = 16,
+    CLI_VERSION = 32
+} cli_command;
 
 typedef struct {
     cli_command command; /* zero if only general help is wanted */

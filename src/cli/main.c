@@ -8,42 +8,62 @@
 
 enum { EXIT_OK, EXIT_FAILED, EXIT_WRONG_CALL };
 
-static quern_status run(cli_arguments *a, quern_error *err) {
-    quern_summary *summary = NULL;
-    quern_scores *scores = NULL;
-    quern_samples *samples = NULL;
+/* Each command sets one. */
+typedef struct {
+    quern_summary *summary;
+    quern_forecast *forecast;
+    quern_findings *findings;
+    quern_scores *scores;
+    quern_samples *samples;
+} results;
+
+static quern_status call(results *r, const cli_arguments *a, quern_error *err) {
+    switch (a->command) {
+    case CLI_QUANTIZE: return quern_quantize(&r->summary, &a->options, err);
+    case CLI_PLAN: return quern_plan(&r->forecast, &a->options, err);
+    case CLI_EVAL: return quern_eval(&r->scores, &a->options, err);
+    case CLI_INSPECT: return (*err = (quern_error){QUERN_EUNSUPPORTED, "inspect is not built in"}).status;
+    default: return quern_tokenize(&r->samples, &a->options, err);
+    }
+}
+
+static quern_status run(cli_arguments *a, bool *faulty, quern_error *err) {
+    results r = {0};
     cli_progress progress;
     cli_progress_attach(&progress, &a->options, a->quiet);
-    quern_status rc = a->command == CLI_QUANTIZE ? quern_quantize(&summary, &a->options, err)
-                      : a->command == CLI_EVAL   ? quern_eval(&scores, &a->options, err)
-                                                 : quern_tokenize(&samples, &a->options, err);
+    quern_status rc = call(&r, a, err);
     cli_progress_end(&progress);
-    if (summary) cli_print_summary(summary, a->options.output, a->json);
-    if (scores) cli_print_scores(scores, a->json);
-    if (samples) cli_print_samples(samples);
-    quern_summary_free(summary);
-    quern_scores_free(scores);
-    quern_samples_free(samples);
+    if (r.summary) cli_print_summary(r.summary, a->options.output, a->json);
+    if (r.forecast) cli_print_forecast(r.forecast, a->json);
+    if (r.findings) cli_print_findings(r.findings, a->json);
+    if (r.scores) cli_print_scores(r.scores, a->json);
+    if (r.samples) cli_print_samples(r.samples);
+    *faulty = r.findings && r.findings->fault_count;
+    quern_summary_free(r.summary);
+    quern_forecast_free(r.forecast);
+    quern_scores_free(r.scores);
+    quern_samples_free(r.samples);
     return rc;
 }
 
 int main(int argc, char **argv) {
     cli_arguments arguments;
     quern_error err;
+    bool faulty = false;
     quern_status rc = cli_parse(&arguments, argc, argv, &err);
     if (!rc && arguments.help)
         cli_print_help(stdout, arguments.command);
     else if (!rc && arguments.command == CLI_VERSION)
         printf("quern %s\n", quern_version());
     else if (!rc)
-        rc = run(&arguments, &err);
+        rc = run(&arguments, &faulty, &err);
     cli_arguments_free(&arguments);
     if (rc) {
         fprintf(stderr, "quern: %s\n%s", err.message, rc == QUERN_EUSAGE ? "See `quern --help`.\n" : "");
         cli_raise_pending_signal();
         return rc == QUERN_EUSAGE ? EXIT_WRONG_CALL : EXIT_FAILED;
     }
-    if (!fflush(stdout) && !ferror(stdout)) return EXIT_OK;
+    if (!fflush(stdout) && !ferror(stdout)) return faulty ? EXIT_FAILED : EXIT_OK;
     fprintf(stderr, "quern: cannot write to standard output: %s\n", strerror(errno));
     return EXIT_FAILED;
 }

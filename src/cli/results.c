@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "contents.h"
+#include "quote.h"
 #include "units.h"
 
-static void print_json_string(const char *text) {
-    putchar('"');
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
-        printf(*c < ' ' || *c == '"' || *c == '\\' ? "\\u%04x" : "%c", *c);
-    putchar('"');
+static void print_sizes(uint64_t in, uint64_t out) {
+    printf("size        %s in, %s out (%.1f%%)\n", cli_bytes((double)in).text, cli_bytes((double)out).text,
+           100 * (double)out / (double)in);
 }
 
 static void print_summary_json(const quern_summary *s) {
@@ -17,13 +17,9 @@ static void print_summary_json(const quern_summary *s) {
            ", \"quantized_modules\": %zu, \"smoothed_inputs\": %zu, "
            "\"samples\": %zu, \"tokens\": %zu, \"seconds\": %.3f, \"device\": ",
            s->bytes_in, s->bytes_out, s->quantized_modules, s->smoothed_inputs, s->samples, s->tokens, s->seconds);
-    print_json_string(s->device);
-    printf(", \"warnings\": [");
-    for (size_t i = 0; i < s->warning_count; i++) {
-        if (i) printf(", ");
-        print_json_string(s->warnings[i]);
-    }
-    printf("]}\n");
+    cli_json_string(s->device);
+    cli_json_list("warnings", s->warnings, s->warning_count);
+    printf("}\n");
 }
 
 void cli_print_summary(const quern_summary *s, const char *output, bool json) {
@@ -32,8 +28,7 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
         return;
     }
     printf("checkpoint  %s\n", output);
-    printf("size        %s in, %s out (%.1f%%)\n", cli_bytes((double)s->bytes_in).text,
-           cli_bytes((double)s->bytes_out).text, 100 * (double)s->bytes_out / (double)s->bytes_in);
+    print_sizes(s->bytes_in, s->bytes_out);
     printf("quantized   %zu modules", s->quantized_modules);
     if (s->smoothed_inputs) printf(", after AWQ on %zu of their inputs", s->smoothed_inputs);
     printf("\n");
@@ -41,6 +36,43 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
         printf("calibration %zu tokens in %zu sample%s\n", s->tokens, s->samples, s->samples == 1 ? "" : "s");
     printf("time        %s on %s\n", cli_duration(s->seconds).text, s->device);
     for (size_t i = 0; i < s->warning_count; i++) printf("warning     %s\n", s->warnings[i]);
+}
+
+void cli_print_forecast(const quern_forecast *f, bool json) {
+    if (json) {
+        printf("{\"bytes_in\": %" PRIu64 ", \"bytes_out\": %" PRIu64 ", \"peak_memory\": %" PRIu64
+               ", \"needs_data\": %s, \"smoothed_inputs\": %zu",
+               f->bytes_in, f->contents->bytes, f->peak_memory, f->needs_data ? "true" : "false", f->smoothed_inputs);
+        cli_json_list("warnings", f->warnings, f->warning_count);
+        cli_json_contents(f->contents);
+        printf("}\n");
+        return;
+    }
+    cli_print_contents(f->contents);
+    print_sizes(f->bytes_in, f->contents->bytes);
+    printf("data        %s", f->needs_data ? "needed" : "not needed");
+    if (f->smoothed_inputs) printf("; AWQ searches on %zu inputs", f->smoothed_inputs);
+    printf("\nmemory      about %s\n", cli_bytes((double)f->peak_memory).text);
+    for (size_t i = 0; i < f->warning_count; i++) printf("warning     %s\n", f->warnings[i]);
+}
+
+void cli_print_findings(const quern_findings *f, bool json) {
+    if (json) {
+        printf("{\"bytes\": %" PRIu64 ", \"fault_count\": %zu", f->contents->bytes, f->fault_count);
+        cli_json_list("faults", f->faults, f->listed_faults);
+        cli_json_list("warnings", f->warnings, f->warning_count);
+        cli_json_contents(f->contents);
+        printf("}\n");
+        return;
+    }
+    cli_print_contents(f->contents);
+    printf("size        %s\n", cli_bytes((double)f->contents->bytes).text);
+    for (size_t i = 0; i < f->warning_count; i++) printf("warning     %s\n", f->warnings[i]);
+    for (size_t i = 0; i < f->listed_faults; i++) printf("fault       %s\n", f->faults[i]);
+    if (!f->fault_count)
+        printf("faults      none\n");
+    else if (f->fault_count > f->listed_faults)
+        printf("faults      %zu more\n", f->fault_count - f->listed_faults);
 }
 
 void cli_print_scores(const quern_scores *s, bool json) {

@@ -5,14 +5,11 @@
 #include "checkpoint/output.h"
 #include "job/describe.h"
 #include "job/layers.h"
+#include "job/prepare.h"
 #include "job/stream.h"
 
 typedef struct {
-    qn_job job;
-    qn_recipe *recipe;
-    qn_device *device;
-    qn_model *model;
-    qn_plan plan;
+    qn_preparation base;
     qn_samples samples;
     qn_output output;
     qn_export tensors;
@@ -24,50 +21,31 @@ typedef struct {
     qn_strings warnings;
 } result;
 
-static qn_status read_recipe(run *r, qn_error *err) {
-    const quern_options *o = &r->job.options;
-    if (!o->output || !*o->output) return qn_fail(err, QUERN_EUSAGE, "no output folder; name one with -o");
-    if (o->engine != QUERN_ENGINE_VLLM && o->engine != QUERN_ENGINE_TRANSFORMERS)
-        return qn_fail(err, QUERN_EUSAGE, "--engine: unknown engine; choose vllm or transformers");
-    if (o->recipe && (o->scheme_count || o->group_size))
-        return qn_fail(err, QUERN_EUSAGE, "a recipe fixes the scheme; give --recipe without --scheme and --group-size");
-    if (o->recipe) return qn_recipe_read(&r->recipe, o->recipe, &r->job.monitor, err);
-    if (o->scheme_count != 1)
-        return qn_fail(err, QUERN_EUSAGE, "say how to quantize: give one --scheme, such as W4A16, or a --recipe");
-    return qn_recipe_from_preset(&r->recipe, o->schemes[0], o->group_size, err);
-}
-
-static qn_status open_model(run *r, qn_error *err) {
-    qn_status rc = qn_model_open(&r->model, r->job.options.model, &r->job.monitor, err);
-    if (rc || !qn_config_is_quantized(&r->model->config)) return rc;
-    return qn_fail(err, QUERN_EINPUT,
-                   "%s: the model is already quantized; start from the original, in BF16, F16 or F32",
-                   r->model->config.path.text);
-}
-
 static qn_status open_output(run *r, qn_error *err) {
-    const quern_options *o = &r->job.options;
+    const quern_options *o = &r->base.job.options;
     qn_status rc = qn_output_locate(&r->output, o->output, err);
-    if (!rc) rc = qn_output_spare(&r->output, qn_source_folder(r->model->source), "source model", err);
+    if (!rc) rc = qn_output_spare(&r->output, qn_source_folder(r->base.model->source), "source model", err);
     for (size_t i = 0; !rc && i < o->data_count; i++) rc = qn_output_spare(&r->output, o->data[i], "data", err);
     return rc ? rc : qn_output_open(&r->output, o->force, err);
 }
 
 static qn_status load_samples(run *r, qn_error *err) {
-    qn_job *job = &r->job;
-    if (!r->plan.needs_data) {
+    qn_job *job = &r->base.job;
+    if (!r->base.plan.needs_data) {
         if (!job->options.data_count) return QUERN_OK;
-        return qn_warn(&job->monitor, err, "%s: plain rounding needs no data, so --data is not read", r->recipe->place);
+        return qn_warn(&job->monitor, err, "%s: plain rounding needs no data, so --data is not read",
+                       r->base.recipe->place);
     }
-    qn_status rc = qn_job_load_samples(&r->samples, job, qn_source_folder(r->model->source), r->model->dims.vocab, err);
-    return rc ? rc : qn_stream_check(r->model, &r->samples, &job->monitor, err);
+    qn_status rc =
+        qn_job_load_samples(&r->samples, job, qn_source_folder(r->base.model->source), r->base.model->dims.vocab, err);
+    return rc ? rc : qn_stream_check(r->base.model, &r->samples, &job->monitor, err);
 }
 
 static qn_status fetch_model(run *r, qn_error *err) {
-    qn_status rc = qn_model_fetch(r->model, &r->job.monitor, err);
+    qn_status rc = qn_model_fetch(r->base.model, &r->base.job.monitor, err);
     /* The source's files may be links into the output. */
-    for (size_t i = 0; !rc && i < r->model->store->file_count; i++)
-        rc = qn_output_spare(&r->output, r->model->store->files[i].path, "source model", err);
+    for (size_t i = 0; !rc && i < r->base.model->store->file_count; i++)
+        rc = qn_output_spare(&r->output, r->base.model->store->files[i].path, "source model", err);
     return rc;
 }
 
@@ -82,48 +60,47 @@ static bool has_tokenizer(const char *folder) {
 
 static qn_status write_side_files(run *r, qn_error *err) {
     qn_text recipe = {0};
-    const quern_options *o = &r->job.options;
+    const quern_options *o = &r->base.job.options;
     qn_text_printf(&recipe, "# Written by quern " QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
-    if (r->plan.needs_data)
+    if (r->base.plan.needs_data)
         qn_text_printf(&recipe, ", calibrated on %s with --samples %zu --seq-len %zu --seed %" PRIu64,
                        o->data_count ? "the given data" : "its built-in text", o->samples, o->seq_len, o->seed);
     qn_text_printf(&recipe, "\n");
-    qn_status rc = qn_recipe_write(&recipe, r->recipe, err);
+    qn_status rc = qn_recipe_write(&recipe, r->base.recipe, err);
     if (!rc) rc = qn_write_text_in(r->output.staging.text, QN_RECIPE_FILE, &recipe, err);
     qn_text_free(&recipe);
-    const char *folder = qn_source_folder(r->model->source);
-    if (!rc) rc = qn_output_copy_side_files(&r->output, folder, &r->job.monitor, err);
+    const char *folder = qn_source_folder(r->base.model->source);
+    if (!rc) rc = qn_output_copy_side_files(&r->output, folder, &r->base.job.monitor, err);
     if (rc || has_tokenizer(r->output.staging.text)) return rc;
-    return qn_warn(&r->job.monitor, err,
+    return qn_warn(&r->base.job.monitor, err,
                    "%s has no tokenizer files, so the checkpoint has none; add them before serving it", folder);
 }
 
 static qn_status write_tensors(run *r, qn_error *err) {
-    qn_status rc = qn_export_declare(&r->tensors, r->device, r->model, r->plan.schemes, err);
+    qn_status rc = qn_export_declare(&r->tensors, r->base.device, r->base.model, r->base.plan.schemes, err);
     if (!rc) rc = qn_export_begin(&r->tensors, r->output.staging.text, err);
-    if (!rc) rc = qn_export_extras(&r->tensors, &r->job.monitor, err);
-    if (!rc) rc = qn_layers_quantize(&r->tensors, &r->plan, &r->samples, &r->job.monitor, err);
+    if (!rc) rc = qn_export_extras(&r->tensors, &r->base.job.monitor, err);
+    if (!rc) rc = qn_layers_quantize(&r->tensors, &r->base.plan, &r->samples, &r->base.job.monitor, err);
     if (!rc) rc = qn_writer_finish(&r->tensors.writer, err);
-    return rc ? rc : qn_progress(&r->job.monitor, "saving", QUERN_UNIT_BYTES, 0, 0, err); /* the last chance to stop */
+    return rc ? rc
+              : qn_progress(&r->base.job.monitor, "saving", QUERN_UNIT_BYTES, 0, 0, err); /* the last chance to stop */
 }
 
 /* This comes last: without it, what a killed run leaves behind cannot be loaded. */
 static qn_status write_config(run *r, qn_error *err) {
     qn_quantization quantization = {0};
-    qn_status rc = qn_describe_plan(&quantization, &r->plan, err);
+    qn_status rc = qn_describe_plan(&quantization, &r->base.plan, err);
     if (!rc)
-        rc = qn_quantization_write(r->output.staging.text, &r->model->config, &quantization,
-                                   qn_export_unties(r->model, r->plan.schemes), err);
+        rc = qn_quantization_write(r->output.staging.text, &r->base.model->config, &quantization,
+                                   qn_export_unties(r->base.model, r->base.plan.schemes), err);
     qn_quantization_free(&quantization);
     return rc;
 }
 
 static qn_status perform(run *r, qn_error *err) {
-    qn_status rc = read_recipe(r, err);
-    if (!rc) rc = qn_job_open_device(&r->device, &r->job, err);
-    if (!rc) rc = open_model(r, err);
-    if (!rc) rc = qn_plan_make(&r->plan, r->model, r->recipe, &r->job, err);
-    if (!rc) rc = qn_model_bind(r->model, NULL, &r->job.monitor, err);
+    const char *output = r->base.job.options.output;
+    if (!output || !*output) return qn_fail(err, QUERN_EUSAGE, "no output folder; name one with -o");
+    qn_status rc = qn_prepare(&r->base, err);
     if (!rc) rc = open_output(r, err);
     if (!rc) rc = load_samples(r, err);
     if (!rc) rc = fetch_model(r, err);
@@ -133,12 +110,12 @@ static qn_status perform(run *r, qn_error *err) {
 }
 
 static void summarize(result *summary, run *r, double start) {
-    summary->warnings = r->job.monitor.warnings;
-    r->job.monitor.warnings = (qn_strings){0};
-    summary->view = (quern_summary){.bytes_in = r->model->store->bytes,
+    summary->warnings = r->base.job.monitor.warnings;
+    r->base.job.monitor.warnings = (qn_strings){0};
+    summary->view = (quern_summary){.bytes_in = r->base.model->store->bytes,
                                     .bytes_out = r->tensors.writer.bytes,
-                                    .quantized_modules = r->plan.quantized_count,
-                                    .smoothed_inputs = r->plan.smoothed_count,
+                                    .quantized_modules = r->base.plan.quantized_count,
+                                    .smoothed_inputs = r->base.plan.smoothed_count,
                                     .samples = r->samples.count,
                                     .tokens = r->samples.count ? qn_samples_tokens(&r->samples) : 0,
                                     .seconds = qn_seconds() - start,
@@ -151,10 +128,10 @@ quern_status quern_quantize(quern_summary **out, const quern_options *options, q
     double start = qn_seconds();
     run r = {0};
     result *summary = qn_calloc(1, sizeof *summary);
-    qn_status rc = summary ? qn_job_begin(&r.job, options, QN_FOR_CALIBRATION, err) : qn_fail_memory(err);
+    qn_status rc = summary ? qn_job_begin(&r.base.job, options, QN_FOR_CALIBRATION, err) : qn_fail_memory(err);
     if (!rc) rc = perform(&r, err);
-    if (!rc && !(summary->device = qn_strdup(r.device->description))) rc = qn_fail_memory(err);
-    if (rc || (rc = qn_output_commit(&r.output, &r.job.monitor, err))) goto done;
+    if (!rc && !(summary->device = qn_strdup(r.base.device->description))) rc = qn_fail_memory(err);
+    if (rc || (rc = qn_output_commit(&r.output, &r.base.job.monitor, err))) goto done;
     summarize(summary, &r, start);
     *out = &summary->view;
     summary = NULL;
@@ -163,11 +140,7 @@ done:
     qn_export_close(&r.tensors);
     qn_output_close(&r.output);
     qn_samples_free(&r.samples);
-    qn_plan_free(&r.plan);
-    qn_model_close(r.model);
-    qn_device_close(r.device);
-    qn_recipe_free(r.recipe);
-    qn_monitor_free(&r.job.monitor);
+    qn_preparation_free(&r.base);
     return rc;
 }
 

@@ -80,6 +80,18 @@ static size_t widest_rounded(const qn_model *model) {
     return widest;
 }
 
+size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len) {
+    const qn_dims *dims = &model->dims;
+    size_t tokens = samples * seq_len, batch = qn_min(tokens, qn_max(BATCH_TOKENS, seq_len)), largest = 0, layer = 0;
+    for (const qn_module *module = model->modules; module < model->modules + model->module_count; module++) {
+        if (!module->layer) continue;
+        if (module == model->modules || module->layer != module[-1].layer) layer = 0;
+        largest = qn_max(largest, layer += module->rows * module->cols);
+    }
+    size_t buffers = seq_len * dims->head_dim + batch * model->family->work_per_token(dims);
+    return qn_mul(qn_add(qn_mul(tokens, dims->hidden), largest + buffers), sizeof(float));
+}
+
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
                          qn_monitor *monitor, const char *task, qn_error *err) {
     const qn_dims *dims = &model->dims;

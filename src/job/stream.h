@@ -20,6 +20,8 @@ typedef struct {
 
 /* Refuses samples that are too long for the model, or warns of them. Needs no weights. */
 qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_monitor *monitor, qn_error *err);
+/* What a stream of so many full samples allocates, its largest layer included. */
+size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len);
 /* Embeds the samples. */
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
                          qn_monitor *monitor, const char *task, qn_error *err);

@@ -1,0 +1,62 @@
+/* quern_plan: what a run would write, and the memory that it would take. */
+#include "job/contents.h"
+#include "job/export.h"
+#include "job/prepare.h"
+#include "job/stream.h"
+
+/* Measured with GNU time: the program with its libraries, the bands in which weights stream, a tensor's entries in the
+ * headers and lists, and the tokenizer with BLAS's buffers. */
+enum { PROGRAM_BYTES = 12 << 20, BAND_BYTES = 8 << 20, TENSOR_BYTES = 1200, CALIBRATION_BYTES = 16 << 20 };
+
+typedef struct {
+    quern_forecast view; /* first, so that the caller's pointer is one to the whole */
+    quern_contents *contents;
+    qn_strings warnings;
+} result;
+
+static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
+    size_t bytes = PROGRAM_BYTES + BAND_BYTES + TENSOR_BYTES * tensors->writer.tensors.count;
+    if (!p->plan.needs_data) return bytes;
+    return qn_add(bytes + CALIBRATION_BYTES, qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len));
+}
+
+static qn_status forecast(result *r, qn_preparation *p, qn_error *err) {
+    qn_export tensors = {0};
+    qn_status rc = qn_export_declare(&tensors, p->device, p->model, p->plan.schemes, err);
+    if (!rc) rc = qn_export_measure(&tensors, err);
+    if (!rc) rc = qn_contents_make(&r->contents, p->model, p->plan.schemes, tensors.writer.bytes, err);
+    r->warnings = p->job.monitor.warnings;
+    p->job.monitor.warnings = (qn_strings){0};
+    r->view = (quern_forecast){.contents = r->contents,
+                               .bytes_in = p->model->store->bytes,
+                               .peak_memory = peak_memory(p, &tensors),
+                               .needs_data = p->plan.needs_data,
+                               .smoothed_inputs = p->plan.smoothed_count,
+                               .warnings = (const char *const *)r->warnings.items,
+                               .warning_count = r->warnings.count};
+    qn_export_close(&tensors);
+    return rc;
+}
+
+quern_status quern_plan(quern_forecast **out, const quern_options *options, quern_error *err) {
+    result *r = qn_calloc(1, sizeof *r);
+    if (!r) return qn_fail_memory(err);
+    qn_preparation p = {0};
+    qn_status rc = qn_job_begin(&p.job, options, QN_FOR_CALIBRATION, err);
+    if (!rc) rc = qn_prepare(&p, err);
+    if (!rc) rc = forecast(r, &p, err);
+    qn_preparation_free(&p);
+    if (rc)
+        quern_forecast_free(&r->view);
+    else
+        *out = &r->view;
+    return rc;
+}
+
+void quern_forecast_free(quern_forecast *forecast) {
+    result *whole = (result *)forecast;
+    if (!whole) return;
+    qn_contents_free(whole->contents);
+    qn_strings_free(&whole->warnings);
+    free(whole);
+}

@@ -1,0 +1,19 @@
+/* The first steps of quern_quantize and quern_plan: every check that needs neither weights nor data. */
+#ifndef QN_JOB_PREPARE_H
+#define QN_JOB_PREPARE_H
+
+#include "job/plan.h"
+
+/* Start from {0}, with `job` begun. It must not move afterwards. */
+typedef struct {
+    qn_job job;
+    qn_recipe *recipe;
+    qn_device *device;
+    qn_model *model; /* bound to its tensors' headers */
+    qn_plan plan;
+} qn_preparation;
+
+qn_status qn_prepare(qn_preparation *p, qn_error *err);
+void qn_preparation_free(qn_preparation *p);
+
+#endif
