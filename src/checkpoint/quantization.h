@@ -11,6 +11,8 @@
 typedef struct {
     qn_strings targets;
     qn_scheme scheme;
+    bool reordered;      /* as read: it has `actorder: group` */
+    bool format_implied; /* as read: neither it nor the block names its format */
 } qn_config_group;
 
 /* Start from {0}, and free it even after a failure. */

@@ -22,7 +22,7 @@ static quern_status call(results *r, const cli_arguments *a, quern_error *err) {
     case CLI_QUANTIZE: return quern_quantize(&r->summary, &a->options, err);
     case CLI_PLAN: return quern_plan(&r->forecast, &a->options, err);
     case CLI_EVAL: return quern_eval(&r->scores, &a->options, err);
-    case CLI_INSPECT: return (*err = (quern_error){QUERN_EUNSUPPORTED, "inspect is not built in"}).status;
+    case CLI_INSPECT: return quern_inspect(&r->findings, &a->options, err);
     default: return quern_tokenize(&r->samples, &a->options, err);
     }
 }
@@ -41,6 +41,7 @@ static quern_status run(cli_arguments *a, bool *faulty, quern_error *err) {
     *faulty = r.findings && r.findings->fault_count;
     quern_summary_free(r.summary);
     quern_forecast_free(r.forecast);
+    quern_findings_free(r.findings);
     quern_scores_free(r.scores);
     quern_samples_free(r.samples);
     return rc;
