@@ -22,6 +22,16 @@ tidy() {
         sed -E '/^[0-9]+ warnings? generated\.$/d' # a count of what it ignored in system headers
 }
 
+# A folder of src may include only itself and those after it. The build keeps cli from including any.
+layering() {
+    local above=cli status=0
+    for folder in job recipe method model data checkpoint compute scheme base; do
+        grep -rnE "#include \"($above)/" "src/$folder" && status=1
+        above+="|$folder"
+    done
+    return $status
+}
+
 if [[ $action == format ]]; then
     c_files '*.[ch]' | xargs -0 "$clang_format" -i
     "$bin/ruff" check --select I --fix
@@ -36,6 +46,7 @@ c_files '*.[ch]' | xargs -0 "$clang_format" --dry-run --Werror || failed+=(clang
 "$bin/ruff" check || failed+=("ruff check")
 "$bin/mypy" || failed+=(mypy)
 shellcheck --severity=warning scripts/*.sh .ci/run || failed+=(shellcheck)
+layering || failed+=(layering)
 tidy || failed+=(clang-tidy)
 if ((${#failed[@]})); then
     printf 'Lint failed: %s\n' "${failed[@]}" >&2

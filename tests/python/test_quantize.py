@@ -60,6 +60,21 @@ def test_plain_rounding_gives_llm_compressors_bytes(dtype, twin, sanitized_quern
     assert torch.equal(reference_logits(ours, rows), reference_logits(theirs, rows))
 
 
+@pytest.mark.parametrize("modifier", ["QuantizationModifier", "AWQModifier"])
+def test_matrices_of_several_bands(modifier, twin, quern, build_dir, tmp_path):
+    model, output = twin("llama", layers=1, hidden_size=512, intermediate_size=4224 + 8), tmp_path / "out"
+    keys = quantization(weights(symmetric=False), targets=["re:.*(gate|up)_proj"])
+    keys["config_groups"]["rest"] = {"targets": ["Linear"], "weights": weights(3, None, symmetric=False)}
+    recipe, rows = write_recipe(tmp_path, **{modifier: keys}), random_rows(40)
+    quern("quantize", model, "--recipe", recipe, *FEW_SAMPLES, "--engine", "transformers", "-o", output)
+    got = quern_logits(build_dir, output, rows, tmp_path)
+    torch.testing.assert_close(got, reference_logits(output, rows), rtol=0, atol=2e-4)
+    if modifier == "QuantizationModifier":
+        peer = [sys.executable, ROOT / "judges/peer.py", model, "--recipe", recipe, "--dtype", "bfloat16"]
+        subprocess.run([*peer, "-o", tmp_path / "theirs"], check=True)
+        assert_same_tensors(read_tensors(output), read_tensors(tmp_path / "theirs"))
+
+
 @pytest.mark.parametrize("bits", [3, 4, 8])
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_a_checkpoint_means_the_same_to_quern_and_transformers(bits, symmetric, twin, quern, sanitized_dir, tmp_path):
@@ -122,7 +137,6 @@ def test_the_real_model_by_name(real_model, quern, serve_check, evaluation_text,
     assert (status, sum(report["schemes"].values())) == (0, 120), report
 
 
-@pytest.mark.long
 def test_the_benchmarks_accuracy(real_model, quern, shared, tmp_path):
     data = ["--data", shared / "data/wikitext-calibration.txt", "--samples", 32]
     quern("quantize", real_model, "--recipe", ROOT / "bench/recipes/awq-w4-g32.yaml", *data, "-o", tmp_path / "out")
@@ -188,9 +202,13 @@ def test_side_files_are_copied_and_the_config_only_gains_its_block(twin, sanitiz
     model, output = changed_copy(twin("llama"), tmp_path / "model", huge=10**30, note="}\u00e9"), tmp_path / "out"
     (model / "additional_chat_templates").mkdir()
     (model / "checkpoint-500").mkdir()
-    for name in ("LICENSE", "additional_chat_templates/tools.jinja", "optimizer.pt", ".env", "checkpoint-500/a.json"):
+    (model / "dangling").symlink_to("nowhere")
+    left_out = ("optimizer.pt", ".env", "checkpoint-500/a.json", "adapter_config.json")
+    for name in ("LICENSE", "additional_chat_templates/tools.jinja", *left_out):
         (model / name).write_bytes(b"\xff\r\n" + name.encode())
-    sanitized_quern("quantize", model, *W4, "-o", output)
+    done = sanitized_quern("quantize", model, *W4, "-o", output)
+    assert "adapter_config.json is left out" in done.stdout
+    assert "dangling is left out" in done.stdout
     files = {str(path.relative_to(output)) for path in output.rglob("*") if path.is_file()}
     copied = {"LICENSE", "additional_chat_templates/tools.jinja", "chat_template.jinja"}
     copied |= {"tokenizer.json", "tokenizer_config.json"}

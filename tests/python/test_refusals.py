@@ -186,7 +186,7 @@ def test_the_source_is_never_replaced(model, refused, tmp_path):
 
 def test_a_folder_of_other_things_is_not_replaced(model, refused, tmp_path):
     (tmp_path / "out/thesis").mkdir(parents=True)
-    refused(["no checkpoint", "thesis"], model, *W4, "--force")
+    refused(["not replaced", "thesis"], model, *W4, "--force")
 
 
 def test_a_failed_write_leaves_nothing(model, refused):

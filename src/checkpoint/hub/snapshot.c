@@ -8,8 +8,6 @@
 #include "checkpoint/hub/download.h"
 #include "checkpoint/hub/preview.h"
 
-enum { MAX_SIDE_FILE_MIB = 128 };
-
 struct qn_snapshot {
     qn_hub_name name;
     qn_hub_settings settings;
@@ -60,11 +58,11 @@ static qn_status fetch_side_files(qn_snapshot *s, qn_error *err) {
     for (size_t i = 0; !rc && i < s->repo.file_count; i++) {
         const qn_repo_file *file = &s->repo.files[i];
         if (!qn_is_side_file(file->path) || is_extra(file->path)) continue;
-        if (file->size <= (size_t)MAX_SIDE_FILE_MIB << 20)
+        if (file->size <= QN_MAX_SIDE_FILE_BYTES)
             files[count++] = file;
         else
             rc = qn_warn(s->monitor, err, "%s/%s: not downloaded, since it is over %d MiB; copy it if it is needed",
-                         s->name.id, file->path, MAX_SIDE_FILE_MIB);
+                         s->name.id, file->path, QN_MAX_SIDE_FILE_BYTES >> 20);
     }
     /* Last, so that a download that was cut short does not pass for a cached model. */
     files[count++] = qn_repo_find(&s->repo, QN_CONFIG_FILE);
