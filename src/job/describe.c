@@ -1,5 +1,7 @@
 #include "job/describe.h"
 
+#include "job/assumed.h"
+
 static qn_config_group *group_for(qn_quantization *q, const qn_scheme *scheme) {
     for (size_t i = 0; i < q->group_count; i++)
         if (qn_scheme_equal(&q->groups[i].scheme, scheme)) return &q->groups[i];
@@ -24,9 +26,36 @@ static bool target_the_class(qn_config_group *group, const qn_plan *plan) {
     return added;
 }
 
+/* The modules that have this scheme, or for NULL the Linears that have none. */
+static qn_status add_patterns(qn_strings *out, const qn_plan *plan, const qn_scheme *scheme, qn_error *err) {
+    const qn_model *model = plan->model;
+    bool *chosen = qn_calloc(model->module_count, sizeof *chosen);
+    if (!chosen) return qn_fail_memory(err);
+    for (size_t i = 0; i < model->module_count; i++)
+        chosen[i] = qn_scheme_equal(plan->schemes[i], scheme) && (scheme || model->modules[i].kind == QN_LINEAR);
+    qn_status rc = qn_assumed_patterns(out, model, chosen, err);
+    free(chosen);
+    return rc;
+}
+
+/* transformers takes the first group that mentions experts for theirs, and shared experts are mentioned too. */
+static qn_status describe_assumed(qn_quantization *out, const qn_plan *plan, qn_error *err) {
+    const qn_model *model = plan->model;
+    for (size_t i = 0; i < model->module_count; i++)
+        if (plan->schemes[i] && model->modules[i].duty == QN_DUTY_EXPERT && !group_for(out, plan->schemes[i]))
+            return qn_fail_memory(err);
+    for (size_t i = 0; i < model->module_count; i++)
+        if (plan->schemes[i] && !group_for(out, plan->schemes[i])) return qn_fail_memory(err);
+    qn_status rc = add_patterns(&out->ignore, plan, NULL, err);
+    for (size_t i = 0; !rc && i < out->group_count; i++)
+        rc = add_patterns(&out->groups[i].targets, plan, &out->groups[i].scheme, err);
+    return rc;
+}
+
 /* The two engines rank patterns differently, so a recipe's own are never passed on. One scheme targets the class,
  * several list their modules, and every other Linear is ignored by name. */
 qn_status qn_describe_plan(qn_quantization *out, const qn_plan *plan, qn_error *err) {
+    if (!plan->model->family) return describe_assumed(out, plan, err);
     for (size_t i = 0; i < plan->model->module_count; i++)
         if (!describe_module(out, &plan->model->modules[i], plan->schemes[i])) return qn_fail_memory(err);
     return out->group_count != 1 || target_the_class(out->groups, plan) ? QUERN_OK : qn_fail_memory(err);

@@ -14,11 +14,18 @@ typedef struct {
     qn_stream streams[2];
 } run;
 
+static qn_status open_model(qn_model **out, run *r, const char *name, qn_error *err) {
+    qn_status rc = qn_model_open(out, name, &r->job.monitor, err);
+    if (rc || (*out)->family) return rc;
+    return qn_fail(err, QUERN_EUNSUPPORTED, "%s. So it cannot run the model; evaluate it with transformers or vLLM",
+                   (*out)->why_unknown);
+}
+
 static qn_status open_models(run *r, qn_error *err) {
     const quern_options *o = &r->job.options;
     r->count = o->checkpoint ? 2 : 1;
-    qn_status rc = qn_model_open(&r->models[0], o->model, &r->job.monitor, err);
-    if (rc || !o->checkpoint || (rc = qn_model_open(&r->models[1], o->checkpoint, &r->job.monitor, err))) return rc;
+    qn_status rc = open_model(&r->models[0], r, o->model, err);
+    if (rc || !o->checkpoint || (rc = open_model(&r->models[1], r, o->checkpoint, err))) return rc;
     if (r->models[0]->dims.vocab == r->models[1]->dims.vocab) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT, "%s: it has %zu tokens and %s has %zu; compare a checkpoint with its own source",
                    o->checkpoint, r->models[1]->dims.vocab, o->model, r->models[0]->dims.vocab);

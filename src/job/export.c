@@ -53,7 +53,13 @@ qn_status qn_export_begin(qn_export *out, const char *folder, qn_error *err) {
     return qn_writer_begin(&out->writer, folder, SHARD_BYTES, err);
 }
 
-/* A tensor of no module is not checked: it may be a mask that holds infinities. */
+/* A tensor of no module may be a mask that holds infinities. Without a family, norms and stacked experts have none. */
+static bool must_be_finite(const qn_model *model, const qn_tensor *extra) {
+    return !model->family && qn_dtype_is_real(extra->dtype) &&
+           (qn_ends_with(extra->name, ".weight") || strstr(extra->name, ".experts.") ||
+            (qn_ends_with(extra->name, ".bias") && extra->shape.rank == 1));
+}
+
 static qn_status copy_tensor(qn_export *out, const char *name, const qn_tensor *tensor, bool checked, qn_error *err) {
     size_t size = qn_dtype_size(tensor->dtype);
     void *bytes = qn_alloc_aligned(qn_min(COPY_BYTES, tensor->bytes), 1);
@@ -73,7 +79,8 @@ qn_status qn_export_extras(qn_export *out, qn_monitor *monitor, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < model->extra_count; i++)
         if (!(rc = qn_progress(monitor, "copying", QUERN_UNIT_BYTES, 0, 0, err)))
-            rc = copy_tensor(out, model->extras[i]->name, model->extras[i], false, err);
+            rc = copy_tensor(out, model->extras[i]->name, model->extras[i], must_be_finite(model, model->extras[i]),
+                             err);
     return rc;
 }
 

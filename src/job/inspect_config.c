@@ -32,7 +32,7 @@ static choice choose(const matcher *m, const char *target) {
 /* The entry that is this name or a pattern for it, or NULL. */
 static const char *entry_for(const matcher *m, const qn_targets *targets, const char *name) {
     qn_hit hit = {QN_MATCH_NONE, ""};
-    if (!m->in->status) m->in->status = qn_targets_best(targets, (qn_module_id){name, ""}, &hit, m->in->err);
+    if (!m->in->status) m->in->status = qn_targets_best(targets, (qn_module_id){name, "", NULL}, &hit, m->in->err);
     return hit.kind > QN_MATCH_CLASS ? hit.text : NULL;
 }
 

@@ -1,6 +1,8 @@
 /* Which module gets which scheme. */
 #include "job/plan.h"
 
+#include "job/assumed.h"
+
 static size_t greatest_common_divisor(size_t a, size_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
 /* The largest power of two up to 128 that divides the width of every module with this scheme. */
@@ -51,7 +53,7 @@ static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_error 
     return QUERN_OK;
 }
 
-static qn_status assign_schemes(qn_plan *plan, bool from_preset, qn_error *err) {
+static qn_status assign_schemes(qn_plan *plan, qn_error *err) {
     const qn_model *model = plan->model;
     const char *example = "model.layers.0.mlp.up_proj";
     qn_status rc = QUERN_OK;
@@ -59,15 +61,18 @@ static qn_status assign_schemes(qn_plan *plan, bool from_preset, qn_error *err) 
         rc = assign_scheme(plan, &model->modules[i], err);
         if (model->modules[i].kind == QN_LINEAR && &model->modules[i] != model->head) example = model->modules[i].name;
     }
-    for (size_t i = 0; !rc && i < model->module_count; i++)
-        if (plan->schemes[i]) rc = check_module(plan, &model->modules[i], from_preset, err);
     if (rc || plan->quantized_count || !plan->recipe->group_count) return rc;
+    if (model->has_conv1d)
+        return qn_fail(err, QUERN_EUNSUPPORTED,
+                       "%s: the recipe quantizes nothing, since this model's layers are of Conv1D modules, which "
+                       "compressed-tensors cannot hold; serve it unquantized",
+                       plan->recipe->groups[0].place);
     return qn_fail(err, QUERN_EINPUT,
                    "%s: the recipe quantizes nothing in this model; check 'targets' and 'ignore' against names like %s",
                    plan->recipe->groups[0].place, example);
 }
 
-qn_status qn_plan_make(qn_plan *plan, const qn_model *model, const qn_recipe *recipe, qn_job *job, qn_error *err) {
+qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, qn_job *job, qn_error *err) {
     *plan = (qn_plan){.model = model, .recipe = recipe, .strict = job->options.strict};
     plan->schemes = qn_calloc(model->module_count, sizeof *plan->schemes);
     plan->smoothed = qn_calloc(model->module_count, sizeof *plan->smoothed);
@@ -75,7 +80,13 @@ qn_status qn_plan_make(qn_plan *plan, const qn_model *model, const qn_recipe *re
     plan->written = qn_calloc(recipe->group_count, sizeof *plan->written);
     if (!plan->schemes || !plan->smoothed || !plan->groups || !plan->written) return qn_fail_memory(err);
     for (size_t i = 0; i < recipe->group_count; i++) plan->written[i] = recipe->groups[i].scheme;
-    qn_status rc = assign_schemes(plan, !job->options.recipe, err);
+    bool from_preset = !job->options.recipe;
+    qn_status rc =
+        from_preset && !model->family ? qn_assumed_adapt_preset(recipe, model, &job->monitor, err) : QUERN_OK;
+    if (!rc) rc = assign_schemes(plan, err);
+    if (!rc && !model->family) rc = qn_assumed_check(plan, job->options.engine, &job->monitor, err);
+    for (size_t i = 0; !rc && i < model->module_count; i++)
+        if (plan->schemes[i]) rc = check_module(plan, &model->modules[i], from_preset, err);
     if (!rc) rc = qn_plan_check_targets(plan, &job->monitor, err);
     if (!rc) rc = qn_plan_check_serving(plan, job->options.engine, &job->monitor, err);
     if (!rc && recipe->awq) rc = qn_plan_choose_sites(plan, &job->monitor, err);

@@ -1,5 +1,5 @@
-/* The plan: what a recipe means for each module of a model. It needs config.json alone, so it finds what it can
- * before any weight is fetched or read. */
+/* The plan: what a recipe means for each module of a model. It needs config.json and at most the headers, so it finds
+ * what it can before any weight is fetched or read. */
 #ifndef QN_JOB_PLAN_H
 #define QN_JOB_PLAN_H
 
@@ -20,12 +20,13 @@ typedef struct {
     qn_scheme *written; /* for each of the recipe's groups */
 } qn_plan;
 
-qn_status qn_plan_make(qn_plan *plan, const qn_model *model, const qn_recipe *recipe, qn_job *job, qn_error *err);
+/* A preset's recipe is adapted to a model without a family, so that it says what really runs. */
+qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, qn_job *job, qn_error *err);
 void qn_plan_free(qn_plan *plan);
 
 static inline bool qn_plan_searches_scales(const qn_plan *plan) { return plan->recipe->awq && !plan->strict; }
 static inline qn_module_id qn_module_id_of(const qn_module *module) {
-    return (qn_module_id){module->name, module->class_name};
+    return (qn_module_id){module->name, module->class_name, &module->aliases};
 }
 
 /* Steps of qn_plan_make, once the schemes are assigned. */

@@ -28,11 +28,14 @@ static bool is_candidate(const candidates *c, const qn_module *module) {
 
 static bool list_candidates(candidates *c) {
     const qn_model *model = c->model;
-    if (!(c->names = qn_calloc(2 * model->module_count + 1, sizeof *c->names))) return false;
+    size_t most = 1;
+    for (size_t i = 0; i < model->module_count; i++) most += 2 + model->modules[i].aliases.count;
+    if (!(c->names = qn_calloc(most, sizeof *c->names))) return false;
     const char *last_class = c->names[c->count++] = "Module";
     for (const qn_module *module = model->modules; module < model->modules + model->module_count; module++) {
         if (!is_candidate(c, module)) continue;
         c->names[c->count++] = module->name;
+        for (size_t i = 0; i < module->aliases.count; i++) c->names[c->count++] = module->aliases.items[i];
         if (module->class_name != last_class) last_class = c->names[c->count++] = module->class_name;
     }
     qsort(c->names, c->count, sizeof *c->names, compare_names);

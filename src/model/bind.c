@@ -42,7 +42,7 @@ static qn_status bind_module(binding *b, qn_module *module, const qn_module *sto
         module->has_bias ? bind_real(b, &module->bias, module->name, "bias", QN_VECTOR(module->rows)) : QUERN_OK;
     if (rc || module->scheme) return rc ? rc : bind_quantized(b, module);
     if (module->kind == QN_CACHE) {
-        module->dtype = module[-1].dtype;
+        if (b->model->family) module->dtype = module[-1].dtype;
         return QUERN_OK;
     }
     if (qn_store_find(store, module->name, "weight_packed"))
@@ -97,6 +97,7 @@ static qn_status collect_extras(binding *b) {
     if (!(model->extras = qn_calloc(tensors->count, sizeof *model->extras))) return qn_fail_memory(b->err);
     for (size_t i = 0; i < tensors->count; i++)
         if (!b->claimed[i]) model->extras[model->extra_count++] = &tensors->items[i];
+    if (!model->family) return QUERN_OK;
     for (size_t i = 0; i < model->extra_count; i++) {
         qn_status rc = check_extra(b, model->extras[i]);
         if (rc) return rc;
@@ -107,12 +108,20 @@ static qn_status collect_extras(binding *b) {
                    model->store->folder, model->family->class_name, model->extra_count, model->extras[0]->name);
 }
 
+/* A weight that has the model's dtype, or NULL. */
+static const qn_tensor *typical_weight(const qn_model *model) {
+    if (model->family) return model->layers[0].slots[1]->weight;
+    for (size_t i = 0; i < model->module_count; i++)
+        if (model->modules[i].duty == QN_DUTY_DECODER) return model->modules[i].weight;
+    return NULL;
+}
+
 static qn_status check_dtype(const binding *b) {
     static const char *const names[] = {[QN_F32] = "float32", [QN_BF16] = "bfloat16", [QN_F16] = "float16"};
     qn_model *model = b->model;
     const qn_json *json = model->config.json;
     const char *named = qn_json_string(qn_json_get(json, qn_json_get(json, "dtype") ? "dtype" : "torch_dtype"));
-    const qn_tensor *weight = model->layers[0].slots[1]->weight;
+    const qn_tensor *weight = typical_weight(model);
     model->runs_in_f16 = (named && !strcmp(named, names[QN_F16])) || (weight && weight->dtype == QN_F16);
     if (!named || !weight || !strcmp(named, names[weight->dtype])) return QUERN_OK;
     return qn_warn(b->monitor, b->err,
@@ -123,7 +132,7 @@ static qn_status check_dtype(const binding *b) {
 
 qn_status qn_model_bind(qn_model *model, const qn_scheme *const *schemes, qn_monitor *monitor, qn_error *err) {
     binding b = {.model = model, .monitor = monitor, .err = err};
-    qn_status rc = qn_source_open_store(&model->store, model->source, err);
+    qn_status rc = model->store ? QUERN_OK : qn_source_open_store(&model->store, model->source, err);
     if (!rc && !(b.claimed = qn_calloc(model->store->tensors.count, sizeof *b.claimed))) rc = qn_fail_memory(err);
     for (size_t i = 0; !rc && i < model->module_count; i++) {
         model->modules[i].scheme = schemes ? schemes[i] : NULL;
@@ -131,6 +140,9 @@ qn_status qn_model_bind(qn_model *model, const qn_scheme *const *schemes, qn_mon
     }
     if (!rc && !(rc = collect_extras(&b))) rc = check_dtype(&b);
     model->head_shared = model->dims.tied && model->head->weight && model->embedding->weight;
+    /* Without a family, what the source stores twice stays so. */
+    if (!model->family)
+        model->head_shared = model->head_shared && !qn_store_find(model->store, model->head->name, "weight");
     free(b.claimed);
     return rc;
 }

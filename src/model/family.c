@@ -8,9 +8,10 @@ enum { MAX_LAYERS = 4096 };
 
 static qn_status refuse_family(qn_settings *settings) {
     qn_text problem = {0};
-    qn_text_printf(&problem, "a family that quern does not know; it knows");
+    qn_text_printf(&problem, "a family that quern does not know (it knows");
     for (size_t i = 0; i < QN_COUNT(FAMILIES); i++)
         qn_text_printf(&problem, "%s %s", i ? "," : "", FAMILIES[i]->model_type);
+    qn_text_printf(&problem, ")");
     if (problem.failed)
         settings->status = qn_fail_memory(settings->err);
     else
@@ -28,7 +29,7 @@ qn_status qn_family_find(const qn_family **out, const qn_config *config, qn_erro
         /* Another class has other Linears, which the checkpoint would then describe wrongly. */
         if (class_name && strcmp(class_name, FAMILIES[i]->class_name) != 0)
             return qn_fail(err, QUERN_EUNSUPPORTED,
-                           "%s: 'architectures' names %s; of this family quern handles only %s", config->path.text,
+                           "%s: 'architectures' names %s, but of this family quern handles only %s", config->path.text,
                            class_name, FAMILIES[i]->class_name);
         *out = FAMILIES[i];
         return QUERN_OK;

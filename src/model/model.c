@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "model/assumed.h"
+
 static const char *class_of(const qn_family *family, qn_module_kind kind) {
     const char *const names[] = {
         [QN_EMBEDDING] = "Embedding", [QN_NORM] = family->norm_class, [QN_LINEAR] = "Linear", [QN_CACHE] = ""};
@@ -102,12 +104,23 @@ static qn_status describe(qn_model *model, qn_monitor *monitor, qn_error *err) {
                    config->path.text, model->family->class_name);
 }
 
+/* A config.json that is sound, but beyond the families, leaves the tensors to go by. */
+static qn_status describe_or_assume(qn_model *model, qn_monitor *monitor, qn_error *err) {
+    qn_status rc = describe(model, monitor, err);
+    if (rc != QUERN_EUNSUPPORTED) return rc;
+    free(model->layers);
+    model->layers = NULL;
+    model->family = NULL;
+    model->dims = (qn_dims){0};
+    return (model->why_unknown = qn_strdup(err->message)) ? qn_model_assume(model, monitor, err) : qn_fail_memory(err);
+}
+
 qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, qn_error *err) {
     qn_model *model = qn_calloc(1, sizeof *model);
     if (!model) return qn_fail_memory(err);
     qn_status rc = qn_source_open(&model->source, name, monitor, err);
     if (rc || (rc = qn_config_read(&model->config, qn_source_folder(model->source), err)) ||
-        (rc = describe(model, monitor, err))) {
+        (rc = describe_or_assume(model, monitor, err))) {
         qn_model_close(model);
         return rc;
     }
@@ -117,7 +130,12 @@ qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, q
 
 void qn_model_close(qn_model *model) {
     if (!model) return;
-    for (size_t i = 0; i < model->module_count; i++) free(model->modules[i].name);
+    for (size_t i = 0; i < model->module_count; i++) {
+        free(model->modules[i].name);
+        qn_strings_free(&model->modules[i].aliases);
+    }
+    free(model->why_unknown);
+    free(model->wrappers);
     free(model->modules);
     free(model->layers);
     free(model->extras);

@@ -9,6 +9,16 @@
 typedef struct qn_layer qn_layer;
 typedef struct qn_module qn_module;
 
+/* What a module is taken to be for, in a model without a family. */
+typedef enum {
+    QN_DUTY_DECODER, /* in a layer of the main stack */
+    QN_DUTY_EXPERT,  /* likewise, in one of many numbered experts */
+    QN_DUTY_ROUTER,
+    QN_DUTY_HEAD,
+    QN_DUTY_DRAFT, /* in a layer for multi-token prediction */
+    QN_DUTY_ASIDE  /* in a tower or a projector, or outside all layers */
+} qn_duty;
+
 struct qn_module {
     char *name;
     const char *class_name;
@@ -16,6 +26,9 @@ struct qn_module {
     size_t index;      /* in the model's list */
     size_t rows, cols; /* a norm has one column */
     bool has_bias;
+    /* Only in a model without a family. `name` is the file's, and the aliases are what loaders may call it. */
+    qn_duty duty;
+    qn_strings aliases;
 
     const qn_layer *layer; /* NULL outside the layers */
     int slot;
@@ -42,6 +55,8 @@ struct qn_layer {
 typedef struct {
     qn_source *source;
     qn_config config;
+    /* NULL if quern cannot run the model. Then there are no layers, norms or rope, and of the dims only `tied`; the
+     * store is open from the start; and the head and the embedding may be NULL, unless they are tied. */
     const qn_family *family;
     qn_dims dims;
     qn_rope rope;
@@ -51,6 +66,11 @@ typedef struct {
     const qn_module *embedding, *final_norm, *head;
     qn_layer ends; /* holds the head in a slot, so that its input can be observed like any other */
 
+    /* Without a family */
+    char *why_unknown; /* "place: cause" */
+    char *wrappers;    /* the words that loaders may add to the start of a name or drop, separated by blanks */
+    bool has_conv1d;
+
     /* Once bound */
     qn_store *store;
     bool head_shared; /* the head has no weight but the embedding's; only a guess until the weights are fetched */
@@ -59,7 +79,8 @@ typedef struct {
     size_t extra_count;
 } qn_model;
 
-/* Describes a folder or a hub model from its config.json alone. `monitor` must outlive it. */
+/* Describes a folder or a hub model from its config.json alone, or if no family fits from the headers of its tensors,
+ * with a warning. `monitor` must outlive it. */
 qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, qn_error *err);
 /* Finds each module's tensors, from the headers alone. A quantized checkpoint needs `schemes`, one or NULL for each
  * module, which must outlive the model. */

@@ -134,7 +134,13 @@ static qn_status spend(const qn_target *target, size_t steps, qn_error *err) {
                    target->place, target->text, QN_MAX_MATCH_WORK);
 }
 
-static qn_status match_pattern(const qn_target *target, const char *name, bool *found, qn_error *err) {
+/* The name and then the aliases; NULL after the last. */
+static const char *spelling(qn_module_id module, size_t index) {
+    if (!index) return module.name;
+    return module.aliases && index <= module.aliases->count ? module.aliases->items[index - 1] : NULL;
+}
+
+static qn_status match_spelling(const qn_target *target, const char *name, bool *found, qn_error *err) {
     *found = false;
     if (!strstr(name, target->literal)) return spend(target, LITERAL_STEPS, err);
     size_t steps = 0;
@@ -143,15 +149,23 @@ static qn_status match_pattern(const qn_target *target, const char *name, bool *
     return rc ? rc : spend(target, steps * (1 + strlen(target->text) / PATTERN_BYTES_PER_STEP), err);
 }
 
+static qn_status match_pattern(const qn_target *target, qn_module_id module, bool *found, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    *found = false;
+    for (size_t i = 0; !rc && !*found && spelling(module, i); i++)
+        rc = match_spelling(target, spelling(module, i), found, err);
+    return rc;
+}
+
 qn_status qn_target_match_kind(const qn_target *target, qn_module_id module, qn_match *kind, qn_error *err) {
     *kind = QN_MATCH_NONE;
     if (target->regex) {
         bool found;
-        qn_status rc = match_pattern(target, module.name, &found, err);
+        qn_status rc = match_pattern(target, module, &found, err);
         if (found) *kind = QN_MATCH_PATTERN;
         return rc;
     }
-    if (!strcmp(target->text, module.name))
+    if (!strcmp(target->text, module.name) || (module.aliases && qn_strings_contain(module.aliases, target->text)))
         *kind = QN_MATCH_NAME;
     else if (!strcmp(target->text, module.class_name) || !strcmp(target->text, BASE_CLASS))
         *kind = QN_MATCH_CLASS;
@@ -172,14 +186,15 @@ static void offer(qn_hit *best, qn_match kind, const char *text) {
 qn_status qn_targets_best(const qn_targets *targets, qn_module_id module, qn_hit *hit, qn_error *err) {
     *hit = (qn_hit){QN_MATCH_NONE, ""};
     if (!targets->count) return QUERN_OK;
-    if (qn_targets_contain(targets, module.name)) offer(hit, QN_MATCH_NAME, module.name);
+    for (size_t i = 0; spelling(module, i); i++)
+        if (qn_targets_contain(targets, spelling(module, i))) offer(hit, QN_MATCH_NAME, spelling(module, i));
     if (qn_targets_contain(targets, module.class_name)) offer(hit, QN_MATCH_CLASS, module.class_name);
     if (qn_targets_contain(targets, BASE_CLASS)) offer(hit, QN_MATCH_CLASS, BASE_CLASS);
     qn_status rc = spend(targets->items, LIST_STEPS, err);
     for (size_t i = 0; i < targets->pattern_count && !rc && hit->kind != QN_MATCH_NAME; i++) {
         const qn_target *target = &targets->items[targets->patterns[i]];
         bool found;
-        rc = match_pattern(target, module.name, &found, err);
+        rc = match_pattern(target, module, &found, err);
         if (found) offer(hit, QN_MATCH_PATTERN, target->text);
     }
     return rc;

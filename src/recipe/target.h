@@ -3,6 +3,7 @@
 #define QN_RECIPE_TARGET_H
 
 #include "base/regex.h"
+#include "base/text.h"
 
 /* Of all the targets of a recipe on all modules. A step is the comparison of two names, or one of PCRE2. */
 enum { QN_MAX_MATCH_WORK = 2000000000 };
@@ -26,8 +27,9 @@ typedef struct {
 
 /* A module as transformers has it once the model is loaded. */
 typedef struct {
-    const char *name;       /* "model.layers.0.mlp.up_proj" */
-    const char *class_name; /* "Linear" */
+    const char *name;          /* "model.layers.0.mlp.up_proj" */
+    const char *class_name;    /* "Linear" */
+    const qn_strings *aliases; /* other spellings, which match as the name does; may be NULL */
 } qn_module_id;
 
 /* How a target matches a module, in rising order of precedence. */

@@ -47,7 +47,7 @@ static qn_status show_yaml(qn_text *out, const char *path, qn_error *err) {
 static qn_status show_matches(qn_text *out, const qn_recipe *recipe, char **words, qn_error *err) {
     for (; words[0] && words[1]; words += 2) {
         const qn_group *group;
-        qn_status rc = qn_recipe_group_of(recipe, (qn_module_id){words[0], words[1]}, &group, err);
+        qn_status rc = qn_recipe_group_of(recipe, (qn_module_id){words[0], words[1], NULL}, &group, err);
         if (rc) return rc;
         qn_text_printf(out, "%td\n", group ? group - recipe->groups : -1);
     }

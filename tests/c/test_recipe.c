@@ -149,23 +149,22 @@ TEST(modifiers_meet_their_limit) {
 /* The widths of both, or zero. */
 static void assert_rivals(const char *name, int winner_bits, int loser_bits) {
     const qn_group *winner, *loser;
-    assert_ok(qn_recipe_rivals(recipe, (qn_module_id){name, "Linear"}, &winner, &loser, &test_error));
+    assert_ok(qn_recipe_rivals(recipe, (qn_module_id){name, "Linear", NULL}, &winner, &loser, &test_error));
     assert_int_equal(winner ? winner->scheme.weights.bits : 0, winner_bits);
     assert_int_equal(loser ? loser->scheme.weights.bits : 0, loser_bits);
 }
 
 TEST(rivals_are_groups_that_meant_the_module) {
-    const char *text = STAGE
-        QUANTIZE("scheme: {W2A16: Linear, W3A16: 're:a', W4A16: ['re:.b', ac]}, ignore: [abi, z]") "  "
-                                                                                                   "c_modifiers:"
-                                                                                                   "\n" QUANTIZE(
-                                                                                                       "scheme: "
-                                                                                                       "{W5A16: [ad, "
-                                                                                                       "abi, y], "
-                                                                                                       "W3A16: ae, "
-                                                                                                       "UNQUANTIZED: "
-                                                                                                       "af}, ignore: "
-                                                                                                       "[y]");
+    const char *text = STAGE QUANTIZE(
+        "scheme: {W2A16: Linear, W3A16: 're:a', W4A16: ['re:.b', ac]}, ignore: [abi, z]") "  "
+                                                                                          "c_modifiers:"
+                                                                                          "\n" QUANTIZE("scheme: "
+                                                                                                        "{W5A16: [ad, "
+                                                                                                        "abi, y], "
+                                                                                                        "W3A16: ae, "
+                                                                                                        "UNQUANTIZED: "
+                                                                                                        "af}, ignore: "
+                                                                                                        "[y]");
     assert_same(text, text);
     assert_rivals("a", 3, 0);
     assert_rivals("ab", 4, 3);
@@ -180,7 +179,7 @@ TEST(rivals_are_groups_that_meant_the_module) {
 
 /* Each match is far within its own limit. */
 TEST(slow_patterns_use_up_the_work_of_the_recipe) {
-    const qn_module_id module = {"model.layers.10.self_attn.q_proj", "Linear"};
+    const qn_module_id module = {"model.layers.10.self_attn.q_proj", "Linear", NULL};
     const qn_group *group;
     assert_ok(read_text(STAGE QUANTIZE("scheme: W4A16, ignore: ['re:.*.*.*.*\\d$']")));
     assert_ok(qn_recipe_group_of(recipe, module, &group, &test_error));
@@ -196,7 +195,7 @@ TEST(long_lists_of_names_and_plain_patterns_are_cheap) {
     for (int i = 0; i < 20000; i++) qn_text_printf(&text, i < 100 ? "'re:.*layers\\.%d\\.up$'," : "layers.%d.up,", i);
     qn_text_printf(&text, "]}");
     assert_ok(read_text(text.data));
-    assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"layers.7.down", "Linear"}, &group, &test_error));
+    assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"layers.7.down", "Linear", NULL}, &group, &test_error));
     assert_non_null(group);
     assert_in_range(recipe->work, 1, 500);
     qn_text_free(&text);
@@ -209,9 +208,9 @@ TEST(a_preset_is_a_whole_recipe) {
     assert_fails(qn_recipe_from_preset(&recipe, "UNQUANTIZED", 0, &test_error), QUERN_EUSAGE, "quantizes nothing");
     assert_ok(qn_recipe_from_preset(&recipe, "w4a16_asym", 32, &test_error));
     assert_int_equal(recipe->awq->n_grid, 20);
-    assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"lm_head", "Linear"}, &group, &test_error));
+    assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"lm_head", "Linear", NULL}, &group, &test_error));
     assert_null(group);
-    assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"model.up", "Linear"}, &group, &test_error));
+    assert_ok(qn_recipe_group_of(recipe, (qn_module_id){"model.up", "Linear", NULL}, &group, &test_error));
     assert_weights(group, 4, false, 32);
     forget();
     assert_ok(qn_recipe_from_preset(&recipe, "W8A16", 0, &test_error));

@@ -5,7 +5,7 @@ static qn_match kind_of(const char *text, const char *name, const char *class_na
     qn_target target;
     qn_match kind;
     assert_ok(qn_target_init(&target, text, "r.yaml:1", &test_error));
-    assert_ok(qn_target_match_kind(&target, (qn_module_id){name, class_name}, &kind, &test_error));
+    assert_ok(qn_target_match_kind(&target, (qn_module_id){name, class_name, NULL}, &kind, &test_error));
     qn_target_free(&target);
     return kind;
 }
@@ -50,7 +50,7 @@ TEST(bad_patterns_name_their_place) {
 TEST(a_runaway_pattern_is_stopped) {
     qn_targets list = {0};
     bool matches;
-    qn_module_id module = {"model.language_model.layers.10.self_attn.q_proj", "Linear"};
+    qn_module_id module = {"model.language_model.layers.10.self_attn.q_proj", "Linear", NULL};
     assert_ok(qn_targets_add(&list, "re:(.*)*(.*)*\\d$", "r.yaml:9", &test_error));
     assert_fails(qn_targets_match(&list, module, &matches, &test_error), QUERN_EINPUT, "backtracks less");
     qn_targets_free(&list);
