@@ -20,9 +20,9 @@ typedef enum { QN_FAULT, QN_FAULT_IN_VLLM, QN_WARNING } qn_severity;
 /* The message is "place: cause; consequence". */
 void qn_inspect_report(qn_inspection *in, qn_severity severity, const char *format, ...) QN_PRINTF(3);
 
-/* config.json against what the engines take, and how each matches targets. */
+/* The steps, in order. The last sets each module's dtype. */
 void qn_inspect_config(qn_inspection *in);
-/* The tensors against config.json. Sets each module's dtype. */
+void qn_inspect_matching(qn_inspection *in);
 void qn_inspect_tensors(qn_inspection *in);
 
 /* A scale of either sign decodes correctly, but some kernels assume a positive one. */

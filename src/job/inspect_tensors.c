@@ -92,7 +92,12 @@ static void check_parts(walk *w, qn_module *module, const qn_scheme *scheme) {
     }
 }
 
-static bool is_tied(const qn_model *model) { return model->head && model->embedding && model->dims.tied; }
+/* An unknown model without a head's tensor is assumed to be tied, but here config.json has the last word. */
+static bool is_tied(const qn_model *model) {
+    bool tied = model->dims.tied;
+    if (tied) qn_json_bool(qn_json_get(model->config.json, "tie_word_embeddings"), &tied);
+    return tied;
+}
 
 /* The module under whose name an unquantized weight is stored, or NULL if it is not stored again. */
 static const qn_module *weight_owner(walk *w, const qn_module *module) {
@@ -174,8 +179,7 @@ static void check_unclaimed(walk *w, const qn_tensor *tensor) {
         qn_inspect_report(in, QN_FAULT, "%s: tensor %s %s", tensor->file->path, name,
                           problem ? problem : stray_other(name));
     else /* An unknown architecture may well have a use for it. */
-        qn_inspect_values(
-            in, tensor, qn_ends_with(name, ".k_scale") || qn_ends_with(name, ".v_scale") ? QN_POSITIVE : QN_ANY_FINITE);
+        qn_inspect_values(in, tensor, QN_ANY_FINITE);
 }
 
 static void check_leftover_weight(walk *w, const qn_module *module) {
