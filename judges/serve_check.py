@@ -1,5 +1,6 @@
 """Load a checkpoint with vLLM's own code, without a GPU, and print what became of it as JSON. Exits 1 on a fault.
 
+Several checkpoints give a line each, in order, and share the time that vLLM's imports take.
 Real: vLLM's config parsing, model class, name mapping, choice of scheme and kernel, and load_weights, on one rank.
 Added: vLLM starts up in spite of many faults, so its copies are watched. "missing" are parameters not wholly
 written, "unexpected" are tensors it dropped, "misread" are tensors it cropped, cast or gave another's global scale.
@@ -18,14 +19,16 @@ Run it in the environment that `scripts/environment.sh vllm` makes.
 import argparse
 import json
 import math
+import multiprocessing
 import os
 import sys
 import tempfile
 import traceback
 from collections import Counter
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 # The libraries read these as they are imported.
 os.environ.update(
@@ -45,6 +48,13 @@ import torch
 from serve_audit import Audit, unshared
 from serve_gpu import pretend_gpu
 from serve_logits import compare
+
+SLOW_IMPORTS = (
+    "vllm.engine.arg_utils",
+    "vllm.model_executor.model_loader",
+    "vllm.model_executor.models.llama",
+    "vllm.model_executor.layers.quantization.compressed_tensors.compressed_tensors",
+)
 
 
 def build(checkpoint: Path, store: str) -> tuple[Any, Any]:
@@ -70,7 +80,8 @@ def census(model: torch.nn.Module) -> dict[str, Any]:
 
     schemes: Counter[str] = Counter()
     for layer in model.modules():
-        if isinstance(layer, LinearBase | RoutedExperts) or hasattr(layer, "scheme"):
+        # A packed embedding has no scheme.
+        if isinstance(layer, LinearBase | RoutedExperts) or hasattr(layer, "scheme") or hasattr(layer, "weight_packed"):
             scheme = getattr(layer, "scheme", layer.quant_method)
             parts = [v if isinstance(v, type) else type(v) for v in (scheme, *vars(scheme).values())]
             kernels = [part.__name__ for part in parts[1:] if "Kernel" in part.__name__ or "Experts" in part.__name__]
@@ -79,25 +90,14 @@ def census(model: torch.nn.Module) -> dict[str, Any]:
     return dict(schemes=schemes, unquantized=unquantized)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("checkpoint", type=Path)
-    parser.add_argument("--capability", type=int, default=89, help="80 is an A100, 89 an L4, 90 an H100, 100 a B200")
-    parser.add_argument("--source", help="the unquantized model (a folder, or a name already cached), for logits")
-    parser.add_argument("--text", type=Path, help="the text on which to compare logits")
-    args = parser.parse_args()
-    if bool(args.source) != bool(args.text):
-        parser.error("--source and --text go together")
-    if not (args.checkpoint / "config.json").is_file():
-        parser.error(f"{args.checkpoint} has no config.json")
-    pretend_gpu(args.capability)
+def check(checkpoint: Path, args: argparse.Namespace) -> NoReturn:
     from vllm.model_executor.model_loader import get_model_loader
 
     report: dict[str, Any] = dict(vllm=version("vllm"), capability=args.capability)
     audit = None
     try:
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-            config, model = build(args.checkpoint, f"{folder}/store")
+            config, model = build(checkpoint, f"{folder}/store")
             report |= census(model)
             audit = Audit(model)
             with audit:
@@ -118,8 +118,36 @@ def main() -> int:
         failed, report["error"] = True, f"{type(error).__name__}: {error}"[:400]
         if audit and audit.tensor:
             report["while_loading"] = audit.tensor
-    print(json.dumps(report))
-    return int(failed)
+    print(json.dumps(report), flush=True)
+    sys.exit(int(failed))
+
+
+def check_apart(checkpoint: Path, args: argparse.Namespace) -> int:
+    """vLLM keeps much in global state, so each checkpoint gets a fork of a process that has done nothing but import."""
+    child = multiprocessing.get_context("fork").Process(target=check, args=(checkpoint, args))
+    child.start()
+    child.join()
+    if child.exitcode not in (0, 1):
+        print(json.dumps(dict(error=f"the check ended with status {child.exitcode}")), flush=True)
+    return int(child.exitcode != 0)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("checkpoints", type=Path, nargs="+", metavar="checkpoint")
+    parser.add_argument("--capability", type=int, default=89, help="80 is an A100, 89 an L4, 90 an H100, 100 a B200")
+    parser.add_argument("--source", help="the unquantized model (a folder, or a name already cached), for logits")
+    parser.add_argument("--text", type=Path, help="the text on which to compare logits")
+    args = parser.parse_args()
+    if bool(args.source) != bool(args.text):
+        parser.error("--source and --text go together")
+    for checkpoint in args.checkpoints:
+        if not (checkpoint / "config.json").is_file():
+            parser.error(f"{checkpoint} has no config.json")
+    pretend_gpu(args.capability)
+    for module in SLOW_IMPORTS:
+        import_module(module)
+    return max([check_apart(checkpoint, args) for checkpoint in args.checkpoints])
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 """A judge's approval means something only if it turns down a broken checkpoint."""
 
+import json
 import shutil
+import subprocess
 
 import pytest
 from safetensors.torch import load_file, save_file
 
 from judge import judge
+from places import JUDGES, VLLM_PYTHON
 from twins import FAMILIES, WORDS
 
 MISSING, UNEXPECTED = "model.layers.1.self_attn.k_proj.weight", "model.layers.0.self_attn.rotary_emb.inv_freq"
@@ -42,6 +45,15 @@ def test_serve_check_names_missing_and_dropped_tensors(serve_check, broken):
     assert status == 1
     assert report["missing"]["first"] == ["model.layers.1.self_attn.qkv_proj.weight"]
     assert report["unexpected"]["first"] == [UNEXPECTED]
+
+
+@pytest.mark.long
+def test_serve_check_keeps_several_checkpoints_apart(twin, broken):
+    command = [VLLM_PYTHON, JUDGES / "serve_check.py", twin("llama"), broken, twin("qwen2", layers=1)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    reports = [json.loads(line) for line in done.stdout.splitlines()]
+    assert done.returncode == 1
+    assert [(report["unquantized"], report["missing"]["count"]) for report in reports] == [(12, 0), (12, 1), (4, 0)]
 
 
 @pytest.mark.long
