@@ -22,6 +22,16 @@ static size_t shard_end(const qn_tensors *tensors, size_t first, size_t shard_by
     return end;
 }
 
+qn_status qn_writer_measure(qn_writer *writer, size_t shard_bytes, qn_error *err) {
+    qn_tensors *tensors = &writer->tensors;
+    qn_status rc = QUERN_OK;
+    for (size_t first = 0, end; !rc && first < tensors->count; first = end) {
+        end = shard_end(tensors, first, shard_bytes);
+        rc = qn_safetensors_measure(&writer->bytes, tensors->items + first, end - first, err);
+    }
+    return rc;
+}
+
 static qn_status begin_shard(qn_writer *writer, const char *path, size_t first, size_t end, qn_error *err) {
     qn_file *file = &writer->files[writer->file_count++];
     qn_status rc = qn_file_create(file, path, err);

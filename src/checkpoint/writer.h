@@ -17,6 +17,8 @@ typedef struct {
 } qn_writer;
 
 qn_status qn_writer_declare(qn_writer *writer, const char *name, qn_dtype dtype, qn_shape shape, qn_error *err);
+/* In place of qn_writer_begin: sets `bytes` as it would, and creates nothing. */
+qn_status qn_writer_measure(qn_writer *writer, size_t shard_bytes, qn_error *err);
 /* Creates model.safetensors, or shards of about `shard_bytes` and their index. */
 qn_status qn_writer_begin(qn_writer *writer, const char *folder, size_t shard_bytes, qn_error *err);
 qn_status qn_writer_append(qn_writer *writer, const char *name, const void *bytes, size_t length, qn_error *err);

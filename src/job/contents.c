@@ -18,10 +18,10 @@ typedef struct {
     quern_module *modules;
     const quern_module **quantized;
     qn_strings strings;
-} contents;
+} result;
 
 /* Takes over `text`, which may be NULL, and gives a printable string that lasts as long as the contents, or NULL. */
-static const char *keep(contents *c, char *text) {
+static const char *keep(result *c, char *text) {
     if (text) qn_make_printable(text);
     bool kept = text && qn_strings_add(&c->strings, text);
     free(text);
@@ -55,7 +55,7 @@ static char *name_of(const qn_scheme *scheme) {
     return text.data;
 }
 
-static tally *tally_for(contents *c, const qn_scheme *scheme) {
+static tally *tally_for(result *c, const qn_scheme *scheme) {
     for (size_t i = 0; i < c->view.scheme_count; i++)
         if (qn_scheme_equal(c->tallies[i]->scheme, scheme)) return c->tallies[i];
     tally *t = qn_calloc(1, sizeof *t);
@@ -76,7 +76,7 @@ static size_t stored_bytes(const qn_module *module, const qn_scheme *scheme) {
     return bytes;
 }
 
-static bool add_module(contents *c, const qn_module *module, const qn_scheme *scheme) {
+static bool add_module(result *c, const qn_module *module, const qn_scheme *scheme) {
     tally *t = tally_for(c, scheme);
     if (!t || !qn_reserve(&t->names, &t->name_capacity, t->view.module_count + 1, sizeof *t->names)) return false;
     t->names[t->view.module_count++] = module->name;
@@ -89,7 +89,7 @@ static bool add_module(contents *c, const qn_module *module, const qn_scheme *sc
     return entry->name;
 }
 
-static bool fill(contents *c, const qn_model *model, const qn_scheme *const *schemes) {
+static bool fill(result *c, const qn_model *model, const qn_scheme *const *schemes) {
     const qn_module *end = model->modules + model->module_count;
     bool ok = true;
     for (const qn_module *module = model->modules; ok && module < end; module++) {
@@ -110,7 +110,7 @@ static bool fill(contents *c, const qn_model *model, const qn_scheme *const *sch
 
 qn_status qn_contents_make(quern_contents **out, const qn_model *model, const qn_scheme *const *schemes, size_t bytes,
                            qn_error *err) {
-    contents *c = qn_calloc(1, sizeof *c);
+    result *c = qn_calloc(1, sizeof *c);
     if (!c) return qn_fail_memory(err);
     c->tallies = qn_calloc(model->module_count, sizeof *c->tallies);
     c->view.schemes = c->uses = qn_calloc(model->module_count, sizeof *c->uses);
@@ -125,10 +125,10 @@ qn_status qn_contents_make(quern_contents **out, const qn_model *model, const qn
     return QUERN_OK;
 }
 
-void qn_contents_free(quern_contents *view) {
-    contents *c = (contents *)view;
+void qn_contents_free(quern_contents *contents) {
+    result *c = (result *)contents;
     if (!c) return;
-    for (size_t i = 0; i < c->view.scheme_count; i++) {
+    for (size_t i = 0; c->tallies && i < c->view.scheme_count; i++) {
         free(c->tallies[i]->names);
         free(c->tallies[i]);
     }

@@ -8,21 +8,26 @@ static qn_config_group *group_for(qn_quantization *q, const qn_scheme *scheme) {
     return qn_quantization_add_group(q, scheme);
 }
 
+/* In vLLM's Llama the embedding has no name, so only its class finds it. */
+static const char *target_of(const qn_module *module) {
+    return module->kind == QN_EMBEDDING ? "Embedding" : module->name;
+}
+
 static bool describe_module(qn_quantization *q, const qn_module *module, const qn_scheme *scheme) {
     if (scheme && module->kind == QN_CACHE) q->cache = *scheme;
     if (module->kind == QN_CACHE) return true;
     if (!scheme) return module->kind != QN_LINEAR || qn_strings_add(&q->ignore, module->name);
     qn_config_group *group = group_for(q, scheme);
-    return group && qn_strings_add(&group->targets, module->name);
+    return group && qn_strings_add(&group->targets, target_of(module));
 }
 
-/* To vLLM the head is no Linear, so it and the embedding stay named. */
+/* To vLLM the head is no Linear, so it and the embedding keep their own targets. */
 static bool target_the_class(qn_config_group *group, const qn_plan *plan) {
     const qn_module *ends[] = {plan->model->embedding, plan->model->head};
     qn_strings_free(&group->targets);
     bool added = qn_strings_add(&group->targets, "Linear");
     for (size_t i = 0; i < QN_COUNT(ends); i++)
-        if (plan->schemes[ends[i]->index]) added = added && qn_strings_add(&group->targets, ends[i]->name);
+        if (plan->schemes[ends[i]->index]) added = added && qn_strings_add(&group->targets, target_of(ends[i]));
     return added;
 }
 

@@ -38,16 +38,7 @@ qn_status qn_export_declare(qn_export *out, qn_device *device, const qn_model *m
     return rc;
 }
 
-qn_status qn_export_measure(qn_export *out, qn_error *err) {
-    qn_tensors *tensors = &out->writer.tensors;
-    qn_status rc = QUERN_OK;
-    for (size_t first = 0, end; !rc && first < tensors->count; first = end) {
-        size_t bytes = tensors->items[first].bytes;
-        for (end = first + 1; end < tensors->count && (bytes += tensors->items[end].bytes) <= SHARD_BYTES;) end++;
-        rc = qn_safetensors_measure(&out->writer.bytes, tensors->items + first, end - first, err);
-    }
-    return rc;
-}
+qn_status qn_export_measure(qn_export *out, qn_error *err) { return qn_writer_measure(&out->writer, SHARD_BYTES, err); }
 
 qn_status qn_export_begin(qn_export *out, const char *folder, qn_error *err) {
     return qn_writer_begin(&out->writer, folder, SHARD_BYTES, err);

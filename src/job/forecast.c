@@ -4,9 +4,14 @@
 #include "job/prepare.h"
 #include "job/stream.h"
 
-/* Measured with GNU time: the program with its libraries, the bands in which weights stream, a tensor's entries in the
- * headers and lists, and the tokenizer with BLAS's buffers. */
-enum { PROGRAM_BYTES = 12 << 20, BAND_BYTES = 8 << 20, TENSOR_BYTES = 1200, CALIBRATION_BYTES = 16 << 20 };
+/* Measured with GNU time. */
+enum {
+    PROGRAM_BYTES = 12 << 20,    /* with its libraries */
+    BAND_BYTES = 8 << 20,        /* in which weights stream */
+    CALIBRATION_BYTES = 6 << 20, /* the buffers of BLAS and of the searches */
+    READ_TENSOR_BYTES = 1500,    /* of a tensor's entries in the headers and lists */
+    WRITTEN_TENSOR_BYTES = 200
+};
 
 typedef struct {
     quern_forecast view; /* first, so that the caller's pointer is one to the whole */
@@ -15,7 +20,8 @@ typedef struct {
 } result;
 
 static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
-    size_t bytes = PROGRAM_BYTES + BAND_BYTES + TENSOR_BYTES * tensors->writer.tensors.count;
+    size_t bytes = PROGRAM_BYTES + BAND_BYTES + READ_TENSOR_BYTES * p->model->store->tensors.count +
+                   WRITTEN_TENSOR_BYTES * tensors->writer.tensors.count;
     if (!p->plan.needs_data) return bytes;
     return qn_add(bytes + CALIBRATION_BYTES, qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len));
 }
@@ -43,7 +49,7 @@ quern_status quern_plan(quern_forecast **out, const quern_options *options, quer
     if (!r) return qn_fail_memory(err);
     qn_preparation p = {0};
     qn_status rc = qn_job_begin(&p.job, options, QN_FOR_CALIBRATION, err);
-    if (!rc) rc = qn_prepare(&p, err);
+    if (!rc) rc = qn_prepare(&p, QN_NEED_CONFIG, err);
     if (!rc) rc = forecast(r, &p, err);
     qn_preparation_free(&p);
     if (rc)

@@ -14,18 +14,18 @@ static qn_status read_recipe(qn_preparation *p, qn_error *err) {
     return qn_recipe_from_preset(&p->recipe, o->schemes[0], o->group_size, err);
 }
 
-static qn_status open_model(qn_preparation *p, qn_error *err) {
-    qn_status rc = qn_model_open(&p->model, p->job.options.model, &p->job.monitor, err);
+static qn_status open_model(qn_preparation *p, qn_source_need need, qn_error *err) {
+    qn_status rc = qn_model_open_for(&p->model, p->job.options.model, need, &p->job.monitor, err);
     if (rc || !qn_config_is_quantized(&p->model->config)) return rc;
     return qn_fail(err, QUERN_EINPUT,
                    "%s: the model is already quantized; start from the original, in BF16, F16 or F32",
                    p->model->config.path.text);
 }
 
-qn_status qn_prepare(qn_preparation *p, qn_error *err) {
+qn_status qn_prepare(qn_preparation *p, qn_source_need need, qn_error *err) {
     qn_status rc = read_recipe(p, err);
     if (!rc) rc = qn_job_open_device(&p->device, &p->job, err);
-    if (!rc) rc = open_model(p, err);
+    if (!rc) rc = open_model(p, need, err);
     if (!rc) rc = qn_plan_make(&p->plan, p->model, p->recipe, &p->job, err);
     return rc ? rc : qn_model_bind(p->model, NULL, &p->job.monitor, err);
 }

@@ -13,7 +13,7 @@ typedef struct {
     qn_plan plan;
 } qn_preparation;
 
-qn_status qn_prepare(qn_preparation *p, qn_error *err);
+qn_status qn_prepare(qn_preparation *p, qn_source_need need, qn_error *err);
 void qn_preparation_free(qn_preparation *p);
 
 #endif

@@ -100,7 +100,7 @@ static qn_status write_config(run *r, qn_error *err) {
 static qn_status perform(run *r, qn_error *err) {
     const char *output = r->base.job.options.output;
     if (!output || !*output) return qn_fail(err, QUERN_EUSAGE, "no output folder; name one with -o");
-    qn_status rc = qn_prepare(&r->base, err);
+    qn_status rc = qn_prepare(&r->base, QN_NEED_SIDE_FILES, err);
     if (!rc) rc = open_output(r, err);
     if (!rc) rc = load_samples(r, err);
     if (!rc) rc = fetch_model(r, err);

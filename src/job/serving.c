@@ -1,9 +1,9 @@
-/* The rules are those of vLLM 0.33 on NVIDIA GPUs. transformers decodes any scheme to plain weights. */
+/* The rules are those of vLLM 0.33 on NVIDIA GPUs. transformers decodes almost anything to plain weights. */
 #include "job/serving.h"
 
 #define OTHER_ENGINE ", or pass --engine transformers"
 
-enum { FP8_BLOCK = 128, W4AFP8_TILE = 128, WORD_BITS = 32 };
+enum { FP8_BLOCK = 128, W4AFP8_TILE = 128, WORD_BITS = 32, VOCAB_PADDING = 64 };
 
 static bool is_fp8(const qn_quant_args *a) {
     return a->type == QN_TYPE_FLOAT && a->bits == 8 && a->scale_type == QN_SCALE_REAL;
@@ -99,7 +99,7 @@ const char *qn_serving_gpus(const qn_scheme *s) {
     if (s->storage != QN_STORAGE_PACKED && is_w8a8(s)) return "SM 7.5 to 9.0";
     bool mxfp4 = s->storage == QN_STORAGE_MXFP4;
     if (!s->inputs.bits) return mxfp4 ? "SM 8.0+" : "SM 7.5+";
-    if (s->weights.type == QN_TYPE_INT) return "SM 7.5+ (inputs only on Humming)";
+    if (s->weights.type == QN_TYPE_INT) return "SM 7.5+ (often weights only)";
     if (is_fp8(&s->weights)) return "SM 8.9+ (weights only from 7.5)";
     return mxfp4 ? "SM 10.0+ (weights only from 8.0)" : "SM 10.0+ (weights only from 7.5)";
 }
@@ -115,8 +115,12 @@ static qn_status check_fused(const qn_module *module, const qn_scheme *const *sc
                    module->fused_as);
 }
 
+static bool is_head(const qn_module *module) { return qn_ends_with(module->name, "lm_head"); }
+
+/* Of the layer that vLLM builds. */
 static size_t fused_rows(const qn_module *module) {
     size_t rows = module->rows;
+    if (is_head(module)) return qn_ceil_div(rows, VOCAB_PADDING) * VOCAB_PADDING;
     for (const qn_module *other = module->next_fused; other && other != module; other = other->next_fused)
         rows += other->rows;
     return rows;
@@ -134,20 +138,35 @@ static const char *embedding_fault(const qn_module *module, const qn_scheme *s) 
 static const char *linear_fault(const qn_module *module, const qn_scheme *s) {
     const qn_quant_args *w = &s->weights;
     const qn_module *next = module->next_fused != module ? module->next_fused : NULL;
+    bool ragged_zeros = !w->symmetric && module->rows * (size_t)w->bits % WORD_BITS;
+    if (is_head(module) && w->block_rows) return "vLLM cannot load a head in blocks; give it FP8_DYNAMIC or ignore it";
+    if (is_head(module) && ragged_zeros)
+        return "vLLM needs a head's zero points to fill whole words; use symmetric weights or ignore it";
     if (next && next->index > module->index && w->block_rows && module->rows % w->block_rows)
         return "vLLM fuses it with its neighbours, so its outputs must fill whole blocks; use FP8_DYNAMIC";
-    if (next && !w->symmetric && module->rows * (size_t)w->bits % WORD_BITS)
+    if (next && ragged_zeros)
         return "vLLM fuses it with its neighbours, so its zero points must fill whole words; use symmetric weights";
     if (is_w4afp8(s) && fused_rows(module) % W4AFP8_TILE)
         return "vLLM's W4AFP8 kernel needs a multiple of 128 outputs, after fusing; use W4A16 or ignore it";
     return NULL;
 }
 
+/* As it sets the model up, transformers looks for the embedding's `weight`, which packed formats lack. */
+static qn_status check_for_transformers(const qn_module *module, const qn_scheme *scheme, qn_error *err) {
+    if (!scheme || module->kind != QN_EMBEDDING) return QUERN_OK;
+    qn_layout layout = qn_module_layout(module, scheme);
+    if (qn_ends_with(qn_layout_part(&layout, QN_PART_CODES).name.text, ".weight")) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT,
+                   "transformers cannot load %s as %s; for that engine use FP8, integers with 'format: "
+                   "naive-quantized', or ignore it",
+                   module->name, qn_storage_names[scheme->storage]);
+}
+
 qn_status qn_serving_check_module(const qn_module *module, const qn_scheme *const *schemes, quern_engine engine,
                                   qn_error *err) {
-    if (engine != QUERN_ENGINE_VLLM) return QUERN_OK;
-    qn_status rc = check_fused(module, schemes, err);
     const qn_scheme *scheme = schemes[module->index];
+    if (engine != QUERN_ENGINE_VLLM) return check_for_transformers(module, scheme, err);
+    qn_status rc = check_fused(module, schemes, err);
     if (rc || !scheme || !scheme->weights.bits) return rc;
     const char *fault = module->kind == QN_EMBEDDING ? embedding_fault(module, scheme) : linear_fault(module, scheme);
     if (!fault) return QUERN_OK;

@@ -36,6 +36,14 @@ static qn_status check_groups(qn_plan *plan, quern_engine engine, qn_monitor *mo
     return rc;
 }
 
+static qn_status check_module(const qn_plan *plan, const qn_module *module, quern_engine engine, qn_monitor *monitor,
+                              qn_error *err) {
+    if (qn_serving_check_module(module, plan->schemes, engine, err)) return fail_at(plan->recipe->place, err);
+    qn_error doubt;
+    if (!qn_serving_check_module(module, plan->schemes, QUERN_ENGINE_TRANSFORMERS, &doubt)) return QUERN_OK;
+    return qn_warn(monitor, err, "%s: %s", plan->recipe->place, doubt.message);
+}
+
 static qn_status check_cache(const qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err) {
     const qn_group *cache = plan->recipe->cache;
     if (!cache) return QUERN_OK;
@@ -49,7 +57,6 @@ static qn_status check_cache(const qn_plan *plan, quern_engine engine, qn_monito
 qn_status qn_plan_check_serving(qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err) {
     qn_status rc = check_groups(plan, engine, monitor, err);
     for (size_t i = 0; !rc && i < plan->model->module_count; i++)
-        if (qn_serving_check_module(&plan->model->modules[i], plan->schemes, engine, err))
-            rc = fail_at(plan->recipe->place, err);
+        rc = check_module(plan, &plan->model->modules[i], engine, monitor, err);
     return rc ? rc : check_cache(plan, engine, monitor, err);
 }

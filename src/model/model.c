@@ -115,10 +115,10 @@ static qn_status describe_or_assume(qn_model *model, qn_monitor *monitor, qn_err
     return (model->why_unknown = qn_strdup(err->message)) ? qn_model_assume(model, monitor, err) : qn_fail_memory(err);
 }
 
-qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, qn_error *err) {
+qn_status qn_model_open_for(qn_model **out, const char *name, qn_source_need need, qn_monitor *monitor, qn_error *err) {
     qn_model *model = qn_calloc(1, sizeof *model);
     if (!model) return qn_fail_memory(err);
-    qn_status rc = qn_source_open(&model->source, name, monitor, err);
+    qn_status rc = qn_source_open_for(&model->source, name, need, monitor, err);
     if (rc || (rc = qn_config_read(&model->config, qn_source_folder(model->source), err)) ||
         (rc = describe_or_assume(model, monitor, err))) {
         qn_model_close(model);
@@ -126,6 +126,10 @@ qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, q
     }
     *out = model;
     return QUERN_OK;
+}
+
+qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, qn_error *err) {
+    return qn_model_open_for(out, name, QN_NEED_SIDE_FILES, monitor, err);
 }
 
 void qn_model_close(qn_model *model) {

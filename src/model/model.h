@@ -81,7 +81,8 @@ typedef struct {
 
 /* Describes a folder or a hub model from its config.json alone, or if no family fits from the headers of its tensors,
  * with a warning. `monitor` must outlive it. */
-qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, qn_error *err);
+qn_status qn_model_open_for(qn_model **out, const char *name, qn_source_need need, qn_monitor *monitor, qn_error *err);
+qn_status qn_model_open(qn_model **out, const char *name, qn_monitor *monitor, qn_error *err); /* with side files */
 /* Finds each module's tensors, from the headers alone. A quantized checkpoint needs `schemes`, one or NULL for each
  * module, which must outlive the model. */
 qn_status qn_model_bind(qn_model *model, const qn_scheme *const *schemes, qn_monitor *monitor, qn_error *err);

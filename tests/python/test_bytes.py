@@ -166,7 +166,8 @@ LAYOUTS = {
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_layout(name, dtype, edgy, both):
     keys, config = LAYOUTS[name]
-    assert_same_bytes(*both(edgy(dtype, **config), keys))
+    engine = "vllm" if "embedding" in name else "transformers"  # which cannot load a packed one
+    assert_same_bytes(*both(edgy(dtype, **config), keys, engine))
 
 
 def observed(name, observer, **kwargs):
