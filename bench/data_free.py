@@ -16,6 +16,7 @@ from places import JUDGES, RECIPES, model_folder
 ROUTES = ("oneshot", "model_free_ptq")
 COPY = 'cp -RL --reflink=never "$0" "$1"'  # a reflink would copy nothing
 COPIES = {"cp": COPY, "cp and sync": f'{COPY} && sync "$1"/*'}
+OURS = {"quern --no-sync": ["--no-sync"], "quern": []}
 
 
 def tensor_files(folder: Path) -> dict[str, Path]:
@@ -54,8 +55,8 @@ class Trial:
         shutil.rmtree(self.setting.folder / "copy")
         return result
 
-    def quern(self) -> Json:
-        options = ["--recipe", self.recipe, "--threads", self.setting.threads, "--device", "cpu", "--json"]
+    def quern(self, *flags: str) -> Json:
+        options = ["--recipe", self.recipe, "--threads", self.setting.threads, "--device", "cpu", "--json", *flags]
         return self.run("quern", self.setting.program, "quantize", self.model, *options, "-o")
 
     def peer(self, route: str) -> Json:
@@ -77,7 +78,7 @@ class DataFreeCase:
         trial = Trial(model, RECIPES / self.recipe, setting)
         if "quern" in setting.tools:
             yield from ((name, trial.copy(script)) for name, script in COPIES.items())
-            yield "quern", trial.quern()
+            yield from ((name, trial.quern(*flags)) for name, flags in OURS.items())
         for route in ROUTES if "llm-compressor" in setting.tools else ():
             result = trial.peer(route)
             if "quern" in setting.tools:
@@ -92,10 +93,13 @@ class DataFreeCase:
         ours, routes = results.get("quern"), {route: results[route] for route in ROUTES if route in results}
         if ours and routes:
             route = min(routes, key=lambda route: routes[route]["seconds"])
-            time, peak = (ours[key] / routes[route][key] for key in ("seconds", "peak_mib"))
-            print(f"{'ratio':16}{1 / time:6.1f}x faster{peak:14.1%}  (to {route}, the quicker route)")
+            for name in OURS:
+                time, peak = (results[name][key] / routes[route][key] for key in ("seconds", "peak_mib"))
+                print(f"{'ratio':16}{1 / time:6.1f}x faster{peak:14.1%}  ({name} to {route}, the quicker route)")
         if routes:
-            print("llm-compressor's times leave out Python's imports. Unlike quern, it does not sync what it writes.")
+            print(
+                "llm-compressor's times leave out Python's imports. Like cp and --no-sync, it does not wait for the disk."
+            )
         for route, result in routes.items() if ours else ():
             if differing := result["differing"]:
                 print(f"FAULT: {len(differing)} of {result['tensors']} tensors differ from {route}'s: {differing[:3]}")

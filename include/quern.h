@@ -79,6 +79,7 @@ typedef struct {
     bool strict;         /* keep to the recipe's observers and to llm-compressor's choices */
     const char *output;  /* the folder to write */
     bool force;          /* replace a checkpoint that is there */
+    bool no_sync;        /* return before the tensors are on disk, so that a power cut soon after can damage them */
 
     const char *checkpoint; /* quern_eval: what to compare with `model`; a folder or a hub name */
 

@@ -41,6 +41,7 @@ enum {
     ENGINE,
     STRICT,
     FORCE,
+    NO_SYNC,
     DATA,
     SAMPLES,
     SEQ_LEN,
@@ -67,6 +68,7 @@ static const flag FLAGS[] = {
     [ENGINE] = {"--engine", NULL, "NAME", PLANS | CLI_INSPECT, "vllm (default), or transformers, which asks for less"},
     [STRICT] = {"--strict", NULL, NULL, PLANS, "keep to llm-compressor's choices: no search for scales"},
     [FORCE] = {"--force", NULL, NULL, PLANS, "replace the output folder if it exists"},
+    [NO_SYNC] = {"--no-sync", NULL, NULL, PLANS, "do not wait until the checkpoint is on disk"},
     [DATA] = {"--data", NULL, "FILE", SAMPLERS, "plain text or JSON Lines; may be repeated (default: a built-in text)"},
     [SAMPLES] = {"--samples", NULL, "N", SAMPLERS, "the most samples to use (default 256; for eval 16)"},
     [SEQ_LEN] = {"--seq-len", NULL, "N", SAMPLERS, "the most tokens in a sample (default 512)"},
@@ -139,6 +141,7 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
         break;
     case STRICT: o->strict = true; break;
     case FORCE: o->force = true; break;
+    case NO_SYNC: o->no_sync = true; break;
     case DATA: a->data[o->data_count++] = value; break;
     case SAMPLES: return parse_count(&o->samples, f, value, err);
     case SEQ_LEN: return parse_count(&o->seq_len, f, value, err);

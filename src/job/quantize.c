@@ -78,6 +78,7 @@ static qn_status write_side_files(run *r, qn_error *err) {
 
 static qn_status write_tensors(run *r, qn_error *err) {
     qn_status rc = qn_export_declare(&r->tensors, r->base.device, r->base.model, r->base.plan.schemes, err);
+    r->tensors.writer.unsynced = r->base.job.options.no_sync;
     if (!rc) rc = qn_export_begin(&r->tensors, r->output.staging.text, err);
     if (!rc) rc = qn_export_extras(&r->tensors, &r->base.job.monitor, err);
     if (!rc) rc = qn_layers_quantize(&r->tensors, &r->base.plan, &r->samples, &r->base.job.monitor, err);

@@ -69,3 +69,9 @@ def test_both_engines_load_shards(twin, quern, build_dir, serve_check, tmp_path)
     assert load(sharded)[1] == []
     report, status = serve_check(sharded)
     assert status == 0, report
+
+
+def test_no_sync_changes_no_byte(twin, quern, tmp_path):
+    for name, flags in (("synced", []), ("unsynced", ["--no-sync"])):
+        quern("quantize", twin("llama"), "--scheme", "FP8_DYNAMIC", *flags, "-o", tmp_path / name)
+    assert_same_tensors(read_tensors(tmp_path / "unsynced"), read_tensors(tmp_path / "synced"))
