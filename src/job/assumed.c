@@ -8,11 +8,11 @@
 /* transformers 5.21 renames, splits or shares the Linears of these as it loads them, so no pattern can follow. */
 static const char RESHAPED_TYPES[] =
     "audio-spectrogram-transformer axk2 bailing_hybrid beit cohere_asr conditional_detr cosmos3_edge cosmos3_omni "
-    "d_fine deepseek_ocr2 deepseek_v4 deformable_detr deit detr dinov2 dinov2_with_registers ernie4_5_vl_moe glm5_next "
-    "glm5_next_text gte hrm_text hunyuan_vl hy_v3 hy_v4 ijepa inkling_mm_model jina_embeddings_v3 kimi_k25 kimi_linear "
-    "laguna lw_detr maskformer minimax_m3_vl molmo2 nemotron_h_omni nomic_bert pi0 pixio qianfan_ocr radio rf_detr "
-    "rt_detr rt_detr_v2 sapiens2 segformer step3p7 swin t5gemma2 timm_wrapper tipsv2 ultrabert unlimited_ocr videomae "
-    "vision-encoder-decoder vit vit_mae vit_msn vivit yolos zamba zamba2";
+    "d_fine deepseek_ocr2 deepseek_v4 deformable_detr deit detr dinov2 dinov2_with_registers ernie4_5_vl_moe "
+    "glm5_next glm5_next_text gte hrm_text hunyuan_vl hy_v3 hy_v4 ijepa inkling_mm_model jina_embeddings_v3 kimi_k25 "
+    "kimi_linear laguna llama4 llama4_text lw_detr maskformer minimax_m3_vl molmo2 nemotron_h_omni nomic_bert pi0 "
+    "pixio qianfan_ocr radio rf_detr rt_detr rt_detr_v2 sapiens2 segformer step3p7 swin t5gemma2 timm_wrapper tipsv2 "
+    "ultrabert unlimited_ocr videomae vision-encoder-decoder vit vit_mae vit_msn vivit yolos zamba zamba2";
 /* Of these it renames only Linears outside the decoder. */
 static const char RESHAPED_ASIDE_TYPES[] = "gemma4_unified hyperclovax_vision_v2 paddleocr_vl";
 
@@ -51,18 +51,14 @@ static qn_status check_data(const qn_plan *plan, qn_error *err) {
                    plan->model->why_unknown, plan->recipe->place);
 }
 
-/* Whether two ends can be untied depends on the class, and other embeddings are often read without being called. */
+/* The class decides whether its head can be untied, and whether a loader can take a quantized embedding. */
 static qn_status check_end(const qn_plan *plan, const qn_module *module, qn_error *err) {
-    const qn_model *model = plan->model;
     const char *place = plan->groups[module->index]->place;
-    if (module->kind == QN_EMBEDDING && module != model->embedding)
+    if (module->kind == QN_EMBEDDING)
         return qn_fail(err, QUERN_EUNSUPPORTED,
-                       "%s: in a model that quern does not know, only the embedding of tokens can be quantized; add %s "
-                       "to 'ignore'",
-                       place, module->name);
-    bool tied = model->dims.tied || !model->head; /* a head that was not found may be one that has no tensor */
-    if (!model->head) qn_json_bool(qn_text_setting(model, "tie_word_embeddings"), &tied);
-    if (!tied || (module != model->head && module != model->embedding)) return QUERN_OK;
+                       "%s: quern quantizes no embedding of a model that it does not know; add %s to 'ignore'", place,
+                       module->name);
+    if (module != plan->model->head || !plan->model->dims.tied) return QUERN_OK;
     return qn_fail(err, QUERN_EUNSUPPORTED,
                    "%s: the head and the embedding may be tied, and quern cannot untie a model that it does not know; "
                    "add %s to 'ignore', or save the model with both and 'tie_word_embeddings' false",
@@ -80,36 +76,69 @@ static qn_status check_experts_alike(const qn_plan *plan, const qn_module *a, co
                    plan->recipe->place, a->name, b->name);
 }
 
+static bool is_fp8(const qn_scheme *scheme) {
+    return scheme->weights.type == QN_TYPE_FLOAT && scheme->weights.bits == 8;
+}
+
 /* transformers decodes experts itself, from nothing but codes and plain scales. */
 static bool transformers_decodes(const qn_scheme *scheme) {
     const qn_quant_args *weights = &scheme->weights;
     if (scheme->storage == QN_STORAGE_PACKED) return weights->symmetric;
     if (scheme->storage == QN_STORAGE_MXFP4) return true;
-    return weights->type == QN_TYPE_FLOAT && weights->bits == 8 &&
-           (weights->strategy == QN_STRATEGY_CHANNEL || weights->strategy == QN_STRATEGY_TENSOR);
+    return is_fp8(scheme) && (weights->strategy == QN_STRATEGY_CHANNEL || weights->strategy == QN_STRATEGY_TENSOR);
 }
 
-/* Why transformers would misread the checkpoint, with a remedy; or NULL. */
-static const char *transformers_fault(const qn_plan *plan, const qn_module **culprit) {
-    const qn_model *model = plan->model;
-    const qn_scheme *experts = NULL;
+static bool packs(const qn_scheme *scheme) {
+    return scheme->storage != QN_STORAGE_INT && scheme->storage != QN_STORAGE_NAIVE && !is_fp8(scheme);
+}
+
+static bool has_siglip_tower(const qn_model *model) {
+    const char *type = qn_json_string(qn_json_get(qn_json_get(model->config.json, "vision_config"), "model_type"));
+    return type && qn_starts_with(type, "siglip");
+}
+
+/* The faults below say why transformers would misread `culprit`, with a remedy; or they are NULL. */
+
+static const char *module_fault(const qn_model *model, const qn_module *culprit, const qn_scheme *scheme) {
     qn_word type = qn_word_at(qn_model_type(model));
-    bool reshaped = qn_word_among(type, RESHAPED_TYPES), reshaped_aside = qn_word_among(type, RESHAPED_ASIDE_TYPES);
-    for (size_t i = 0; i < model->module_count; i++) {
-        const qn_scheme *scheme = plan->schemes[i];
-        if (!scheme) continue;
-        *culprit = &model->modules[i];
-        if (reshaped || (reshaped_aside && (*culprit)->duty == QN_DUTY_ASIDE))
-            return "it rearranges the Linears of this architecture as it loads them; for transformers, use "
-                   "llm-compressor";
-        if ((*culprit)->duty != QN_DUTY_EXPERT) continue;
-        if (!transformers_decodes(scheme))
-            return "it cannot decode experts in this scheme; for transformers, give them W4A16 or FP8_DYNAMIC";
-        if (experts && !qn_scheme_equal(experts, scheme))
-            return "it applies one scheme to the experts of all layers; for transformers, treat them alike";
-        experts = scheme;
-    }
+    if (qn_word_among(type, RESHAPED_TYPES) ||
+        (qn_word_among(type, RESHAPED_ASIDE_TYPES) && culprit->duty == QN_DUTY_ASIDE))
+        return "it rearranges this architecture's Linears as it loads them; for transformers, use llm-compressor";
+    if (culprit->duty == QN_DUTY_EXPERT && !transformers_decodes(scheme))
+        return "it cannot decode experts in this scheme; for transformers, give them W4A16 or FP8_DYNAMIC";
+    if (culprit->duty == QN_DUTY_ASIDE && strstr(culprit->name, "vision") && has_siglip_tower(model) && packs(scheme))
+        return "it cannot load a SigLIP tower whose weights are packed; for transformers, ignore the tower";
     return NULL;
+}
+
+/* It reads the experts of all layers by one scheme, which may be any group's if they have none. Only FP8's way of
+ * reading passes plain weights through. */
+static const char *experts_fault(const qn_plan *plan, const qn_module **culprit) {
+    const qn_module *plain = NULL, *modules = plan->model->modules;
+    const qn_scheme *theirs = NULL;
+    bool all_fp8 = true;
+    for (size_t i = 0; i < plan->model->module_count; i++) {
+        const qn_scheme *scheme = plan->schemes[i];
+        all_fp8 &= !scheme || is_fp8(scheme);
+        if (modules[i].duty != QN_DUTY_EXPERT) continue;
+        *culprit = &modules[i];
+        if (scheme && theirs && !qn_scheme_equal(theirs, scheme))
+            return "it applies one scheme to the experts of all layers; for transformers, treat them alike";
+        if (scheme) theirs = scheme;
+        if (!scheme && !plain) plain = &modules[i];
+    }
+    if (!plain || (theirs ? is_fp8(theirs) : all_fp8)) return NULL;
+    *culprit = plain;
+    return "it drops unquantized experts unless the scheme is FP8; for transformers, quantize them too";
+}
+
+static const char *transformers_fault(const qn_plan *plan, const qn_module **culprit) {
+    for (size_t i = 0; i < plan->model->module_count; i++) {
+        *culprit = &plan->model->modules[i];
+        const char *fault = plan->schemes[i] ? module_fault(plan->model, *culprit, plan->schemes[i]) : NULL;
+        if (fault) return fault;
+    }
+    return experts_fault(plan, culprit);
 }
 
 static qn_status check_transformers(const qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err) {

@@ -1,6 +1,7 @@
 #include "job/describe.h"
 
 #include "job/assumed.h"
+#include "model/assumed.h"
 
 static qn_config_group *group_for(qn_quantization *q, const qn_scheme *scheme) {
     for (size_t i = 0; i < q->group_count; i++)
@@ -31,14 +32,22 @@ static bool target_the_class(qn_config_group *group, const qn_plan *plan) {
     return added;
 }
 
+/* vLLM respells plain names by each model's own rules, but not patterns. Of experts it looks up only the first. */
+static bool add_plain_name(qn_strings *out, const qn_module *module) {
+    size_t prefix = qn_experts_prefix(module->name);
+    return (prefix && !qn_starts_with(module->name + prefix, "0.")) || qn_strings_add(out, module->name);
+}
+
 /* The modules that have this scheme, or for NULL the Linears that have none. */
-static qn_status add_patterns(qn_strings *out, const qn_plan *plan, const qn_scheme *scheme, qn_error *err) {
+static qn_status add_entries(qn_strings *out, const qn_plan *plan, const qn_scheme *scheme, qn_error *err) {
     const qn_model *model = plan->model;
     bool *chosen = qn_calloc(model->module_count, sizeof *chosen);
     if (!chosen) return qn_fail_memory(err);
     for (size_t i = 0; i < model->module_count; i++)
         chosen[i] = qn_scheme_equal(plan->schemes[i], scheme) && (scheme || model->modules[i].kind == QN_LINEAR);
     qn_status rc = qn_assumed_patterns(out, model, chosen, err);
+    for (size_t i = 0; !rc && i < model->module_count; i++)
+        if (chosen[i] && !add_plain_name(out, &model->modules[i])) rc = qn_fail_memory(err);
     free(chosen);
     return rc;
 }
@@ -51,9 +60,9 @@ static qn_status describe_assumed(qn_quantization *out, const qn_plan *plan, qn_
             return qn_fail_memory(err);
     for (size_t i = 0; i < model->module_count; i++)
         if (plan->schemes[i] && !group_for(out, plan->schemes[i])) return qn_fail_memory(err);
-    qn_status rc = add_patterns(&out->ignore, plan, NULL, err);
+    qn_status rc = add_entries(&out->ignore, plan, NULL, err);
     for (size_t i = 0; !rc && i < out->group_count; i++)
-        rc = add_patterns(&out->groups[i].targets, plan, &out->groups[i].scheme, err);
+        rc = add_entries(&out->groups[i].targets, plan, &out->groups[i].scheme, err);
     return rc;
 }
 

@@ -79,15 +79,19 @@ static void order_and_fuse(qn_model *model) {
     }
 }
 
-/* The embedding of tokens has the most rows, and of several such the shortest name. */
+/* The embedding of tokens has a row for each, or failing that the most rows. Of several, it has the shortest name. */
+static bool is_likelier(const qn_module *a, const qn_module *b, size_t vocab) {
+    if (a->rows == b->rows) return strlen(a->name) < strlen(b->name);
+    return b->rows != vocab && (a->rows == vocab || a->rows > b->rows);
+}
+
 static void find_ends(qn_model *model) {
+    size_t vocab = 0;
+    qn_json_size(qn_text_setting(model, "vocab_size"), &vocab);
     for (const qn_module *module = model->modules; module < model->modules + model->module_count; module++) {
-        const qn_module *best = model->embedding;
         if (module->duty == QN_DUTY_HEAD && !model->head) model->head = module;
         if (module->kind != QN_EMBEDDING || module->duty == QN_DUTY_DRAFT) continue;
-        if (!best || module->rows > best->rows ||
-            (module->rows == best->rows && strlen(module->name) < strlen(best->name)))
-            model->embedding = module;
+        if (!model->embedding || is_likelier(module, model->embedding, vocab)) model->embedding = module;
     }
 }
 

@@ -64,24 +64,36 @@ def test_a_missing_shard(twin, refused, tmp_path):
 @pytest.mark.parametrize(
     ("config", "words"),
     [
-        ({"model_type": "bert"}, ["bert", "llama, mistral, qwen2, qwen3"]),
-        ({"architectures": ["LlamaForSequenceClassification"]}, ["LlamaForSequenceClassification"]),
-        ({"hidden_act": "relu"}, ["hidden_act", "relu"]),
         ({"hidden_size": "128"}, ["hidden_size", "whole number"]),
         ({"num_attention_heads": 0}, ["num_attention_heads"]),
         ({"num_key_value_heads": 3}, ["num_key_value_heads", "divide"]),
         ({"num_hidden_layers": 10**7}, ["num_hidden_layers", "limit"]),
         ({"num_hidden_layers": 4}, ["model.layers.3.input_layernorm.weight is missing"]),
         ({"intermediate_size": 256}, ["gate_proj.weight", "[384, 128]", "[256, 128]"]),
-        ({"rope_scaling": {"rope_type": "longrope"}}, ["longrope"]),
         ({"rope_scaling": {"rope_type": "llama3"}}, ["'factor' is missing"]),
         ({"rope_scaling": {"type": "dynamic"}, "max_position_embeddings": 64}, ["--seq-len 64"]),
-        ({"partial_rotary_factor": 0.5}, ["partial_rotary_factor"]),
         ({"quantization_config": {"quant_method": "awq"}}, ["already quantized", "original"]),
     ],
 )
 def test_configs_that_cannot_be_followed(config, words, twin, refused, tmp_path):
     refused(words, changed_copy(twin("llama"), tmp_path / "model", **config), *W4)
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"model_type": "bert"}, ["bert", "llama, mistral, qwen2, qwen3"]),
+        ({"architectures": ["LlamaForSequenceClassification"]}, ["LlamaForSequenceClassification"]),
+        ({"hidden_act": "relu"}, ["hidden_act", "relu"]),
+        ({"rope_scaling": {"rope_type": "longrope"}}, ["longrope"]),
+        ({"partial_rotary_factor": 0.5}, ["partial_rotary_factor"]),
+    ],
+)
+def test_models_that_cannot_be_run_on_data(config, words, twin, refused, tmp_path):
+    model = changed_copy(twin("llama"), tmp_path / "model", **config)
+    refused(
+        [*words, "cannot run", "FP8_DYNAMIC"], model, "--recipe", write_recipe(tmp_path, AWQModifier=quantization())
+    )
 
 
 @pytest.mark.parametrize("name", ["model.layers.2.mlp.down_proj.weight", "model.embed_tokens.weight"])
