@@ -97,9 +97,7 @@ class DataFreeCase:
                 time, peak = (results[name][key] / routes[route][key] for key in ("seconds", "peak_mib"))
                 print(f"{'ratio':16}{1 / time:6.1f}x faster{peak:14.1%}  ({name} to {route}, the quicker route)")
         if routes:
-            print(
-                "llm-compressor's times leave out Python's imports. Like cp and --no-sync, it does not wait for the disk."
-            )
+            print("llm-compressor's times leave out Python's imports. Like cp and --no-sync, it waits for no disk.")
         for route, result in routes.items() if ours else ():
             if differing := result["differing"]:
                 print(f"FAULT: {len(differing)} of {result['tensors']} tensors differ from {route}'s: {differing[:3]}")

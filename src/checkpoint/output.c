@@ -43,7 +43,7 @@ static bool is_quantized_checkpoint(const char *folder) {
     return quantized;
 }
 
-/* A guard against slips such as `-o ~/models --force`: what cannot be made again is not quern's to replace. */
+/* A guard against slips such as `-o ~/models --force`: even that deletes no tree of folders and no original weights. */
 static qn_status refuse_valuables(const char *folder, const qn_strings *names, qn_error *err) {
     bool quantized = is_quantized_checkpoint(folder);
     for (size_t i = 0; i < names->count; i++) {
@@ -71,12 +71,15 @@ static qn_status examine_existing(qn_output *output, bool force, qn_error *err) 
     qn_status rc = qn_folder_list(&names, path, err);
     if (!rc) rc = refuse_valuables(path, &names, err);
     output->replacing = names.count > 0;
+    if (!rc) rc = qn_output_spare(output, ".", "working directory", err);
+    if (!rc && output->replacing && !force)
+        rc = qn_fail(err, QUERN_EINPUT,
+                     "%s: the output folder exists and is %s; choose another, or delete all its files (%zu, such as "
+                     "%s) with --force",
+                     path, is_quantized_checkpoint(path) ? "a checkpoint" : "NOT a checkpoint", names.count,
+                     names.items[names.count - 1]);
     qn_strings_free(&names);
-    if (rc || (rc = qn_output_spare(output, ".", "working directory", err))) return rc;
-    if (output->replacing && !force)
-        return qn_fail(err, QUERN_EINPUT, "%s: the output folder exists; choose another, or replace it with --force",
-                       path);
-    return QUERN_OK;
+    return rc;
 }
 
 static qn_status make_sibling(qn_path *out, const qn_output *output, const char *kind, qn_error *err) {

@@ -20,7 +20,8 @@ typedef struct {
     qn_config_group *groups;
     size_t group_count, group_capacity;
     qn_strings ignore;
-    qn_scheme cache; /* its inputs have no bits if the KV cache is not quantized */
+    bool uncompressed; /* as read: its quantization_status says that the weights are not stored in their format */
+    qn_scheme cache;   /* its inputs have no bits if the KV cache is not quantized */
 } qn_quantization;
 
 /* Appends a group without targets; NULL if memory runs out. */

@@ -174,6 +174,7 @@ qn_status qn_quantization_read(qn_quantization *out, const qn_config *config, qn
     const char *sparsity = qn_json_string(qn_json_get(qn_json_get(block, "sparsity_config"), "format"));
     if (sparsity && strcmp(sparsity, "dense") != 0) refuse(&settings, "sparsity_config");
     out->cache.inputs = read_args(&settings, "kv_cache_scheme", QN_ROLE_CACHE);
+    out->uncompressed = strcmp(qn_setting_string(&settings, "quantization_status", ""), "compressed") != 0;
     read_names(&settings, "ignore", &out->ignore);
     const qn_json *groups = qn_json_get(block, "config_groups");
     if (groups && !json_object_is_type(groups, json_type_object)) refuse(&settings, "config_groups");

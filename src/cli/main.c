@@ -60,7 +60,7 @@ int main(int argc, char **argv) {
         rc = run(&arguments, &faulty, &err);
     cli_arguments_free(&arguments);
     if (rc) {
-        fprintf(stderr, "quern: %s\n%s", err.message, rc == QUERN_EUSAGE ? "See `quern --help`.\n" : "");
+        fprintf(stderr, "quern: %s\n%s", err.message, rc == QUERN_EUSAGE ? "See `quern COMMAND --help`.\n" : "");
         cli_raise_pending_signal();
         return rc == QUERN_EUSAGE ? EXIT_WRONG_CALL : EXIT_FAILED;
     }

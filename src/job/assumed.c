@@ -76,7 +76,7 @@ static qn_status check_experts_alike(const qn_plan *plan, const qn_module *a, co
                    plan->recipe->place, a->name, b->name);
 }
 
-static bool is_fp8(const qn_scheme *scheme) {
+static bool has_fp8_codes(const qn_scheme *scheme) {
     return scheme->weights.type == QN_TYPE_FLOAT && scheme->weights.bits == 8;
 }
 
@@ -85,11 +85,12 @@ static bool transformers_decodes(const qn_scheme *scheme) {
     const qn_quant_args *weights = &scheme->weights;
     if (scheme->storage == QN_STORAGE_PACKED) return weights->symmetric;
     if (scheme->storage == QN_STORAGE_MXFP4) return true;
-    return is_fp8(scheme) && (weights->strategy == QN_STRATEGY_CHANNEL || weights->strategy == QN_STRATEGY_TENSOR);
+    return has_fp8_codes(scheme) &&
+           (weights->strategy == QN_STRATEGY_CHANNEL || weights->strategy == QN_STRATEGY_TENSOR);
 }
 
 static bool packs(const qn_scheme *scheme) {
-    return scheme->storage != QN_STORAGE_INT && scheme->storage != QN_STORAGE_NAIVE && !is_fp8(scheme);
+    return scheme->storage != QN_STORAGE_INT && scheme->storage != QN_STORAGE_NAIVE && !has_fp8_codes(scheme);
 }
 
 static bool has_siglip_tower(const qn_model *model) {
@@ -119,7 +120,7 @@ static const char *experts_fault(const qn_plan *plan, const qn_module **culprit)
     bool all_fp8 = true;
     for (size_t i = 0; i < plan->model->module_count; i++) {
         const qn_scheme *scheme = plan->schemes[i];
-        all_fp8 &= !scheme || is_fp8(scheme);
+        all_fp8 &= !scheme || has_fp8_codes(scheme);
         if (modules[i].duty != QN_DUTY_EXPERT) continue;
         *culprit = &modules[i];
         if (scheme && theirs && !qn_scheme_equal(theirs, scheme))
@@ -127,7 +128,7 @@ static const char *experts_fault(const qn_plan *plan, const qn_module **culprit)
         if (scheme) theirs = scheme;
         if (!scheme && !plain) plain = &modules[i];
     }
-    if (!plain || (theirs ? is_fp8(theirs) : all_fp8)) return NULL;
+    if (!plain || (theirs ? has_fp8_codes(theirs) : all_fp8)) return NULL;
     *culprit = plain;
     return "it drops unquantized experts unless the scheme is FP8; for transformers, quantize them too";
 }

@@ -22,8 +22,7 @@ typedef struct {
 static void put_word(qn_text *out, const qn_module *module, qn_word word) {
     const char *other = qn_word_respelt(module, word);
     /* Where the values are the keys, vLLM still looks for a v_proj. */
-    const qn_module *next = module->next_fused;
-    if (next && next->next_fused == module && qn_word_among(word, "k_proj")) other = "v_proj";
+    if (qn_module_lacks_values(module) && qn_word_among(word, "k_proj")) other = "v_proj";
     qn_text_printf(out, "%s", other ? "(" : "");
     for (const char *c = word.text; c < word.text + word.length; c++)
         qn_text_printf(out, isalnum((unsigned char)*c) || *c == '_' ? "%c" : "\\%c", *c);
@@ -96,7 +95,8 @@ static void generalize(entry *entries, size_t count) {
     qsort(entries, count, sizeof *entries, compare_for_sort);
     for (entry *first = entries, *end; first < entries + count; first = end) {
         end = run_end(first, entries + count, compare_forms, &mixed);
-        for (entry *e = first; e < end; e++) e->every_layer = !mixed;
+        /* A pattern that was widened to v_proj must keep to its own layers, since others have a real one. */
+        for (entry *e = first; e < end; e++) e->every_layer = !mixed && !qn_module_lacks_values(e->module);
     }
     for (entry *first = entries, *end; first < entries + count; first = end) {
         end = run_end(first, entries + count, compare_entries, &mixed);

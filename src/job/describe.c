@@ -68,7 +68,7 @@ static qn_status describe_assumed(qn_quantization *out, const qn_plan *plan, qn_
 
 /* The two engines rank patterns differently, so a recipe's own are never passed on. One scheme targets the class,
  * several list their modules, and every other Linear is ignored by name. */
-qn_status qn_describe_plan(qn_quantization *out, const qn_plan *plan, qn_error *err) {
+static qn_status describe_plan(qn_quantization *out, const qn_plan *plan, qn_error *err) {
     if (!plan->model->family) return describe_assumed(out, plan, err);
     for (size_t i = 0; i < plan->model->module_count; i++)
         if (!describe_module(out, &plan->model->modules[i], plan->schemes[i])) return qn_fail_memory(err);
@@ -93,12 +93,12 @@ static qn_status make_recipe(qn_description *d, const char *place, qn_error *err
         recipe->groups[i].scheme = q->groups[i].scheme;
         rc = add_targets(&recipe->groups[i].targets, &q->groups[i].targets, place, err);
     }
+    if (!rc) qn_recipe_limit_work(recipe);
     return rc;
 }
 
-qn_status qn_description_read(qn_description *out, const qn_model *model, qn_error *err) {
-    qn_status rc = qn_quantization_read(&out->quantization, &model->config, err);
-    if (!rc) rc = make_recipe(out, model->config.path.text, err);
+static qn_status match_modules(qn_description *out, const qn_model *model, qn_error *err) {
+    qn_status rc = make_recipe(out, model->config.path.text, err);
     if (!rc && !(out->schemes = qn_calloc(model->module_count, sizeof *out->schemes))) rc = qn_fail_memory(err);
     for (size_t i = 0; !rc && i < model->module_count; i++) {
         const qn_group *group = NULL;
@@ -107,6 +107,23 @@ qn_status qn_description_read(qn_description *out, const qn_model *model, qn_err
         if (model->modules[i].kind == QN_CACHE && out->quantization.cache.inputs.bits)
             out->schemes[i] = &out->quantization.cache;
     }
+    return rc;
+}
+
+qn_status qn_description_read(qn_description *out, const qn_model *model, qn_error *err) {
+    qn_status rc = qn_quantization_read(&out->quantization, &model->config, err);
+    return rc ? rc : match_modules(out, model, err);
+}
+
+qn_status qn_description_of_plan(qn_description *out, const qn_plan *plan, qn_error *err) {
+    qn_status rc = describe_plan(&out->quantization, plan, err);
+    if (!rc) rc = match_modules(out, plan->model, err);
+    for (size_t i = 0; !rc && i < plan->model->module_count; i++)
+        if (!qn_scheme_equal(out->schemes[i], plan->schemes[i]))
+            rc = qn_fail(err, QUERN_EUNSUPPORTED,
+                         "%s: quern finds no names that tell %s from its like in config.json; treat such modules alike "
+                         "in the recipe",
+                         plan->recipe->place, plan->model->modules[i].name);
     return rc;
 }
 

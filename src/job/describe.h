@@ -5,9 +5,6 @@
 #include "checkpoint/quantization.h"
 #include "job/plan.h"
 
-/* Names the plan's modules so that transformers and vLLM both find the same ones. */
-qn_status qn_describe_plan(qn_quantization *out, const qn_plan *plan, qn_error *err);
-
 /* What a checkpoint's config.json says of a model's modules. Start from {0}. */
 typedef struct {
     qn_quantization quantization;
@@ -15,6 +12,9 @@ typedef struct {
     const qn_scheme **schemes; /* for each module; NULL where it is not quantized */
 } qn_description;
 
+/* Names the plan's modules so that transformers and vLLM both find the same ones, and proves it by reading the names
+ * back. Free `out` even after a failure. */
+qn_status qn_description_of_plan(qn_description *out, const qn_plan *plan, qn_error *err);
 /* Matches targets as transformers does. Free `out` even after a failure. */
 qn_status qn_description_read(qn_description *out, const qn_model *model, qn_error *err);
 void qn_description_free(qn_description *description);

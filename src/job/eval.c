@@ -26,6 +26,10 @@ static qn_status open_models(run *r, qn_error *err) {
     r->count = o->checkpoint ? 2 : 1;
     qn_status rc = open_model(&r->models[0], r, o->model, err);
     if (rc || !o->checkpoint || (rc = open_model(&r->models[1], r, o->checkpoint, err))) return rc;
+    if (qn_config_is_quantized(&r->models[0]->config) && !qn_config_is_quantized(&r->models[1]->config) &&
+        (rc = qn_warn(&r->job.monitor, err, "%s is quantized but is taken as the source; the original comes first",
+                      o->model)))
+        return rc;
     if (r->models[0]->dims.vocab == r->models[1]->dims.vocab) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT, "%s: it has %zu tokens and %s has %zu; compare a checkpoint with its own source",
                    o->checkpoint, r->models[1]->dims.vocab, o->model, r->models[0]->dims.vocab);

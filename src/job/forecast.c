@@ -10,7 +10,8 @@ enum {
     BAND_BYTES = 8 << 20,        /* in which weights stream */
     CALIBRATION_BYTES = 6 << 20, /* the buffers of BLAS and of the searches */
     READ_TENSOR_BYTES = 1500,    /* of a tensor's entries in the headers and lists */
-    WRITTEN_TENSOR_BYTES = 200
+    WRITTEN_TENSOR_BYTES = 200,
+    OBSERVED_UNIT_BYTES = 40 /* three ranges and three errors, while an observer searches */
 };
 
 typedef struct {
@@ -19,9 +20,23 @@ typedef struct {
     qn_strings warnings;
 } result;
 
+static size_t most_observed_units(const qn_plan *plan) {
+    size_t most = 0;
+    for (size_t i = 0; i < plan->model->module_count; i++) {
+        const qn_module *module = &plan->model->modules[i];
+        if (!plan->groups[i] || plan->groups[i]->weight_observer.kind == QN_OBSERVE_MINMAX ||
+            (qn_plan_searches_scales(plan) && module->kind == QN_LINEAR))
+            continue;
+        qn_coding coding = qn_coding_of(&plan->schemes[i]->weights, module->cols, 0, module->dtype);
+        most = qn_max(most, qn_ceil_div(module->rows, coding.unit_rows) * qn_coding_units(&coding, module->cols));
+    }
+    return most;
+}
+
 static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
     size_t bytes = PROGRAM_BYTES + BAND_BYTES + READ_TENSOR_BYTES * p->model->store->tensors.count +
-                   WRITTEN_TENSOR_BYTES * tensors->writer.tensors.count;
+                   WRITTEN_TENSOR_BYTES * tensors->writer.tensors.count +
+                   OBSERVED_UNIT_BYTES * most_observed_units(&p->plan);
     if (!p->plan.needs_data) return bytes;
     return qn_add(bytes + CALIBRATION_BYTES, qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len));
 }

@@ -36,10 +36,11 @@ static qn_status open_checkpoint(qn_inspection *in, qn_error *err) {
     if (rc) return rc;
     qn_model *model = in->model;
     if (!qn_config_is_quantized(&model->config))
-        return qn_fail(err, QUERN_EINPUT,
-                       "%s: it has no '" QN_QUANTIZATION_KEY "', so this model is not quantized; inspect a checkpoint, "
-                       "or see what `quern plan` would make of this model",
-                       model->config.path.text);
+        return qn_fail(
+            err, QUERN_EINPUT,
+            "%s: it has no '" QN_QUANTIZATION_KEY
+            "', so to loaders this model is not quantized; inspect a checkpoint, or restore that block if it was lost",
+            model->config.path.text);
     rc = qn_description_read(&in->description, model, err);
     if (!rc && !model->store) rc = qn_source_open_store(&model->store, model->source, err);
     return rc ? rc : qn_source_fetch_weights(model->source, model->store, err);

@@ -34,10 +34,6 @@ void qn_inspect_values(qn_inspection *in, const qn_tensor *tensor, qn_value_rule
 void qn_inspect_mx_scales(qn_inspection *in, const qn_tensor *scales, const qn_tensor *codes);
 
 /* Whether it stands for its fused set, so that a fault of the set is reported once. True of an unfused module. */
-static inline bool qn_module_first_fused(const qn_module *module) {
-    for (const qn_module *other = module->next_fused; other && other != module; other = other->next_fused)
-        if (other->index < module->index) return false;
-    return true;
-}
+static inline bool qn_module_first_fused(const qn_module *module) { return !module->fused_position; }
 
 #endif

@@ -15,6 +15,11 @@ static void report_refusal(qn_inspection *in, const char *key, const qn_error *r
 
 static void check_group(qn_inspection *in, const qn_config_group *group) {
     const char *path = in->model->config.path.text;
+    if (in->description.quantization.uncompressed)
+        qn_inspect_report(in, qn_packed_of(&group->scheme, 1, 1, QN_F32).streams ? QN_FAULT : QN_WARNING,
+                          "%s: 'quantization_status' is not \"compressed\"; transformers then looks for plain weights, "
+                          "and puts random ones in the place of packed ones",
+                          path);
     if (group->reordered)
         qn_inspect_report(in, QN_FAULT, "%s: 'actorder' is \"group\"; current loaders refuse reordered groups", path);
     if (group->format_implied && group->scheme.storage == QN_STORAGE_PACKED)
@@ -62,6 +67,10 @@ static void check_experts(qn_inspection *in) {
         const qn_module *module = &in->model->modules[i];
         if (module->duty != QN_DUTY_EXPERT) continue;
         if (!first || strncmp(first->name, module->name, qn_experts_prefix(first->name)) != 0) first = module;
+        if (qn_starts_with(qn_model_type(in->model), "lfm2") && qn_ends_with(module->name, "_proj"))
+            qn_inspect_report(in, QN_FAULT,
+                              "%s: %s is not spelt w1, w2 or w3; loaders drop LFM2's experts without a word",
+                              in->model->store->folder, module->name);
         if (!qn_scheme_equal(schemes[first->index], schemes[i]))
             qn_inspect_report(in, QN_FAULT,
                               "%s: %s and %s are treated differently; loaders read a layer's experts by one scheme",

@@ -55,16 +55,27 @@ static choice choose_by_class(const matcher *m, const char *class_name) {
     return (choice){0};
 }
 
+/* Where the values are the keys, as in Gemma 4's global layers, vLLM still takes a v_proj for a member of the set.
+ * Its name is empty otherwise. */
+static qn_tensor_name absent_member(const qn_module *first) {
+    qn_tensor_name name = {""};
+    if (first->next_fused && qn_module_lacks_values(first->next_fused))
+        snprintf(name.text, sizeof name.text, "%.*sv_proj", (int)(strlen(first->name) - strlen("q_proj")), first->name);
+    return name;
+}
+
 /* The first member decides, but only if every member has a target. */
 static choice choose_by_members(const matcher *m, const qn_module *first) {
     for (const qn_module *other = first->next_fused; other && other != first; other = other->next_fused)
         if (!choose_by_name(m, qn_module_id_of(other)).target) return (choice){0};
+    qn_tensor_name absent = absent_member(first);
+    if (*absent.text && !choose_by_name(m, named(absent.text)).target) return (choice){0};
     return choose_by_name(m, qn_module_id_of(first));
 }
 
-static vllm_class class_of(const qn_model *model, const qn_module *module) {
+static vllm_class class_of(const qn_module *module) {
     if (module->kind == QN_EMBEDDING) return EMBEDDING;
-    return module == model->head || qn_ends_with(module->name, "lm_head") ? HEAD : LINEAR;
+    return qn_module_is_head(module) ? HEAD : LINEAR;
 }
 
 /* vLLM's Llama, which is its Mistral too, gives the embedding no name. Only its class can be matched. */
@@ -89,6 +100,8 @@ static const char *ignoring_entry(const matcher *m, const qn_module *first, cons
     entry = entry_for(m, &m->recipe->ignore, qn_module_id_of(first));
     for (const qn_module *other = first->next_fused; other && other != first; other = other->next_fused)
         *split |= !entry_for(m, &m->recipe->ignore, qn_module_id_of(other)) != !entry;
+    qn_tensor_name absent = absent_member(first);
+    *split |= *absent.text && !entry_for(m, &m->recipe->ignore, named(absent.text)) != !entry;
     return entry;
 }
 
@@ -120,7 +133,7 @@ static void compare_matching(const matcher *m, const qn_module *first) {
     for (const qn_module *other = first->next_fused; other && other != first; other = other->next_fused)
         if (!qn_scheme_equal(schemes[other->index], schemes[first->index])) return; /* the serving checks say so */
     qn_tensor_name name = vllm_name(first);
-    vllm_class class = class_of(m->in->model, first);
+    vllm_class class = class_of(first);
     bool split = false;
     bool has_name = !is_nameless(m->in->model, first);
     const char *ignoring = has_name ? ignoring_entry(m, first, name.text, &split) : NULL;

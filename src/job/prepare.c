@@ -9,7 +9,10 @@ static qn_status read_recipe(qn_preparation *p, qn_error *err) {
     if (o->recipe && (o->scheme_count || o->group_size))
         return qn_fail(err, QUERN_EUSAGE, "a recipe fixes the scheme; give --recipe without --scheme and --group-size");
     if (o->recipe) return qn_recipe_read(&p->recipe, o->recipe, &p->job.monitor, err);
-    if (o->scheme_count != 1)
+    if (o->scheme_count > 1)
+        return qn_fail(err, QUERN_EUSAGE,
+                       "--scheme: only one is taken; to mix schemes, write a recipe with a group for each");
+    if (!o->scheme_count)
         return qn_fail(err, QUERN_EUSAGE, "say how to quantize: give one --scheme, such as W4A16, or a --recipe");
     return qn_recipe_from_preset(&p->recipe, o->schemes[0], o->group_size, err);
 }
@@ -27,10 +30,12 @@ qn_status qn_prepare(qn_preparation *p, qn_source_need need, qn_error *err) {
     if (!rc) rc = qn_job_open_device(&p->device, &p->job, err);
     if (!rc) rc = open_model(p, need, err);
     if (!rc) rc = qn_plan_make(&p->plan, p->model, p->recipe, &p->job, err);
+    if (!rc) rc = qn_description_of_plan(&p->description, &p->plan, err);
     return rc ? rc : qn_model_bind(p->model, NULL, &p->job.monitor, err);
 }
 
 void qn_preparation_free(qn_preparation *p) {
+    qn_description_free(&p->description);
     qn_plan_free(&p->plan);
     qn_model_close(p->model);
     qn_device_close(p->device);

@@ -2,7 +2,7 @@
 #ifndef QN_JOB_PREPARE_H
 #define QN_JOB_PREPARE_H
 
-#include "job/plan.h"
+#include "job/describe.h"
 
 /* Start from {0}, with `job` begun. It must not move afterwards. */
 typedef struct {
@@ -11,6 +11,7 @@ typedef struct {
     qn_device *device;
     qn_model *model; /* bound to its tensors' headers */
     qn_plan plan;
+    qn_description description; /* of the checkpoint to come */
 } qn_preparation;
 
 qn_status qn_prepare(qn_preparation *p, qn_source_need need, qn_error *err);

@@ -3,7 +3,6 @@
 
 #include "checkpoint/files.h"
 #include "checkpoint/output.h"
-#include "job/describe.h"
 #include "job/layers.h"
 #include "job/prepare.h"
 #include "job/stream.h"
@@ -26,6 +25,9 @@ static qn_status open_output(run *r, qn_error *err) {
     qn_status rc = qn_output_locate(&r->output, o->output, err);
     if (!rc) rc = qn_output_spare(&r->output, qn_source_folder(r->base.model->source), "source model", err);
     for (size_t i = 0; !rc && i < o->data_count; i++) rc = qn_output_spare(&r->output, o->data[i], "data", err);
+    /* A checkpoint's saved recipe is the one file there that the new checkpoint has again. */
+    if (!rc && o->recipe && !qn_ends_with(o->recipe, "/" QN_RECIPE_FILE))
+        rc = qn_output_spare(&r->output, o->recipe, "recipe", err);
     return rc ? rc : qn_output_open(&r->output, o->force, err);
 }
 
@@ -62,6 +64,7 @@ static qn_status write_side_files(run *r, qn_error *err) {
     qn_text recipe = {0};
     const quern_options *o = &r->base.job.options;
     qn_text_printf(&recipe, "# Written by quern " QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
+    if (o->engine == QUERN_ENGINE_TRANSFORMERS) qn_text_printf(&recipe, ", with --engine transformers");
     if (r->base.plan.needs_data)
         qn_text_printf(&recipe, ", calibrated on %s with --samples %zu --seq-len %zu --seed %" PRIu64,
                        o->data_count ? "the given data" : "its built-in text", o->samples, o->seq_len, o->seed);
@@ -89,13 +92,8 @@ static qn_status write_tensors(run *r, qn_error *err) {
 
 /* This comes last: without it, what a killed run leaves behind cannot be loaded. */
 static qn_status write_config(run *r, qn_error *err) {
-    qn_quantization quantization = {0};
-    qn_status rc = qn_describe_plan(&quantization, &r->base.plan, err);
-    if (!rc)
-        rc = qn_quantization_write(r->output.staging.text, &r->base.model->config, &quantization,
-                                   qn_export_unties(r->base.model, r->base.plan.schemes), err);
-    qn_quantization_free(&quantization);
-    return rc;
+    return qn_quantization_write(r->output.staging.text, &r->base.model->config, &r->base.description.quantization,
+                                 qn_export_unties(r->base.model, r->base.plan.schemes), err);
 }
 
 static qn_status perform(run *r, qn_error *err) {

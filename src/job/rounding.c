@@ -26,7 +26,8 @@ static weight weight_of(const qn_rounding *r, const qn_module *module) {
                    ? qn_matrix_of_values(device, loaded_of(r, module)->weight, module->rows, module->cols, &w.coding)
                    : qn_matrix_of_module(device, module, &w.coding);
     if (r->statistics && module->leader) w.input = qn_statistics_of(r->statistics, module);
-    w.searched = qn_plan_searches_scales(r->plan) && w.input && w.coding.unit_rows == 1;
+    w.searched =
+        qn_plan_searches_scales(r->plan) && w.input && w.coding.unit_rows == 1 && module->cols % w.coding.unit == 0;
     w.observer = w.searched ? &MINMAX : &r->plan->groups[module->index]->weight_observer;
     return w;
 }

@@ -115,12 +115,10 @@ static qn_status check_fused(const qn_module *module, const qn_scheme *const *sc
                    module->fused_as);
 }
 
-static bool is_head(const qn_module *module) { return qn_ends_with(module->name, "lm_head"); }
-
 /* Of the layer that vLLM builds. */
 static size_t fused_rows(const qn_module *module) {
     size_t rows = module->rows;
-    if (is_head(module)) return qn_ceil_div(rows, VOCAB_PADDING) * VOCAB_PADDING;
+    if (qn_module_is_head(module)) return qn_ceil_div(rows, VOCAB_PADDING) * VOCAB_PADDING;
     for (const qn_module *other = module->next_fused; other && other != module; other = other->next_fused)
         rows += other->rows;
     return rows;
@@ -135,14 +133,28 @@ static const char *embedding_fault(const qn_module *module, const qn_scheme *s) 
                     "those or ignore it";
 }
 
+/* The kernels for experts take fewer schemes than those for other Linears. */
+static const char *expert_fault(const qn_scheme *s) {
+    const qn_quant_args *w = &s->weights, *x = &s->inputs;
+    bool by_channel = w->strategy == QN_STRATEGY_CHANNEL && x->strategy == QN_STRATEGY_TOKEN;
+    bool by_tensor = w->strategy == QN_STRATEGY_TENSOR && x->strategy == QN_STRATEGY_TENSOR;
+    if (is_fp8(w) && !(x->bits && (by_channel || by_tensor || w->block_rows)))
+        return "vLLM's FP8 experts pair tensor with tensor, channel with token, or blocks with groups; use FP8_DYNAMIC";
+    if (s->storage != QN_STORAGE_PACKED && is_w8a8(s) && !by_channel)
+        return "vLLM's int8 experts pair channel weights with inputs by token; use W8A8";
+    return NULL;
+}
+
 static const char *linear_fault(const qn_module *module, const qn_scheme *s) {
+    if (module->duty == QN_DUTY_EXPERT && expert_fault(s)) return expert_fault(s);
     const qn_quant_args *w = &s->weights;
     const qn_module *next = module->next_fused != module ? module->next_fused : NULL;
     bool ragged_zeros = !w->symmetric && module->rows * (size_t)w->bits % WORD_BITS;
-    if (is_head(module) && w->block_rows) return "vLLM cannot load a head in blocks; give it FP8_DYNAMIC or ignore it";
-    if (is_head(module) && ragged_zeros)
+    if (qn_module_is_head(module) && w->block_rows)
+        return "vLLM cannot load a head in blocks; give it FP8_DYNAMIC or ignore it";
+    if (qn_module_is_head(module) && ragged_zeros)
         return "vLLM needs a head's zero points to fill whole words; use symmetric weights or ignore it";
-    if (next && next->index > module->index && w->block_rows && module->rows % w->block_rows)
+    if (next && next->fused_position && w->block_rows && module->rows % w->block_rows)
         return "vLLM fuses it with its neighbours, so its outputs must fill whole blocks; use FP8_DYNAMIC";
     if (next && ragged_zeros)
         return "vLLM fuses it with its neighbours, so its zero points must fill whole words; use symmetric weights";

@@ -3,7 +3,7 @@
 
 #include "job/plan.h"
 
-enum { MOST_SPELLING_CHECKS = 4 };
+enum { MOST_SPELLING_CHECKS = 4, MOST_NAMED = 8 };
 
 /* What a plain entry can match, sorted, so that a long list of names costs little. */
 typedef struct {
@@ -15,7 +15,7 @@ typedef struct {
 
 /* The entries that match nothing. */
 typedef struct {
-    const qn_target *example;
+    const qn_target *first[MOST_NAMED], *example;
     const char *meant; /* what the example may be a misspelling of */
     size_t count, spelling_checks;
 } idlers;
@@ -59,6 +59,7 @@ static qn_status find_idlers(idlers *idle, const candidates *c, const qn_targets
         if (rc) return rc;
         /* Nearly every recipe ignores the head, which a tied model need not have on disk. */
         if (matches || (c->with_norms && !strcmp(target->text, "lm_head"))) continue;
+        if (idle->count < MOST_NAMED) idle->first[idle->count] = target;
         if (!idle->count++) idle->example = target;
         if (!idle->meant && !target->regex && idle->spelling_checks++ < MOST_SPELLING_CHECKS &&
             (idle->meant = qn_nearest(target->text, c->names, c->count)))
@@ -82,7 +83,10 @@ static qn_status warn_of_idlers(const idlers *idle, const candidates *c, qn_moni
         qn_text_printf(&message, "the 'ignore' entry '%.300s' matches nothing in this model", text);
     else
         qn_text_printf(&message, "the target '%.300s' matches no Linear of this model", text);
-    if (idle->count > 1) qn_text_printf(&message, " (one of %zu such)", idle->count);
+    if (idle->count > 1) qn_text_printf(&message, " (one of %zu such", idle->count);
+    for (size_t i = 0; i < qn_min(idle->count, MOST_NAMED); i++)
+        if (idle->first[i] != idle->example) qn_text_printf(&message, ", with '%.100s'", idle->first[i]->text);
+    if (idle->count > 1) qn_text_printf(&message, ")");
     if (is_parent(c, text))
         qn_text_printf(&message, "; for the modules inside it write 're:%.300s[.]'", text);
     else if (idle->meant)

@@ -18,7 +18,7 @@ static void stretch_floats(qn_scale_search *search, const qn_quant_args *args) {
     search->steps = powers_of_two ? 3 : QN_SEARCH_STEPS;
     for (int i = 0; i < (int)search->steps; i++) {
         int steps_up = powers_of_two ? (i == 2 ? -1 : i) : i <= FLOAT_WIDER_STEPS ? i : FLOAT_WIDER_STEPS - i;
-        search->stretches[i] = exp2f((float)steps_up / (powers_of_two ? 1 : 16));
+        search->stretches[i] = exp2f((float)steps_up / (powers_of_two ? 1.0f : 16.0f));
     }
 }
 

@@ -65,6 +65,7 @@ static void fuse(const qn_model *model, const qn_module *first, const struct fus
     }
     for (size_t i = 0; i < count; i++) {
         members[i]->fused_as = set->name;
+        members[i]->fused_position = i;
         members[i]->next_fused = members[(i + 1) % count];
     }
 }

@@ -109,6 +109,11 @@ static qn_status check_name(const qn_tensor *tensor, size_t length, qn_error *er
                    tensor->file->path, tensor->name, QN_MAX_MODULE_NAME);
 }
 
+static bool is_norm(qn_word label) {
+    return qn_ends_with(label.text, "norm") || qn_starts_with(label.text, "norm") || qn_word_among(label, "ln") ||
+           qn_starts_with(label.text, "ln_");
+}
+
 /* Each module is added for the first of its tensors in the order weight_packed, weight, weight_scale. */
 static qn_status consider(survey *s, const qn_tensor *tensor) {
     const qn_store *store = s->model->store;
@@ -126,6 +131,8 @@ static qn_status consider(survey *s, const qn_tensor *tensor) {
     if (is_cache)
         return *suffix.text == 'v' && qn_store_find(store, name, "k_scale") ? QUERN_OK : add_cache(s, name, tensor);
     const qn_tensor *weight = qn_store_find(store, name, "weight");
+    /* Some norms have a gain for each head, and so look like matrices. */
+    if (is_matrix && qn_dtype_is_real(tensor->dtype) && is_norm(qn_last_word(name))) return QUERN_OK;
     if (!is_packed && qn_store_find(store, name, "weight_packed")) return QUERN_OK;
     return is_scale && weight && weight->shape.rank == 2 && weight->bytes ? QUERN_OK : add_matrix(s, name);
 }

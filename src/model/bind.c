@@ -104,7 +104,8 @@ static qn_status collect_extras(binding *b) {
     }
     if (!model->extra_count) return QUERN_OK;
     return qn_warn(b->monitor, b->err,
-                   "%s: a %s has no use for %zu of the tensors, such as %s; they are left as they are",
+                   "%s: a %s has no use for %zu of the tensors, such as %s; they are left as they are, though vLLM "
+                   "stops at most tensors that it does not know",
                    model->store->folder, model->family->class_name, model->extra_count, model->extras[0]->name);
 }
 

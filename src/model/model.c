@@ -45,7 +45,9 @@ static void link_module(qn_module *module, qn_module *const *slots, const qn_slo
         producer->smoothable = (first_consumer || producer->smoothable) && slot->fold != QN_FOLD_NONE;
     if (!slot->fused_as) return;
     module->next_fused = last_fused ? last_fused->next_fused : module;
-    if (last_fused) last_fused->next_fused = module;
+    if (!last_fused) return;
+    last_fused->next_fused = module;
+    module->fused_position = last_fused->fused_position + 1;
 }
 
 static bool add_layer(qn_model *model, qn_layer *layer) {

@@ -35,6 +35,7 @@ struct qn_module {
     /* vLLM makes one layer of the Linears in the ring of `next_fused`, which for other modules is NULL. */
     const char *fused_as;
     const qn_module *next_fused;
+    size_t fused_position; /* in vLLM's order */
     /* For a Linear or a cache. The leader is the first that has the same input, and may be this one. */
     const qn_module *producer, *leader;
     qn_fold fold;
@@ -89,6 +90,15 @@ qn_status qn_model_bind(qn_model *model, const qn_scheme *const *schemes, qn_mon
 /* Makes a bound model's weights readable, downloading them if need be. */
 qn_status qn_model_fetch(qn_model *model, qn_monitor *monitor, qn_error *err);
 void qn_model_close(qn_model *model);
+
+static inline bool qn_module_is_head(const qn_module *module) {
+    return module->duty == QN_DUTY_HEAD || qn_ends_with(module->name, "lm_head");
+}
+
+/* Whether it is a k_proj whose output serves as the values too. */
+static inline bool qn_module_lacks_values(const qn_module *module) {
+    return module->fused_position == 1 && !module->next_fused->fused_position && qn_ends_with(module->name, "k_proj");
+}
 
 static inline qn_shape qn_module_shape(const qn_module *module) {
     return module->kind == QN_NORM ? QN_VECTOR(module->rows) : QN_MATRIX(module->rows, module->cols);

@@ -1,6 +1,7 @@
 #include "model/weights.h"
 
 #include <math.h>
+#include <string.h>
 
 static qn_status check_finite(qn_device *device, const qn_tensor *tensor, const void *values, size_t first,
                               size_t count, qn_error *err) {
@@ -49,6 +50,12 @@ static qn_status read_scales(float *to, const qn_tensor *tensor, qn_error *err) 
     return rc;
 }
 
+static qn_status check_fp8(const qn_tensor *tensor, const uint8_t *codes, size_t count, qn_error *err) {
+    if (tensor->dtype != QN_F8_E4M3 || (!memchr(codes, 0x7F, count) && !memchr(codes, 0xFF, count))) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT, "%s: tensor %s holds NaN; quantize the model again", tensor->file->path,
+                   tensor->name);
+}
+
 static qn_status load_packed(float *to, qn_device *device, const qn_module *module, size_t first_row, size_t rows,
                              qn_error *err) {
     const qn_tensor *scales = module->parts[QN_PART_SCALES], *global_scale = module->parts[QN_PART_GLOBAL_SCALE];
@@ -60,6 +67,8 @@ static qn_status load_packed(float *to, qn_device *device, const qn_module *modu
     if (!rc && qn_dtype_is_real(scales->dtype))
         rc = check_finite(device, scales, band.arrays[QN_SCALES], first_row / band.coding.unit_rows * extent.cols,
                           extent.rows * extent.cols, err);
+    for (qn_array i = QN_CODES; !rc && i <= QN_SCALES; i++)
+        rc = check_fp8(module->parts[i], band.arrays[i], qn_packed_extent(&band, i, rows).bytes, err);
     if (!rc) device->dequantize(device, to, &band);
     qn_packed_free(&band);
     return rc;
@@ -72,7 +81,6 @@ size_t qn_module_cut(const qn_module *module, size_t wanted) {
 }
 
 qn_status qn_input_rounding_load(qn_input_rounding *out, const qn_module *module, qn_error *err) {
-    qn_input_rounding_free(out);
     if (!module->scheme || !module->scheme->inputs.bits) return QUERN_OK;
     const qn_tensor *const *parts = module->parts;
     out->active = true;
@@ -80,7 +88,7 @@ qn_status qn_input_rounding_load(qn_input_rounding *out, const qn_module *module
     if (parts[QN_PART_INPUT_GLOBAL_SCALE])
         return read_scales(&out->coding.global_scale, parts[QN_PART_INPUT_GLOBAL_SCALE], err);
     if (!parts[QN_PART_INPUT_SCALES]) return QUERN_OK;
-    size_t units = qn_coding_units(&out->coding, module->cols);
+    size_t units = parts[QN_PART_INPUT_SCALES]->bytes / qn_dtype_size(parts[QN_PART_INPUT_SCALES]->dtype);
     if (!(out->fixed.scales = qn_calloc(2 * units, sizeof(float)))) return qn_fail_memory(err);
     out->fixed.zeros = out->fixed.scales + units;
     qn_status rc = read_scales(out->fixed.scales, parts[QN_PART_INPUT_SCALES], err);
@@ -122,6 +130,7 @@ static qn_status load(qn_weights *w, qn_device *device, const qn_module *module,
         w->module->has_bias != module->has_bias)
         unload(w, device);
     if (!(w->module = module)) return QUERN_OK;
+    qn_input_rounding_free(&w->input);
     qn_status rc = qn_input_rounding_load(&w->input, module, err);
     if (rc || module->kind == QN_CACHE) return rc;
     if (!w->weight) w->weight = device->alloc(device, module->rows * module->cols, sizeof(float));

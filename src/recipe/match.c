@@ -45,6 +45,11 @@ qn_status qn_recipe_group_of(const qn_recipe *recipe, qn_module_id module, const
     return rc;
 }
 
+/* A class is the usual catch-all, and losing a module to a closer match is what it is for. */
+static bool meant_it(qn_hit hit, const qn_group *winner) {
+    return hit.kind > QN_MATCH_CLASS || (hit.kind == QN_MATCH_CLASS && qn_targets_contain(&winner->targets, hit.text));
+}
+
 static qn_status find_loser(const qn_recipe *recipe, qn_quantizer by, qn_module_id module, const qn_group *winner,
                             const qn_group **loser, qn_error *err) {
     bool ignored;
@@ -54,7 +59,7 @@ static qn_status find_loser(const qn_recipe *recipe, qn_quantizer by, qn_module_
         if (qn_scheme_equal(&group->scheme, &winner->scheme)) continue;
         qn_hit hit;
         rc = qn_targets_best(&group->targets, module, &hit, err);
-        if (!rc && hit.kind > QN_MATCH_CLASS) *loser = group;
+        if (!rc && meant_it(hit, winner)) *loser = group;
     }
     return rc;
 }

@@ -10,14 +10,18 @@ typedef struct {
     const char *name;
     qn_status (*read)(qn_reader *in, qn_yaml_entry modifier); /* NULL if it is not supported */
     qn_table (*keys[MAX_KEY_TABLES])(void);                   /* beside the common ones */
+    const char *instead;                                      /* the nearest thing to one that is not supported */
 } modifier_class;
 
 static const modifier_class classes[] = {
-    {"QuantizationModifier", qn_read_quantization, {qn_quantization_keys}},
-    {"AWQModifier", qn_read_awq, {qn_awq_keys, qn_quantization_keys}},
-    {"IMatrixGatherer", qn_read_gatherer, {qn_gatherer_keys}},
-    {.name = "GPTQModifier"},
-    {.name = "SmoothQuantModifier"},
+    {"QuantizationModifier", qn_read_quantization, {qn_quantization_keys}, NULL},
+    {"AWQModifier", qn_read_awq, {qn_awq_keys, qn_quantization_keys}, NULL},
+    {"IMatrixGatherer", qn_read_gatherer, {qn_gatherer_keys}, NULL},
+    {"GPTQModifier",
+     .instead =
+         "rename it AWQModifier, which writes the same format, and remove dampening_frac, block_size and actorder"},
+    {"SmoothQuantModifier",
+     .instead = "remove it, and quantize with a QuantizationModifier alone; FP8_DYNAMIC needs no smoothing"},
     {.name = "LogarithmicEqualizationModifier"},
     {.name = "AutoRoundModifier"},
     {.name = "SpinQuantModifier"},
@@ -52,8 +56,8 @@ static qn_status read_modifier(qn_reader *in, qn_yaml_entry modifier) {
         return qn_blame(in, modifier.key, QUERN_EINPUT);
     }
     if (!class->read)
-        return qn_fail_at(in, modifier.key, QUERN_EUNSUPPORTED,
-                          "%s is not supported; use AWQModifier or QuantizationModifier", name);
+        return qn_fail_at(in, modifier.key, QUERN_EUNSUPPORTED, "%s is not supported; %s", name,
+                          class->instead ? class->instead : "use AWQModifier or QuantizationModifier");
     qn_table tables[MAX_KEY_TABLES + 1];
     size_t count = 0;
     for (; count < MAX_KEY_TABLES && class->keys[count]; count++) tables[count] = class->keys[count]();

@@ -60,8 +60,8 @@ void qn_recipe_free(qn_recipe *recipe);
 /* The group that claims `module` under llm-compressor's precedence, or NULL if none does or it is ignored.
  * Only the classes Linear and Embedding can be claimed. */
 qn_status qn_recipe_group_of(const qn_recipe *recipe, qn_module_id module, const qn_group **group, qn_error *err);
-/* `winner` is that group. If there is one, `loser` is a group with another scheme that matches `module` by its name or
- * a pattern. Otherwise it is NULL. */
+/* `winner` is that group. If there is one, `loser` is a group with another scheme that matches `module` by its name, a
+ * pattern or the same class. Otherwise it is NULL. */
 qn_status qn_recipe_rivals(const qn_recipe *recipe, qn_module_id module, const qn_group **winner,
                            const qn_group **loser, qn_error *err);
 /* Holds all later matching of the recipe's targets to QN_MAX_MATCH_WORK together. The recipe must not move afterwards.

@@ -19,7 +19,8 @@ bool qn_scheme_equal(const qn_scheme *a, const qn_scheme *b) {
 }
 
 void qn_args_complete(qn_quant_args *args) {
-    if (args->strategy == QN_STRATEGY_TENSOR_GROUP && args->scale_type == QN_SCALE_REAL) args->scale_type = QN_SCALE_E4M3;
+    if (args->strategy == QN_STRATEGY_TENSOR_GROUP && args->scale_type == QN_SCALE_REAL)
+        args->scale_type = QN_SCALE_E4M3;
 }
 
 static const char *unit_fault(const qn_quant_args *a) {
@@ -28,8 +29,10 @@ static const char *unit_fault(const qn_quant_args *a) {
     if (grouped && !a->group_size) return "this strategy needs a positive 'group_size'; write one, such as 128";
     if (!grouped && a->group_size) return "this strategy has no 'group_size'; remove one of the two";
     if (blocked && (!a->block_rows || !a->block_cols || a->block_rows > QN_MAX_BLOCK || a->block_cols > QN_MAX_BLOCK))
-        return "the strategy 'block' needs a 'block_structure' with sides from 1 to 4096; write one, such as [128, 128]";
-    if (!blocked && (a->block_rows || a->block_cols)) return "this strategy has no 'block_structure'; remove one of the two";
+        return "the strategy 'block' needs a 'block_structure' with sides from 1 to 4096; write one, such as [128, "
+               "128]";
+    if (!blocked && (a->block_rows || a->block_cols))
+        return "this strategy has no 'block_structure'; remove one of the two";
     return NULL;
 }
 
@@ -45,7 +48,8 @@ static const char *number_fault(const qn_quant_args *a) {
     if (a->scale_type == QN_SCALE_E8M0 && !(is_float && a->group_size == QN_MX_GROUP))
         return "'uint8' scales belong to the MX formats; use floats in a group of 32";
     if (is_float && a->bits < 8 && a->scale_type == QN_SCALE_REAL)
-        return "floats of 4 or 6 bits are stored only as NVFP4 or MX; use a tensor_group of 16 (4 bits), or a group of 32 "
+        return "floats of 4 or 6 bits are stored only as NVFP4 or MX; use a tensor_group of 16 (4 bits), or a group of "
+               "32 "
                "with 'scale_dtype: uint8'";
     return NULL;
 }
@@ -55,7 +59,8 @@ static const char *input_fault(const qn_quant_args *a) {
     case QN_STRATEGY_TENSOR: return a->timing == QN_LOCAL ? "'local' needs a tensor_group; use true or false" : NULL;
     case QN_STRATEGY_TOKEN:
     case QN_STRATEGY_GROUP:
-        return a->timing == QN_DYNAMIC ? NULL : "activations by token or group are scaled at run time; write 'dynamic: true'";
+        return a->timing == QN_DYNAMIC ? NULL
+                                       : "activations by token or group are scaled at run time; write 'dynamic: true'";
     case QN_STRATEGY_TENSOR_GROUP:
         return a->timing == QN_LOCAL ? NULL : "NVFP4 activations store only a global scale; write 'dynamic: local'";
     default: return "activations cannot have this strategy; use tensor, token, group or tensor_group";

@@ -155,16 +155,9 @@ static void assert_rivals(const char *name, int winner_bits, int loser_bits) {
 }
 
 TEST(rivals_are_groups_that_meant_the_module) {
-    const char *text = STAGE QUANTIZE(
-        "scheme: {W2A16: Linear, W3A16: 're:a', W4A16: ['re:.b', ac]}, ignore: [abi, z]") "  "
-                                                                                          "c_modifiers:"
-                                                                                          "\n" QUANTIZE("scheme: "
-                                                                                                        "{W5A16: [ad, "
-                                                                                                        "abi, y], "
-                                                                                                        "W3A16: ae, "
-                                                                                                        "UNQUANTIZED: "
-                                                                                                        "af}, ignore: "
-                                                                                                        "[y]");
+#define FIRST QUANTIZE("scheme: {W2A16: Linear, W3A16: 're:a', W4A16: ['re:.b', ac]}, ignore: [abi, z]")
+#define SECOND QUANTIZE("scheme: {W5A16: [ad, abi, y], W3A16: ae, UNQUANTIZED: af}, ignore: [y]")
+    const char *text = STAGE FIRST "  c_modifiers:\n" SECOND;
     assert_same(text, text);
     assert_rivals("a", 3, 0);
     assert_rivals("ab", 4, 3);
@@ -175,6 +168,8 @@ TEST(rivals_are_groups_that_meant_the_module) {
     assert_rivals("abi", 5, 0);
     assert_rivals("y", 2, 0);
     assert_rivals("z", 0, 0);
+    assert_ok(read_text(STAGE QUANTIZE("scheme: {W2A16: Linear, W3A16: Linear}")));
+    assert_rivals("a", 3, 2);
 }
 
 /* Each match is far within its own limit. */

@@ -21,6 +21,7 @@ ROUTING = {"n_routed_experts": 2, "n_group": 1, "topk_group": 1, "first_k_dense_
 STRANGERS = {
     "phi3": ("Phi3ForCausalLM", GROUPED),
     "gemma2": ("Gemma2ForCausalLM", HEADED),
+    "cohere": ("CohereForCausalLM", TEXT | {"use_qk_norm": True}),  # its norms of q and k have two dimensions
     "olmo": ("OlmoForCausalLM", GROUPED),
     "granite": ("GraniteForCausalLM", GROUPED),
     "gpt_neox": ("GPTNeoXForCausalLM", TEXT),
@@ -71,7 +72,7 @@ def make_stranger(folder, name):
     model = class_of(name)(class_of(name).config_class(**STRANGERS[name][1]))
     with torch.no_grad():
         for key, weight in model.named_parameters():
-            if weight.ndim > 1 and "embed" not in key:
+            if weight.ndim > 1 and "embed" not in key and "norm" not in key:
                 weight.normal_(0, 0.05)  # enough for every layer to show in the logits
     model.to(torch.bfloat16).save_pretrained(folder)
     # Published files have a level in the tower that transformers no longer writes, and vLLM demands.

@@ -83,5 +83,5 @@ def test_a_case_without_data_from_end_to_end(small_model, build_dir, tmp_path, m
     options = ["--case", "w4a16", "--model", small_model, "--program", build_dir / "quern", "--output", tmp_path]
     subprocess.run([sys.executable, ROOT / "bench/benchmark.py", *options], check=True)
     results = json.loads((tmp_path / "w4a16.json").read_text())["results"]
-    assert list(results) == ["cp", "cp and sync", "quern", "oneshot", "model_free_ptq"]
+    assert list(results) == ["cp", "cp and sync", "quern --no-sync", "quern", "oneshot", "model_free_ptq"]
     assert results["oneshot"]["differing"] == results["model_free_ptq"]["differing"] == []

@@ -402,3 +402,10 @@ def test_all_faults_are_counted_and_the_first_listed(sanitized_quern, sound, tmp
     report = inspect(sanitized_quern, damaged(sound("nvfp4"), tmp_path / "copy", change), status=1)
     assert (report["fault_count"], len(report["faults"])) == (1000, 300)
     assert "70 more warnings" in report["warnings"][-1]
+
+
+def test_packed_weights_must_be_called_compressed(twin, sanitized_quern, tmp_path):
+    sanitized_quern("quantize", twin("llama"), "--scheme", "W8A16", "-o", tmp_path / "out")
+    config = read_config(tmp_path / "out")["quantization_config"] | {"quantization_status": "frozen"}
+    frozen = changed_copy(tmp_path / "out", tmp_path / "frozen", quantization_config=config)
+    assert "quantization_status" in sanitized_quern("inspect", frozen, "--engine", "transformers", status=1).stdout

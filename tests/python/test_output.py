@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import torch
 
-from common import W4, assert_same_tensors, changed_copy, read_tensors
+from common import W4, assert_same_tensors, changed_copy, quantization, read_tensors, write_recipe
 from judge import load
 
 
@@ -75,3 +75,12 @@ def test_no_sync_changes_no_byte(twin, quern, tmp_path):
     for name, flags in (("synced", []), ("unsynced", ["--no-sync"])):
         quern("quantize", twin("llama"), "--scheme", "FP8_DYNAMIC", *flags, "-o", tmp_path / name)
     assert_same_tensors(read_tensors(tmp_path / "unsynced"), read_tensors(tmp_path / "synced"))
+
+
+def test_force_spares_the_recipe_and_the_refusal_says_what_it_would_delete(twin, sanitized_quern, tmp_path):
+    notes = tmp_path / "notes"
+    notes.mkdir()
+    recipe = write_recipe(notes, QuantizationModifier=quantization()).rename(notes / "mine.yaml")
+    assert "NOT a checkpoint" in sanitized_quern("quantize", twin("llama"), *W4, "-o", notes, status=1).stderr
+    done = sanitized_quern("quantize", twin("llama"), "--recipe", recipe, "-o", notes, "--force", status=1)
+    assert "would replace the recipe" in done.stderr

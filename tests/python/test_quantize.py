@@ -239,3 +239,11 @@ def test_a_stray_tensor_and_an_untied_head_are_kept_and_reported(twin, sanitized
     assert "such as mask" in done.stdout
     assert "differs from the embedding" in done.stdout
     assert_same_tensors({name: read_tensors(tmp_path / "out")[name] for name in strays}, strays)
+
+
+def test_awq_before_blocks_one_row_tall_that_do_not_divide_it(twin, sanitized_quern, evaluation_text, tmp_path):
+    args = weights(8, None, strategy="block", block_structure=[1, 100])
+    how = ["--recipe", write_recipe(tmp_path, AWQModifier=quantization(args)), "--engine", "transformers"]
+    sanitized_quern("quantize", twin("llama"), *how, *FEW_SAMPLES, "-o", tmp_path / "out")
+    scores = sanitized_quern("eval", twin("llama"), tmp_path / "out", "--data", evaluation_text, *FEW_SAMPLES, "--json")
+    assert json.loads(scores.stdout)["kl"] < 1e-3

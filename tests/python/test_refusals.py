@@ -225,3 +225,12 @@ def test_eval_refuses_what_it_cannot_compare(model, twin, sanitized_quern, tmp_p
     assert "second token" in sanitized_quern("eval", model, "--seq-len", 1, status=1).stderr
     other = changed_copy(model, tmp_path / "other", quantization_config={"quant_method": "gptq"})
     assert "gptq" in sanitized_quern("eval", model, other, status=1).stderr
+
+
+def test_eval_refuses_fp8_codes_that_are_nan(model, sanitized_quern, tmp_path):
+    def damage(tensors):
+        tensors["model.layers.0.mlp.up_proj.weight"].view(torch.uint8)[3, 3] = 0xFF
+
+    sanitized_quern("quantize", model, "--scheme", "FP8_DYNAMIC", "-o", tmp_path / "out")
+    damaged = changed_copy(tmp_path / "out", tmp_path / "damaged", damage)
+    assert "up_proj.weight holds NaN" in sanitized_quern("eval", model, damaged, status=1).stderr

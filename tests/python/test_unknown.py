@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 
-from common import assert_same_tensors, changed_copy, read_config, read_tensors, write_recipe
+from common import assert_same_tensors, changed_copy, quantization, read_config, read_tensors, weights, write_recipe
 from strangers import STRANGERS, class_of, logits_of, make_stranger
 
 EVERY_LINEAR = {"scheme": "W8A16", "ignore": ["lm_head"]}
@@ -162,6 +162,7 @@ def test_what_is_never_quantized_is_named_and_kept(stranger, run, tmp_path):
         ("gemma2", {"scheme": "W8A16"}, ["tied", "add lm_head to 'ignore'"]),
         ("bert", {"scheme": "W8A16", "targets": ["re:.*position"]}, ["no embedding", "position_embeddings"]),
         ("olmo", {"scheme": "W8A16", "ignore": ["re:.*k_proj"]}, ["qkv_proj"]),
+        ("mixtral", quantization(weights(8, None, type="float")), ["FP8 experts", "FP8_DYNAMIC"]),
         ("mixtral", {"scheme": "W8A16", "ignore": ["re:.*w2"]}, ["experts.0.w2", "all experts of a layer"]),
         ("mixtral", {"scheme": "W8A16", "ignore": ["re:.*mlp.experts.1"]}, ["experts.1.w1", "all experts of a layer"]),
     ],
@@ -249,3 +250,29 @@ def test_vllm_loads_it(name, how, stranger, run, serve_check, tmp_path):
     report, status = serve_check(tmp_path / "out")
     assert status == 0, report
     assert report["schemes"]
+
+
+def test_only_the_last_fused_member_may_end_within_a_block(stranger, run):
+    run(stranger("deepseek_v3"), "FP8_BLOCK")  # kv_a_proj_with_mqa has 192 outputs, and sorts before q_a_proj
+
+
+def test_a_layer_without_v_proj_is_named_apart_from_the_others(stranger, run, sanitized_quern, tmp_path):
+    model = changed_copy(
+        stranger("olmo"), tmp_path / "model", lambda t: t.pop("model.layers.1.self_attn.v_proj.weight")
+    )
+    run(model, {"scheme": "W8A16", "ignore": ["lm_head", "re:.*layers.1.self_attn"]})
+    sanitized_quern("inspect", tmp_path / "out")
+    config = read_config(tmp_path / "out")["quantization_config"]
+    patterns = [entry.removeprefix("re:") for entry in config["ignore"]]
+    ignored = [any(re.match(p, f"model.layers.{i}.self_attn.v_proj") for p in patterns) for i in (0, 1)]
+    assert ignored == [False, True]
+
+    config["ignore"] = ["lm_head", *(f"model.layers.1.self_attn.{name}_proj" for name in "qko")]
+    partial = changed_copy(tmp_path / "out", tmp_path / "partial", quantization_config=config)
+    assert "only some members" in sanitized_quern("inspect", partial, status=1).stdout
+
+
+def test_inspect_knows_how_lfm2_spells_its_experts(stranger, run, sanitized_quern, tmp_path):
+    run(stranger("qwen3_moe"), "W8A16")
+    misspelt = changed_copy(tmp_path / "out", tmp_path / "misspelt", model_type="lfm2_moe")
+    assert "not spelt w1, w2 or w3" in sanitized_quern("inspect", misspelt, status=1).stdout

@@ -49,10 +49,11 @@ static qn_status explain_refusal(const qn_repo *repo, const qn_http_reply *reply
                        "spelling, and set HF_TOKEN to a valid token",
                        id, host);
     bool maybe_revision = status == HTTP_NOT_FOUND && !reply->error_code[0] && strcmp(revision, "main") != 0;
-    return qn_fail(err, QUERN_EINPUT,
-                   "%s: no such folder, and no such model%s on %s; check the spelling, and if the model is private, "
-                   "set HF_TOKEN to a token that may read it",
-                   id, maybe_revision ? " or revision" : "", host);
+    return qn_fail(
+        err, QUERN_EINPUT,
+        "%s%s%s: no such folder, and no such model%s on %s; check the spelling, and if the model is private, "
+        "set HF_TOKEN to a token that may read it",
+        id, maybe_revision ? "@" : "", maybe_revision ? revision : "", maybe_revision ? " or revision" : "", host);
 }
 
 static void append_escaped(qn_text *url, const char *text, size_t length) {

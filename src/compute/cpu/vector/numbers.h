@@ -42,7 +42,7 @@ INLINE vfloat v_value(vbits code, const qn_number *number) {
     vbits size = code & ((1u << (number->bits - 1)) - 1);
     vbits normal = (size << (23 - mantissa)) + (vbits)v_all(number->smallest_normal / 2);
     vfloat subnormal = __builtin_convertvector((vint)size, vfloat) * (number->smallest_normal / (float)(1 << mantissa));
-    return (vfloat)(v_choose_bits((vint)size < 1 << mantissa, (vbits)subnormal, normal) |
+    return (vfloat)(v_choose_bits((vint)(size >> mantissa) == 0, (vbits)subnormal, normal) |
                     (code << (32 - number->bits) & SIGN_BIT));
 }
 
