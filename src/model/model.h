@@ -97,7 +97,8 @@ static inline bool qn_module_is_head(const qn_module *module) {
 
 /* Whether it is a k_proj whose output serves as the values too. */
 static inline bool qn_module_lacks_values(const qn_module *module) {
-    return module->fused_position == 1 && !module->next_fused->fused_position && qn_ends_with(module->name, "k_proj");
+    const qn_module *next = module->next_fused;
+    return next && module->fused_position == 1 && !next->fused_position && qn_ends_with(module->name, "k_proj");
 }
 
 static inline qn_shape qn_module_shape(const qn_module *module) {
