@@ -117,9 +117,9 @@ qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix
     band.coding.global_scale = global_scale;
     qn_status rc = qn_packed_alloc(&band) ? QUERN_OK : qn_fail_memory(err);
     for (size_t row = 0; !rc && row < module->rows; row += matrix->band) {
-        size_t at = row / band.coding.unit_rows * qn_coding_units(&band.coding, module->cols);
+        size_t at = qn_coding_first_unit(&band.coding, module->cols, row);
         qn_scale_source own = *source;
-        if (own.ranges.low) own.ranges = (qn_ranges){own.ranges.low + at, own.ranges.high + at};
+        if (own.ranges.low) own.ranges = qn_ranges_from(own.ranges, at);
         const float *w;
         band.rows = qn_matrix_height(matrix, row);
         if (!(rc = qn_matrix_band(&w, matrix, row, err))) rc = out->device->quantize(out->device, &band, w, &own, err);

@@ -1,6 +1,7 @@
 /* quantization_config against what the engines take. */
 #include <string.h>
 
+#include "job/export.h"
 #include "job/inspect.h"
 #include "job/serving.h"
 #include "model/assumed.h"
@@ -80,8 +81,7 @@ static void check_experts(qn_inspection *in) {
 
 static void check_tying(qn_inspection *in) {
     const qn_model *model = in->model;
-    const qn_scheme *const *schemes = in->description.schemes;
-    if (model->dims.tied && (schemes[model->head->index] || schemes[model->embedding->index]))
+    if (qn_export_unties(model, in->description.schemes))
         qn_inspect_report(in, QN_FAULT,
                           "%s: 'tie_word_embeddings' is true, but the head or the embedding is quantized; loaders tie "
                           "only plain weights, and drop the head's own",

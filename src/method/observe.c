@@ -21,15 +21,6 @@ float qn_observation_largest(const qn_observation *observation) {
     return largest;
 }
 
-/* The index of the first unit of the band that starts at `row`. */
-static size_t first_unit(const qn_matrix *matrix, const qn_coding *coding, size_t row) {
-    return row / coding->unit_rows * qn_coding_units(coding, matrix->cols);
-}
-
-static qn_ranges ranges_from(const qn_observation *observation, size_t unit) {
-    return (qn_ranges){observation->ranges.low + unit, observation->ranges.high + unit};
-}
-
 static void scale_unit(qn_observation *to, const qn_observation *from, size_t u, float factor, qn_dtype dtype) {
     to->ranges.low[u] = qn_dtype_round(from->ranges.low[u] * factor, dtype);
     to->ranges.high[u] = qn_dtype_round(from->ranges.high[u] * factor, dtype);
@@ -48,13 +39,13 @@ static qn_status measure_trial(shrinking *s, qn_error *err) {
     qn_matrix *m = s->matrix;
     qn_status rc = QUERN_OK;
     for (size_t row = 0; !rc && row < m->rows; row += m->band) {
-        size_t at = first_unit(m, &s->coding, row);
+        size_t at = qn_coding_first_unit(&s->coding, m->cols, row);
         const float *band;
         qn_error_measure measure = s->measure;
         if (measure.largest) measure.largest += at;
         if (!(rc = qn_matrix_band(&band, m, row, err)))
             rc = m->device->add_range_errors(m->device, s->errors + at, band, qn_matrix_height(m, row), m->cols,
-                                             &s->coding, ranges_from(&s->trial, at), &measure, err);
+                                             &s->coding, qn_ranges_from(s->trial.ranges, at), &measure, err);
     }
     return rc;
 }
@@ -155,8 +146,9 @@ qn_status qn_observe(qn_observation *out, qn_matrix *matrix, const qn_coding *co
     for (size_t row = 0; !rc && row < matrix->rows; row += matrix->band) {
         const float *band;
         if (!(rc = qn_matrix_band(&band, matrix, row, err)))
-            rc = device->widen_ranges(device, ranges_from(out, first_unit(matrix, coding, row)), band,
-                                      qn_matrix_height(matrix, row), matrix->cols, coding, sizes_only, err);
+            rc = device->widen_ranges(device,
+                                      qn_ranges_from(out->ranges, qn_coding_first_unit(coding, matrix->cols, row)),
+                                      band, qn_matrix_height(matrix, row), matrix->cols, coding, sizes_only, err);
     }
     for (size_t u = 0; !rc && u < count; u++) scale_unit(out, out, u, 1, coding->dtype);
     return rc || observer->kind == QN_OBSERVE_MINMAX ? rc : shrink(out, matrix, coding, observer, mean_square, err);

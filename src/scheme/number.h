@@ -40,6 +40,10 @@ typedef struct {
 /* `head_dim` matters only to the strategy attn_head. */
 qn_coding qn_coding_of(const qn_quant_args *args, size_t cols, size_t head_dim, qn_dtype dtype);
 static inline size_t qn_coding_units(const qn_coding *coding, size_t cols) { return qn_ceil_div(cols, coding->unit); }
+/* The index, in a list of [unit rows, units], of the first unit that holds this row. */
+static inline size_t qn_coding_first_unit(const qn_coding *coding, size_t cols, size_t row) {
+    return row / coding->unit_rows * qn_coding_units(coding, cols);
+}
 /* Under a global scale, values are divided in float32. */
 static inline qn_dtype qn_coding_precision(const qn_coding *coding) {
     return coding->scale_type == QN_SCALE_E4M3 ? QN_F32 : coding->dtype;
@@ -60,6 +64,10 @@ typedef struct {
 typedef struct {
     float *low, *high; /* low <= 0 <= high */
 } qn_ranges;
+
+static inline qn_ranges qn_ranges_from(qn_ranges ranges, size_t unit) {
+    return (qn_ranges){ranges.low + unit, ranges.high + unit};
+}
 
 qn_grid qn_fit(float low, float high, const qn_coding *coding);
 uint8_t qn_encode(float value, qn_grid grid, const qn_coding *coding);

@@ -107,9 +107,8 @@ static void fit_row(const band *b, size_t row, const float *values, qn_ranges gi
     const qn_coding *coding = &b->packed->coding;
     qn_grids grids = grids_of(b, row);
     qn_ranges ranges = {grids.zeros, grids.scales};
-    size_t at = row / coding->unit_rows * b->units;
     if (given.low)
-        ranges = (qn_ranges){given.low + at, given.high + at};
+        ranges = qn_ranges_from(given, qn_coding_first_unit(coding, b->packed->cols, row));
     else
         b->kernels->find_ranges(ranges, values, b->packed->cols, coding->unit, coding->symmetric);
     b->kernels->fit(grids, ranges, b->units, coding);

@@ -17,8 +17,6 @@ static row_room room_of(const qn_cpu *cpu, size_t cols) {
     return (row_room){{scratch, scratch + cols}, scratch + 2 * cols, scratch + 3 * cols};
 }
 
-static qn_ranges ranges_from(qn_ranges ranges, size_t at) { return (qn_ranges){ranges.low + at, ranges.high + at}; }
-
 /* Threads find each row's ranges, and taller units are merged from those afterwards. */
 static qn_status widen_ranges(qn_device *device, qn_ranges ranges, const float *x, size_t rows, size_t cols,
                               const qn_coding *coding, bool sizes_only, qn_error *err) {
@@ -29,9 +27,10 @@ static qn_status widen_ranges(qn_device *device, qn_ranges ranges, const float *
     qn_ranges by_row = {room, room + rows * units};
 #pragma omp parallel for num_threads(cpu->threads)
     for (size_t r = 0; r < rows; r++)
-        cpu->kernels->find_ranges(ranges_from(by_row, r * units), x + r * cols, cols, coding->unit, sizes_only);
+        cpu->kernels->find_ranges(qn_ranges_from(by_row, r * units), x + r * cols, cols, coding->unit, sizes_only);
     for (size_t r = 0; r < rows; r++) {
-        qn_ranges to = ranges_from(ranges, r / coding->unit_rows * units), from = ranges_from(by_row, r * units);
+        qn_ranges to = qn_ranges_from(ranges, qn_coding_first_unit(coding, cols, r)),
+                  from = qn_ranges_from(by_row, r * units);
         for (size_t u = 0; u < units; u++) {
             to.low[u] = from.low[u] < to.low[u] ? from.low[u] : to.low[u];
             to.high[u] = from.high[u] > to.high[u] ? from.high[u] : to.high[u];
@@ -92,15 +91,15 @@ static qn_status add_range_errors(qn_device *device, double *errors, const float
 #pragma omp parallel for num_threads(cpu->threads)
     for (size_t r = 0; r < rows; r++) {
         row_room room = room_of(cpu, cols);
-        size_t at = r / coding->unit_rows * units;
-        cpu->kernels->fit(room.grids, ranges_from(ranges, at), units, coding);
+        size_t at = qn_coding_first_unit(coding, cols, r);
+        cpu->kernels->fit(room.grids, qn_ranges_from(ranges, at), units, coding);
         find_terms(cpu->kernels, &room, x + r * cols, cols, coding, powers, measure->norm);
         if (measure->importance) cpu->kernels->multiply(room.values, measure->importance, cols);
         sum_units(by_row + r * units, room.values, x + r * cols, cols, coding->unit,
                   measure->largest ? measure->largest + at : NULL);
     }
     for (size_t r = 0; r < rows; r++) {
-        double *to = errors + r / coding->unit_rows * units;
+        double *to = errors + qn_coding_first_unit(coding, cols, r);
         for (size_t u = 0; u < units; u++) to[u] += by_row[r * units + u];
     }
     free(by_row);
