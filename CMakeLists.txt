@@ -27,7 +27,8 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED)
 set(QUERN_BLAS openblas CACHE STRING "The pkg-config name of a BLAS that has cblas.h")
-pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET ${QUERN_BLAS} json-c libcurl libpcre2-8 libutf8proc nettle yaml-0.1)
+pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET ${QUERN_BLAS} json-c libcurl libpcre2-8 libutf8proc nettle yaml-0.1
+                  libzstd snappy zlib)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")

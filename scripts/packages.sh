@@ -29,6 +29,9 @@ find_missing() {
     need libutf8proc-dev utf8proc-devel libutf8proc pkg-config --exists libutf8proc
     need nettle-dev nettle-devel nettle pkg-config --exists nettle
     need libyaml-dev libyaml-devel libyaml pkg-config --exists yaml-0.1
+    need libzstd-dev libzstd-devel zstd pkg-config --exists libzstd
+    need libsnappy-dev snappy-devel snappy pkg-config --exists snappy
+    need zlib1g-dev zlib-devel zlib pkg-config --exists zlib
     [[ $purpose == test ]] || return 0
 
     need libcmocka-dev libcmocka-devel cmocka pkg-config --exists cmocka
