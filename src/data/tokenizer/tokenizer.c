@@ -83,6 +83,18 @@ qn_status qn_tokenizer_encode(qn_tokenizer *tokenizer, qn_span text, bool specia
     return rc || !e.reported ? rc : report(&e, e.total, err);
 }
 
+qn_status qn_tokenizer_encode_many(qn_tokenizer *tokenizer, qn_encoding *texts, size_t count, int threads,
+                                   size_t *failed, qn_monitor *monitor, qn_error *err) {
+    (void)threads;
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < count; i++)
+        if ((rc = qn_tokenizer_encode(tokenizer, texts[i].text, texts[i].special_tokens, &texts[i].ids, monitor, err)))
+            *failed = i;
+    return rc;
+}
+
+const qn_ids *qn_tokenizer_prefix(const qn_tokenizer *tokenizer) { return &tokenizer->before; }
+
 static bool append_special(qn_ids *out, const qn_json *template, const qn_json *item) {
     const char *name = qn_field_string(qn_json_get(item, "SpecialToken"), "id", "");
     const qn_json *ids = qn_json_get(qn_json_get(qn_json_get(template, "special_tokens"), name), "ids");
