@@ -31,6 +31,56 @@ typedef struct {
     float scale;   /* of the scores */
 } qn_attention;
 
+/* Rows that lie `stride` floats apart. With `per_row`, a row is one value that stands for all its columns. */
+typedef struct {
+    const QN_DEV float *data;
+    size_t stride;
+    bool per_row;
+} qn_view;
+
+static inline qn_view qn_rows_of(const QN_DEV float *data, size_t stride) { return (qn_view){data, stride, false}; }
+
+/* Each channel is multiplied by offset + gain. */
+typedef struct {
+    const QN_DEV float *gain; /* [width], or NULL for a norm that multiplies by nothing */
+    float offset, epsilon;
+} qn_norm;
+
+typedef enum { QN_IDENTITY, QN_SIGMOID, QN_SILU, QN_GELU_TANH } qn_activation;
+
+/* Causal and depthwise: the last tap meets the token itself. */
+typedef struct {
+    const QN_DEV float *taps; /* [channels, width] */
+    const QN_DEV float *bias; /* [channels], or NULL */
+    size_t channels, width;
+    qn_activation activation; /* of the result */
+} qn_convolution;
+
+/* The gated delta rule. q and k are scaled to length 1 (with 1e-6 under the root), and q is divided by sqrt(key_dim).
+ * Each value head has a state S[key_dim, value_dim], and neighbouring value heads share a key head. For each token:
+ *     S *= exp(-exp(log_rate) * softplus(a + bias));  S += k (v - k' S) sigmoid(b);  out = q' S. */
+typedef struct {
+    size_t key_heads, key_dim, value_heads, value_dim;
+    const QN_DEV float *qkv;             /* [tokens, all q, all k, all v] */
+    const QN_DEV float *a, *b;           /* [tokens, value_heads] */
+    const QN_DEV float *log_rate, *bias; /* [value_heads] */
+} qn_delta_rule;
+
+/* A token takes the `chosen` experts with the highest score + bias, the lowest-numbered of equals. Their weights are
+ * the scores, divided by (their sum + epsilon) if `normalized`, and then times `scale` and the expert's gain. */
+typedef struct {
+    size_t experts, chosen;
+    bool sigmoid; /* makes the scores from the logits; otherwise a softmax does */
+    bool normalized;
+    float epsilon, scale;
+    const QN_DEV float *bias, *gains; /* [experts], or NULL */
+} qn_routing;
+
+typedef struct {
+    uint32_t expert; /* always a valid one, even where the logits are not finite */
+    float weight;
+} qn_route;
+
 /* A search for the scales of units one row tall. A row's units are taken in order, and each gets the min-max range
  * times the first of `stretches` that minimizes
  *     (sum over the unit of importance * error^2) + shift_weight * (sum over the row so far of mean * error)^2. */
@@ -108,17 +158,37 @@ struct qn_device {
     /* y[tokens, rows] = x[tokens, cols] w[rows, cols]' + bias, plus y itself if `accumulate`. `bias` may be NULL. */
     void (*linear)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, const QN_DEV float *w,
                    const QN_DEV float *bias, size_t tokens, size_t rows, size_t cols, bool accumulate);
-    /* `y` may be `x`. */
-    void (*rms_norm)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, const QN_DEV float *gain, size_t rows,
-                     size_t width, float epsilon);
-    /* Turns channel i of each head with channel i + head_dim / 2. A row of `angles` is a position's cosines, then
-     * its sines. Positions start from zero in each sample. */
+    /* `y` may be `x`, if that is dense. */
+    void (*rms_norm)(qn_device *device, QN_DEV float *y, qn_view x, size_t rows, size_t width, qn_norm norm);
+    /* Turns channel i of each head with channel i + pairs, and leaves those from 2 * pairs on. A row of `angles` is a
+     * position's cosines, then its sines. Positions start from zero in each sample. */
     void (*rope)(qn_device *device, QN_DEV float *x, const QN_DEV float *angles, qn_batch batch, size_t heads,
-                 size_t head_dim);
+                 size_t head_dim, size_t pairs);
     /* Causal, and within each sample. q and out are [tokens, heads, head_dim]; k and v have kv_heads. */
     void (*attention)(qn_device *device, QN_DEV float *out, const QN_DEV float *q, const QN_DEV float *k,
                       const QN_DEV float *v, qn_batch batch, const qn_attention *shape);
-    void (*silu_gate)(qn_device *device, QN_DEV float *gate, const QN_DEV float *up, size_t count); /* in place */
+    /* y[rows, cols] = activation(gate) * values. Only the gate may be `per_row`. `y` may be either, if that is dense.
+     */
+    void (*gate)(qn_device *device, QN_DEV float *y, qn_activation activation, qn_view gate, qn_view values,
+                 size_t rows, size_t cols);
+    /* y = keep * y + gain * x, where a NULL `x` counts as zeros. */
+    void (*blend)(qn_device *device, QN_DEV float *y, float keep, const QN_DEV float *x, float gain, size_t count);
+    void (*soft_cap)(qn_device *device, QN_DEV float *x, float cap, size_t count); /* x = cap * tanh(x / cap) */
+    /* These two start afresh in each sample. `y` is no input. That of the delta rule is [tokens, heads, value_dim]. */
+    void (*convolve)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, qn_batch batch,
+                     const qn_convolution *convolution);
+    void (*delta_rule)(qn_device *device, QN_DEV float *y, qn_batch batch, const qn_delta_rule *rule);
+
+    /* Experts */
+    /* Fills routes[tokens, chosen] from logits[tokens, experts]. */
+    void (*route)(qn_device *device, QN_DEV qn_route *routes, const QN_DEV float *logits, size_t tokens,
+                  const qn_routing *routing);
+    /* Row i of y becomes row rows[i] of x. */
+    void (*gather)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, const size_t *rows, size_t count,
+                   size_t width);
+    /* Row rows[i] of y gains weights[i] times row i of x. The rows are distinct. */
+    void (*scatter)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, const size_t *rows, const float *weights,
+                    size_t count, size_t width);
 
     /* y = x as it would be after quantizing. `fixed` holds one row of grids; without it each sample finds its own. */
     void (*simulate)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, qn_batch batch, size_t cols,

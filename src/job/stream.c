@@ -172,8 +172,8 @@ qn_status qn_stream_finish(qn_stream *stream, qn_error *err) {
     qn_status rc = qn_module_load_rows(gain, device, model->final_norm, 0, dims->hidden, err);
     if (!rc) rc = qn_input_rounding_load(&rounding, model->head, err);
     if (!rc)
-        device->rms_norm(device, stream->hidden, stream->hidden, gain, qn_batch_tokens(all), dims->hidden,
-                         dims->norm_epsilon);
+        device->rms_norm(device, stream->hidden, qn_rows_of(stream->hidden, dims->hidden), qn_batch_tokens(all),
+                         dims->hidden, (qn_norm){gain, 0, dims->norm_epsilon});
     if (!rc && rounding.active)
         qn_input_rounding_apply(&rounding, device, stream->hidden, stream->hidden, all, dims->hidden);
     qn_input_rounding_free(&rounding);

@@ -19,13 +19,15 @@ static void project(const qn_pass *pass, int slot, float *y, const float *x, boo
 
 void qn_block_norm(const qn_pass *pass, int slot, float *y, const float *x, size_t rows) {
     const qn_weights *w = &pass->weights->slots[slot];
-    pass->device->rms_norm(pass->device, y, x, w->weight, rows, w->module->rows, pass->dims->norm_epsilon);
+    pass->device->rms_norm(pass->device, y, qn_rows_of(x, w->module->rows), rows, w->module->rows,
+                           (qn_norm){w->weight, 0, pass->dims->norm_epsilon});
 }
 
 static void project_heads(const qn_pass *pass, int slot, int norm, size_t heads, float *y, const float *x) {
     project(pass, slot, y, x, false);
     if (pass->weights->slots[norm].module) qn_block_norm(pass, norm, y, y, pass->tokens * heads);
-    pass->device->rope(pass->device, y, pass->angles, pass->batch, heads, pass->dims->head_dim);
+    pass->device->rope(pass->device, y, pass->angles, pass->batch, heads, pass->dims->head_dim,
+                       pass->dims->head_dim / 2);
 }
 
 size_t qn_block_attention_work(const qn_dims *dims) { return 2 * (dims->heads + dims->kv_heads) * dims->head_dim; }
@@ -53,6 +55,6 @@ void qn_block_gated_mlp(const qn_pass *pass, qn_mlp_slots slots, const float *x,
     float *gate = work, *up = gate + count;
     project(pass, slots.gate, gate, x, false);
     project(pass, slots.up, up, x, false);
-    pass->device->silu_gate(pass->device, gate, up, count);
+    pass->device->gate(pass->device, gate, QN_SILU, qn_rows_of(gate, count), qn_rows_of(up, count), 1, count);
     project(pass, slots.down, pass->hidden, gate, true);
 }

@@ -8,7 +8,7 @@ target_link_libraries(internals INTERFACE quern PkgConfig::DEPS m)
 add_library(support support.c wide_kernels.c)
 # GCC remarks on how vectors wider than the CPU's are passed, though all such calls are inlined.
 set_source_files_properties(wide_kernels.c PROPERTIES COMPILE_OPTIONS -Wno-psabi)
-target_link_libraries(support PUBLIC internals PkgConfig::CMOCKA)
+target_link_libraries(support PUBLIC internals PkgConfig::CMOCKA OpenMP::OpenMP_C)
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})

@@ -19,6 +19,13 @@ static inline void fill_random(float *x, size_t n, float size) {
     for (size_t i = 0; i < n; i++) x[i] = 2 * size * (random_uniform() + random_uniform() + random_uniform() - 1.5f);
 }
 
+static inline float *random_array(size_t n) {
+    float *x = qn_calloc(n, sizeof *x);
+    assert_non_null(x);
+    fill_random(x, n, 1);
+    return x;
+}
+
 static inline void fill_positive(float *x, size_t n) {
     for (size_t i = 0; i < n; i++) x[i] = expf(4 * random_uniform() - 2);
 }

@@ -5,13 +5,6 @@
 
 static qn_device *device;
 
-static float *random_array(size_t n) {
-    float *x = qn_calloc(n, sizeof *x);
-    assert_non_null(x);
-    fill_random(x, n, 1);
-    return x;
-}
-
 static double dot(const float *a, const float *b, size_t n) {
     double sum = 0;
     for (size_t i = 0; i < n; i++) sum += (double)a[i] * b[i];
@@ -78,7 +71,7 @@ TEST(rope_restarts_positions_in_each_sample) {
     const size_t starts[] = {7, 9, 12}, positions[] = {0, 1, 0, 1, 2};
     const float angles[] = {1, 0, 0, 1, -1, 0}, turned[][2] = {{2, 3}, {-3, 2}, {-2, -3}};
     float x[] = {2, 3, 2, 3, 2, 3, 2, 3, 2, 3};
-    device->rope(device, x, angles, (qn_batch){starts, 2}, 1, 2);
+    device->rope(device, x, angles, (qn_batch){starts, 2}, 1, 2, 1);
     for (size_t t = 0; t < 5; t++) assert_all_near(x + 2 * t, turned[positions[t]], 2, 0);
 }
 

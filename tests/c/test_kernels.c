@@ -24,6 +24,9 @@ TEST(elementwise_kernels_match_bit_for_bit) {
             tables[i]->subtract(outputs[i], c + 2, n);
             tables[i]->multiply(outputs[i], b + 3, n);
             tables[i]->scale(outputs[i], outputs[i], 0.3f, n);
+            tables[i]->blend(outputs[i], 0.7f, a + 3, -1.1f, n);
+            tables[i]->convolve(outputs[i] + n, a + 1, b + 2, n % 2 ? c : NULL, n % 5, n);
+            tables[i]->fade(outputs[i] + 3 * n, QN_FADED, n);
             tables[i]->rotate(outputs[i], c + 1, n);
             tables[i]->add_moments(outputs[i], a + 2, n);
         }
@@ -36,13 +39,23 @@ TEST(elementwise_kernels_match_bit_for_bit) {
 TEST(sums_and_exponentials_are_close) {
     for (size_t n = 1; n <= LONGEST; n++) {
         refill(n % 2 ? 2 : 40);
-        plain->rms_norm(want + 1, a + 1, b, 1e-5f, n);
-        level->rms_norm(got + 1, a + 1, b, 1e-5f, n);
+        plain->rms_norm(want + 1, a + 1, (qn_norm){b, 1, 1e-5f}, n);
+        level->rms_norm(got + 1, a + 1, (qn_norm){b, 1, 1e-5f}, n);
         assert_all_near(got, want, ROOM, 1e-6);
 
         refill(n % 2 ? 2 : 40);
-        plain->silu_gate(want + 1, a, n);
-        level->silu_gate(got + 1, a, n);
+        plain->gate(want + 1, (qn_activation)(n / 2 % 4), want + 1, a, n);
+        level->gate(got + 1, (qn_activation)(n / 2 % 4), got + 1, a, n);
+        assert_all_near(got, want, ROOM, 1e-6);
+
+        refill(n % 2 ? 2 : 40);
+        plain->soft_cap(want + 1, 3, n);
+        level->soft_cap(got + 1, 3, n);
+        assert_all_near(got, want, ROOM, 1e-6);
+
+        refill(1);
+        plain->add_rows(want + 1, qn_rows_of(a + 1, LONGEST), b, n % 5, n);
+        level->add_rows(got + 1, qn_rows_of(a + 1, LONGEST), b, n % 5, n);
         assert_all_near(got, want, ROOM, 1e-6);
 
         refill(n % 2 ? 2 : 40);

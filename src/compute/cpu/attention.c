@@ -35,7 +35,7 @@ static void attend(const qn_kernels *kernels, const qn_attention *shape, const b
         memset(row + to, 0, (keys - to) * sizeof *row);
     }
     qn_blas_times(heads, dim, (qn_strided){scores, keys}, (qn_strided){b->v + first_key * kv_stride, kv_stride}, rows,
-                  dim, keys);
+                  dim, keys, false);
     for (size_t r = 0; r < rows; r++)
         kernels->scale(b->out + (b->first + r / group) * q_stride + r % group * dim, heads + r * dim, 1 / sums[r], dim);
 }

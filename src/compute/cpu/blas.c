@@ -22,9 +22,15 @@ void qn_blas_times_transposed(float *c, size_t c_stride, qn_strided a, qn_stride
                 (int)b.stride, accumulate ? 1.0f : 0.0f, c, (int)c_stride);
 }
 
-void qn_blas_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k) {
+void qn_blas_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
+                   bool accumulate) {
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)m, (int)n, (int)k, 1, a.data, (int)a.stride, b.data,
-                (int)b.stride, 0, c, (int)c_stride);
+                (int)b.stride, accumulate ? 1.0f : 0.0f, c, (int)c_stride);
+}
+
+void qn_blas_add_transposed_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k) {
+    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (int)m, (int)n, (int)k, 1, a.data, (int)a.stride, b.data,
+                (int)b.stride, 1, c, (int)c_stride);
 }
 
 int qn_blas_set_threads(int threads) {

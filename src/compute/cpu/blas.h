@@ -14,8 +14,11 @@ typedef struct {
 /* c[m, n] = a[m, k] b[n, k]', plus c itself if `accumulate`. */
 void qn_blas_times_transposed(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
                               bool accumulate);
-/* c[m, n] = a[m, k] b[k, n] */
-void qn_blas_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k);
+/* c[m, n] = a[m, k] b[k, n], plus c itself if `accumulate`. */
+void qn_blas_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
+                   bool accumulate);
+/* c[m, n] += a[k, m]' b[k, n] */
+void qn_blas_add_transposed_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k);
 
 /* Sets the threads of one BLAS call, and returns the number from before. */
 int qn_blas_set_threads(int threads);

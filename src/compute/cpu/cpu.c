@@ -146,6 +146,9 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
                               .all_finite = all_finite};
     qn_cpu_fill_forward(&cpu->device);
     qn_cpu_fill_attention(&cpu->device);
+    qn_cpu_fill_elementwise(&cpu->device);
+    qn_cpu_fill_delta_rule(&cpu->device);
+    qn_cpu_fill_experts(&cpu->device);
     qn_cpu_fill_statistics(&cpu->device);
     qn_cpu_fill_weights(&cpu->device);
     qn_cpu_fill_packing(&cpu->device);

@@ -40,6 +40,9 @@ enum { QN_CPU_GRAIN = 1 << 14 };
 
 void qn_cpu_fill_forward(qn_device *device);
 void qn_cpu_fill_attention(qn_device *device);
+void qn_cpu_fill_elementwise(qn_device *device);
+void qn_cpu_fill_delta_rule(qn_device *device);
+void qn_cpu_fill_experts(qn_device *device);
 void qn_cpu_fill_statistics(qn_device *device);
 void qn_cpu_fill_weights(qn_device *device);
 void qn_cpu_fill_packing(qn_device *device);

@@ -1,4 +1,4 @@
-/* The operations of a forward pass, but for attention. */
+/* The operations of a forward pass that work along rows: products, norms, rotations and convolutions. */
 #include "compute/cpu/blas.h"
 #include "compute/cpu/cpu.h"
 
@@ -37,35 +37,50 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
     }
 }
 
-static void rms_norm(qn_device *device, float *y, const float *x, const float *gain, size_t rows, size_t width,
-                     float epsilon) {
+static void rms_norm(qn_device *device, float *y, qn_view x, size_t rows, size_t width, qn_norm norm) {
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(cpu->threads)
-    for (size_t r = 0; r < rows; r++) cpu->kernels->rms_norm(y + r * width, x + r * width, gain, epsilon, width);
+    for (size_t r = 0; r < rows; r++) cpu->kernels->rms_norm(y + r * width, x.data + r * x.stride, norm, width);
 }
 
-static void rope(qn_device *device, float *x, const float *angles, qn_batch batch, size_t heads, size_t head_dim) {
+/* A token's position in its sample. `sample` is that of an earlier token, and is moved on. */
+static size_t position_of(qn_batch batch, size_t token, size_t *sample) {
+    while (batch.starts[*sample + 1] <= batch.starts[0] + token) ++*sample;
+    return batch.starts[0] + token - batch.starts[*sample];
+}
+
+static void rope(qn_device *device, float *x, const float *angles, qn_batch batch, size_t heads, size_t head_dim,
+                 size_t pairs) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t tokens = qn_batch_tokens(batch), sample = 0;
 #pragma omp parallel for num_threads(cpu->threads) schedule(static) firstprivate(sample)
     for (size_t t = 0; t < tokens; t++) {
-        while (batch.starts[sample + 1] <= batch.starts[0] + t) sample++;
-        size_t position = batch.starts[0] + t - batch.starts[sample];
-        for (size_t h = 0; h < heads; h++)
-            cpu->kernels->rotate(x + (t * heads + h) * head_dim, angles + position * head_dim, head_dim / 2);
+        const float *row = angles + position_of(batch, t, &sample) * 2 * pairs;
+        for (size_t h = 0; h < heads; h++) cpu->kernels->rotate(x + (t * heads + h) * head_dim, row, pairs);
     }
 }
 
-static void silu_gate(qn_device *device, float *gate, const float *up, size_t count) {
-    const qn_cpu *cpu = qn_cpu_of(device);
-#pragma omp parallel for num_threads(cpu->threads)
-    for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
-        cpu->kernels->silu_gate(gate + at, up + at, qn_min(QN_CPU_GRAIN, count - at));
+static void convolve(qn_device *device, float *y, const float *x, qn_batch batch, const qn_convolution *convolution) {
+    qn_cpu *cpu = qn_cpu_of(device);
+    size_t channels = convolution->channels, width = convolution->width, tokens = qn_batch_tokens(batch), sample = 0;
+    if (!qn_cpu_reserve(cpu, qn_mul(width, channels))) return;
+    float *taps = qn_cpu_scratch(cpu, 0); /* [width, channels], for all threads */
+    for (size_t c = 0; c < channels; c++)
+        for (size_t j = 0; j < width; j++) taps[j * channels + c] = convolution->taps[c * width + j];
+#pragma omp parallel for num_threads(cpu->threads) schedule(static) firstprivate(sample)
+    for (size_t t = 0; t < tokens; t++) {
+        size_t seen = qn_min(width, position_of(batch, t, &sample) + 1);
+        float *row = y + t * channels;
+        cpu->kernels->convolve(row, x + (t + 1 - seen) * channels, taps + (width - seen) * channels, convolution->bias,
+                               seen, channels);
+        if (convolution->activation != QN_IDENTITY)
+            cpu->kernels->gate(row, convolution->activation, row, NULL, channels);
+    }
 }
 
 void qn_cpu_fill_forward(qn_device *device) {
     device->linear = linear;
     device->rms_norm = rms_norm;
     device->rope = rope;
-    device->silu_gate = silu_gate;
+    device->convolve = convolve;
 }

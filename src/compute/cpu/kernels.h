@@ -9,6 +9,13 @@
 /* The searches need a scratch of QN_MAX_LANES floats for each column of a unit. */
 enum { QN_MAX_LANES = 16 };
 
+/* GELU is x * sigmoid(SLOPE * (x + CUBIC * x^3)), where the slope is sqrt(8 / pi). */
+#define QN_GELU_SLOPE 1.5957691216f
+#define QN_GELU_CUBIC 0.044715f
+
+/* What has decayed below this counts as zero, so that no product of two such numbers is a slow subnormal. */
+#define QN_FADED 0x1p-50f
+
 typedef struct {
     const char *name;
 
@@ -19,14 +26,22 @@ typedef struct {
     void (*add)(float *y, const float *x, size_t n);
     void (*subtract)(float *y, const float *x, size_t n);
     void (*multiply)(float *y, const float *x, size_t n);
-    void (*scale)(float *y, const float *x, float factor, size_t n);                        /* y may be x */
-    void (*rms_norm)(float *y, const float *x, const float *gain, float epsilon, size_t n); /* sums; y may be x */
+    void (*scale)(float *y, const float *x, float factor, size_t n); /* y may be x */
+    void (*blend)(float *y, float keep, const float *x, float gain, size_t n);
+    void (*rms_norm)(float *y, const float *x, qn_norm norm, size_t n); /* sums; y may be x */
     void (*rotate)(float *x, const float *angles, size_t pairs);
-    void (*silu_gate)(float *gate, const float *up, size_t n); /* exp */
+    /* y = activation(x) * values, where NULL counts as ones. y may be either. */
+    void (*gate)(float *y, qn_activation activation, const float *x, const float *values, size_t n); /* exp */
+    void (*soft_cap)(float *x, float cap, size_t n);                                                 /* exp */
     float (*largest)(const float *x, size_t n);
     /* Sets y to exp(x - peak), and returns the sum. y may be x. */
     float (*exp_sum)(float *y, const float *x, float peak, size_t n);                      /* sums, exp */
     float (*weighted_gap)(const float *weights, const float *a, const float *b, size_t n); /* sums: w . (a - b) */
+
+    /* y = bias + the sum of the rows of taps[rows, n] * x[rows, n]. `bias` may be NULL. */
+    void (*convolve)(float *y, const float *x, const float *taps, const float *bias, size_t rows, size_t n);
+    void (*fade)(float *x, float factor, size_t n); /* x *= factor, or zero below QN_FADED */
+    void (*add_rows)(float *y, qn_view x, const float *weights, size_t rows, size_t n); /* sums: y += weights' x */
 
     void (*add_moments)(float *sums, const float *x, size_t n); /* sums[QN_MOMENTS, n] */
     void (*add_magnitudes)(float *sums, const float *row, size_t cols, size_t unit);
@@ -53,8 +68,9 @@ typedef struct {
 #define QN_KERNEL_TABLE(level)                                                                                         \
     {                                                                                                                  \
         .name = (level), .widen = widen, .narrow = narrow, .all_finite = all_finite, .add = add, .subtract = subtract, \
-        .multiply = multiply, .scale = scale, .rms_norm = rms_norm, .rotate = rotate, .silu_gate = silu_gate,          \
-        .largest = largest, .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,              \
+        .multiply = multiply, .scale = scale, .rms_norm = rms_norm, .rotate = rotate, .blend = blend, .gate = gate,    \
+        .soft_cap = soft_cap, .convolve = convolve, .fade = fade, .add_rows = add_rows, .largest = largest,            \
+        .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,                                  \
         .add_magnitudes = add_magnitudes, .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched,    \
         .find_ranges = find_ranges, .fit = fit, .encode = encode, .decode = decode, .pack = pack, .unpack = unpack,    \
         .offset_codes = offset_codes                                                                                   \

@@ -33,11 +33,15 @@ static void scale(float *y, const float *x, float factor, size_t n) {
     for (size_t i = 0; i < n; i++) y[i] = x[i] * factor;
 }
 
-static void rms_norm(float *y, const float *x, const float *gain, float epsilon, size_t n) {
+static void blend(float *y, float keep, const float *x, float gain, size_t n) {
+    for (size_t i = 0; i < n; i++) y[i] = keep * y[i] + gain * x[i];
+}
+
+static void rms_norm(float *y, const float *x, qn_norm norm, size_t n) {
     double sum = 0;
     for (size_t i = 0; i < n; i++) sum += (double)x[i] * x[i];
-    float inverse = 1 / sqrtf((float)(sum / (double)n) + epsilon);
-    for (size_t i = 0; i < n; i++) y[i] = x[i] * inverse * gain[i];
+    float inverse = 1 / sqrtf((float)(sum / (double)n) + norm.epsilon);
+    for (size_t i = 0; i < n; i++) y[i] = x[i] * inverse * (norm.gain ? norm.offset + norm.gain[i] : 1);
 }
 
 static void rotate(float *x, const float *angles, size_t pairs) {
@@ -48,8 +52,21 @@ static void rotate(float *x, const float *angles, size_t pairs) {
     }
 }
 
-static void silu_gate(float *gate, const float *up, size_t n) {
-    for (size_t i = 0; i < n; i++) gate[i] = gate[i] / (1 + expf(-gate[i])) * up[i];
+static float activate(float x, qn_activation activation) {
+    switch (activation) {
+    case QN_SIGMOID: return 1 / (1 + expf(-x));
+    case QN_SILU: return x / (1 + expf(-x));
+    case QN_GELU_TANH: return x / (1 + expf(-QN_GELU_SLOPE * (x + QN_GELU_CUBIC * x * x * x)));
+    default: return x;
+    }
+}
+
+static void gate(float *y, qn_activation activation, const float *x, const float *values, size_t n) {
+    for (size_t i = 0; i < n; i++) y[i] = activate(x[i], activation) * (values ? values[i] : 1);
+}
+
+static void soft_cap(float *x, float cap, size_t n) {
+    for (size_t i = 0; i < n; i++) x[i] = cap * tanhf(x[i] / cap);
 }
 
 static float largest(const float *x, size_t n) {
@@ -68,6 +85,22 @@ static float weighted_gap(const float *weights, const float *a, const float *b, 
     double sum = 0;
     for (size_t i = 0; i < n; i++) sum += (double)weights[i] * (a[i] - b[i]);
     return (float)sum;
+}
+
+static void convolve(float *y, const float *x, const float *taps, const float *bias, size_t rows, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        y[i] = bias ? bias[i] : 0;
+        for (size_t r = 0; r < rows; r++) y[i] += taps[r * n + i] * x[r * n + i];
+    }
+}
+
+static void fade(float *x, float factor, size_t n) {
+    for (size_t i = 0; i < n; i++) x[i] = fabsf(x[i] * factor) < QN_FADED ? 0 : x[i] * factor;
+}
+
+static void add_rows(float *y, qn_view x, const float *weights, size_t rows, size_t n) {
+    for (size_t r = 0; r < rows; r++)
+        for (size_t i = 0; i < n; i++) y[i] += weights[r] * x.data[r * x.stride + i];
 }
 
 static void add_moments(float *sums, const float *x, size_t n) {

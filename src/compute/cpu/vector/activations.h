@@ -20,14 +20,21 @@ static void scale(float *y, const float *x, float factor, size_t count) {
     FOR_VECTORS(i, n, count, v_store(y + i, v_load(x + i, n) * factor, n));
 }
 
-static void rms_norm(float *y, const float *x, const float *gain, float epsilon, size_t count) {
+static void blend(float *y, float keep, const float *x, float gain, size_t count) {
+    FOR_VECTORS(i, n, count, v_store(y + i, keep * v_load(y + i, n) + gain * v_load(x + i, n), n));
+}
+
+static void rms_norm(float *y, const float *x, qn_norm norm, size_t count) {
     vfloat sum = {0};
     FOR_VECTORS(i, n, count, {
         vfloat value = v_load(x + i, n);
         sum += value * value;
     });
-    float inverse = 1 / sqrtf(v_sum(sum) / (float)count + epsilon);
-    FOR_VECTORS(i, n, count, v_store(y + i, v_load(x + i, n) * inverse * v_load(gain + i, n), n));
+    float inverse = 1 / sqrtf(v_sum(sum) / (float)count + norm.epsilon);
+    FOR_VECTORS(i, n, count, {
+        vfloat normed = v_load(x + i, n) * inverse;
+        v_store(y + i, norm.gain ? normed * (norm.offset + v_load(norm.gain + i, n)) : normed, n);
+    });
 }
 
 static void rotate(float *x, const float *angles, size_t pairs) {
@@ -36,13 +43,6 @@ static void rotate(float *x, const float *angles, size_t pairs) {
         vfloat cosine = v_load(angles + i, n), sine = v_load(angles + pairs + i, n);
         v_store(x + i, a * cosine - b * sine, n);
         v_store(x + pairs + i, b * cosine + a * sine, n);
-    });
-}
-
-static void silu_gate(float *gate, const float *up, size_t count) {
-    FOR_VECTORS(i, n, count, {
-        vfloat x = v_load(gate + i, n);
-        v_store(gate + i, x / (1 + v_exp(-x)) * v_load(up + i, n), n);
     });
 }
 

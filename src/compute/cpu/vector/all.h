@@ -1,5 +1,7 @@
 /* The vector kernels, as static functions for vectors of QN_LANES floats. Include once per instruction set. */
 #include "compute/cpu/vector/activations.h"
 #include "compute/cpu/vector/conversions.h"
+#include "compute/cpu/vector/gates.h"
+#include "compute/cpu/vector/recurrences.h"
 #include "compute/cpu/vector/rounding.h"
 #include "compute/cpu/vector/searches.h"
