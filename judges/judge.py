@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 from windows import windows
 
 
 def load(name: str | Path, dtype: torch.dtype | str = torch.float32) -> tuple[Any, list[str]]:
     """The model, and the tensors that did not load cleanly."""
-    model, info = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, output_loading_info=True)
+    config = AutoConfig.from_pretrained(name)
+    kind = AutoModelForImageTextToText if hasattr(config, "text_config") else AutoModelForCausalLM
+    model, info = kind.from_pretrained(name, dtype=dtype, output_loading_info=True)
     return model.eval(), sorted(f"{what}: {key}" for what, keys in info.items() for key in keys)
 
 

@@ -7,6 +7,7 @@ and the model's own dtype to compare bytes.
 
 import argparse
 import json
+import re
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -18,10 +19,12 @@ from datasets import Dataset
 from llmcompressor import model_free_ptq, oneshot
 from llmcompressor.pipelines.cache import IntermediatesCache
 from transformers import AutoTokenizer
+from transformers.core_model_loading import WeightRenaming
 
 from judge import load
 
 QUANTIZATION_KEYS = ("config_groups", "targets", "ignore", "scheme", "bypass_divisibility_checks")
+EXPERT_NAMES = dict(w1="gate_proj", w3="up_proj", w2="down_proj")  # LFM2's on disk, and llm-compressor's in memory
 
 
 class Loader(yaml.SafeLoader):
@@ -32,8 +35,9 @@ Loader.add_multi_constructor("tag:yaml.org,2002:python/object/apply:", lambda *_
 
 
 def modernize(path: Path) -> str:
-    """The recipe as llm-compressor now demands: each all-in-one AWQModifier split in two."""
-    recipe: dict[str, Any] = yaml.load(path.read_text(encoding="utf-8"), Loader)
+    """The recipe as llm-compressor now demands: its own expert names, and each all-in-one AWQModifier split in two."""
+    text = re.sub(r"(experts\.\d+\.)(w[123])\b", lambda m: m[1] + EXPERT_NAMES[m[2]], path.read_text(encoding="utf-8"))
+    recipe: dict[str, Any] = yaml.load(text, Loader)
     for stage in recipe.values():
         for modifiers in stage.values():
             awq = modifiers.get("AWQModifier") or {}
@@ -65,6 +69,10 @@ def run_oneshot(
             shuffle_calibration_samples=False,
         )
     oneshot(model=model, processor=tokenizer, recipe=modernize(recipe), **calibration)
+    if model.config.model_type == "lfm2_moe":  # under any but their names on disk, the experts reload as random values
+        model._weight_conversions = [
+            WeightRenaming(rf"experts\.(\d+)\.{disk}\.", rf"experts.\1.{name}.") for disk, name in EXPERT_NAMES.items()
+        ]
     model.save_pretrained(output, save_compressed=True, quantization_format=forced_format)
     tokenizer.save_pretrained(output)
 
