@@ -1,0 +1,169 @@
+#include "data/parquet/column.h"
+
+struct qn_pq_column {
+    const qn_file *file;
+    qn_error *fault;
+    qn_pq_bytes chunk;
+    size_t codec_number, later_entries; /* those in the pages after this one */
+    qn_pq_page dictionary;
+    bool has_dictionary, dictionary_read;
+
+    qn_pq_page page;
+    bool page_open, values_started;
+    /* Skipping moves only through the repetition levels, and the others catch up if the page is read after all. */
+    size_t entries, owed_definitions, owed_values;
+    qn_pq_codec codec;
+    qn_pq_levels repetition_levels, definition_levels;
+    qn_pq_runs repetitions, definitions;
+    qn_pq_values values;
+};
+
+qn_pq_column *qn_pq_column_new(const qn_pq_node *leaf, const qn_file *file, qn_error *fault) {
+    qn_pq_column *column = qn_calloc(1, sizeof *column);
+    if (!column) {
+        qn_pq_no_memory(fault);
+        return NULL;
+    }
+    *column = (qn_pq_column){.file = file,
+                             .fault = fault,
+                             .repetition_levels.highest = leaf->repetition_level,
+                             .definition_levels.highest = leaf->definition_level,
+                             .values.leaf = leaf};
+    return column;
+}
+
+void qn_pq_column_free(qn_pq_column *column) {
+    if (!column) return;
+    qn_pq_bytes_free(&column->chunk);
+    qn_pq_codec_free(&column->codec);
+    qn_pq_bytes_free(&column->repetition_levels.bytes);
+    qn_pq_bytes_free(&column->definition_levels.bytes);
+    qn_pq_values_free(&column->values);
+    free(column);
+}
+
+void qn_pq_column_start(qn_pq_column *column, const qn_pq_chunk *chunk, size_t rows) {
+    qn_error *fault = column->fault;
+    if (chunk->encrypted) qn_pq_encrypted(fault);
+    if (chunk->external) qn_pq_refuse(fault, "this file only describes other Parquet files; name those instead");
+    if (qn_add(chunk->offset, chunk->size) > column->file->size) qn_pq_damaged(fault, "a column lies outside the file");
+    if (column->repetition_levels.highest ? chunk->entries < rows : chunk->entries != rows)
+        qn_pq_damaged(fault, "a column does not have the rows of its group");
+    qn_pq_bytes_start(&column->chunk, column->file, chunk->offset, chunk->size, fault);
+    column->codec_number = chunk->codec;
+    column->later_entries = chunk->entries;
+    column->entries = 0;
+    column->has_dictionary = column->dictionary_read = false;
+}
+
+static bool next_page(qn_pq_column *column) {
+    qn_pq_page page = qn_pq_page_next(&column->chunk, column->codec_number);
+    if (page.type == QN_PQ_DICTIONARY_PAGE) {
+        if (column->has_dictionary || (page.encoding != QN_PQ_PLAIN && page.encoding != QN_PQ_PLAIN_DICTIONARY))
+            return qn_pq_damaged(column->fault, "a dictionary is malformed");
+        column->dictionary = page;
+        column->has_dictionary = true;
+        return true;
+    }
+    if (page.type != QN_PQ_DATA_PAGE && page.type != QN_PQ_DATA_PAGE_V2)
+        return qn_pq_damaged(column->fault, "a page is of an unknown kind");
+    if (page.entries > column->later_entries) return qn_pq_damaged(column->fault, "a page has too many values");
+    column->page = page;
+    column->page_open = column->values_started = false;
+    column->entries = page.entries;
+    column->later_entries -= page.entries;
+    column->owed_definitions = column->owed_values = 0;
+    return true;
+}
+
+bool qn_pq_column_has_entry(qn_pq_column *column) {
+    while (!column->entries && column->later_entries && !column->fault->status) next_page(column);
+    return column->entries && !column->fault->status;
+}
+
+static void start_levels(qn_pq_runs *runs, qn_pq_levels *levels) {
+    qn_pq_runs_start(runs, &levels->bytes, levels->highest ? 32 - (unsigned)__builtin_clz(levels->highest) : 0);
+    if (!levels->highest) runs->repeats = SIZE_MAX;
+}
+
+static bool open_page(qn_pq_column *column) {
+    if (!column->page_open) {
+        qn_pq_page_open(&column->page, column->file, &column->codec, &column->repetition_levels,
+                        &column->definition_levels, column->fault);
+        start_levels(&column->repetitions, &column->repetition_levels);
+        start_levels(&column->definitions, &column->definition_levels);
+        column->page_open = true;
+    }
+    return !column->fault->status;
+}
+
+static uint32_t peek_level(qn_pq_runs *runs, const qn_pq_levels *levels) {
+    uint32_t level = qn_pq_runs_peek(runs);
+    return level <= levels->highest || qn_pq_damaged(levels->bytes.fault, "a level is out of range") ? level : 0;
+}
+
+uint32_t qn_pq_column_repetition(qn_pq_column *column) {
+    if (!column->repetition_levels.highest || !qn_pq_column_has_entry(column) || !open_page(column)) return 0;
+    return peek_level(&column->repetitions, &column->repetition_levels);
+}
+
+void qn_pq_column_skip_rows(qn_pq_column *column, size_t rows) {
+    bool nested = column->repetition_levels.highest;
+    while (qn_pq_column_has_entry(column)) {
+        bool starts_row = !qn_pq_column_repetition(column);
+        if (column->fault->status || (starts_row && !rows)) return;
+        size_t count = nested ? qn_min(column->entries, column->repetitions.repeats) : column->entries;
+        if (starts_row) {
+            count = qn_min(count, rows);
+            rows -= count;
+        }
+        if (nested) column->repetitions.repeats -= count;
+        column->entries -= count;
+        column->owed_definitions += count;
+    }
+}
+
+uint32_t qn_pq_column_definition(qn_pq_column *column) {
+    if (!qn_pq_column_has_entry(column)) qn_pq_damaged(column->fault, "a column has too few rows");
+    if (column->fault->status || !open_page(column)) return 0;
+    for (;;) {
+        uint32_t level = peek_level(&column->definitions, &column->definition_levels);
+        if (!column->owed_definitions || column->fault->status) return level;
+        size_t count = qn_min(column->owed_definitions, column->definitions.repeats);
+        column->definitions.repeats -= count;
+        column->owed_definitions -= count;
+        if (level == column->definition_levels.highest) column->owed_values += count;
+    }
+}
+
+static bool read_dictionary(qn_pq_column *column) {
+    if (!column->has_dictionary) return qn_pq_damaged(column->fault, "a dictionary is missing");
+    qn_pq_codec codec = {0};
+    qn_pq_page_open(&column->dictionary, column->file, &codec, NULL, NULL, column->fault);
+    qn_pq_values_read_dictionary(&column->values, &codec.out, column->dictionary.entries);
+    qn_pq_codec_free(&codec);
+    column->dictionary_read = true;
+    return true;
+}
+
+static qn_pq_value next_value(qn_pq_column *column) {
+    const qn_pq_page *page = &column->page;
+    if (!column->values_started) {
+        if (qn_pq_uses_dictionary(page->encoding) && !column->dictionary_read) read_dictionary(column);
+        qn_pq_values_start(&column->values, &column->codec.out, page->encoding, page->entries);
+        column->values_started = true;
+    }
+    if (column->owed_values && !column->fault->status) qn_pq_values_skip(&column->values, column->owed_values);
+    column->owed_values = 0;
+    return column->fault->status ? (qn_pq_value){0} : qn_pq_values_next(&column->values);
+}
+
+qn_pq_value qn_pq_column_take(qn_pq_column *column, uint32_t repetition, uint32_t definition) {
+    if (qn_pq_column_definition(column) != definition || qn_pq_column_repetition(column) != repetition)
+        qn_pq_damaged(column->fault, "its levels do not fit together");
+    if (column->fault->status) return (qn_pq_value){0};
+    column->repetitions.repeats--;
+    column->definitions.repeats--;
+    column->entries--;
+    return definition == column->definition_levels.highest ? next_value(column) : (qn_pq_value){0};
+}

@@ -1,0 +1,75 @@
+/* probe_parquet: for each line {"path": ..., "columns": [names], "rows": [numbers]} of its input, prints a line
+ * {"count": ..., "kinds": {...}, "rows": [...], "error": ...}. Without "columns" or "rows" it reads all of them. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "data/parquet/parquet.h"
+
+enum { MOST_ROWS = 1000000 }; /* a damaged file may claim any number */
+
+static bool is_wanted(const qn_json *names, const char *name) {
+    for (size_t i = 0; i < qn_json_length(names); i++)
+        if (!strcmp(qn_json_string(qn_json_at(names, i)), name)) return true;
+    return !names;
+}
+
+static void choose(qn_parquet *parquet, const qn_json *names, qn_json *answer) {
+    static const char *const kinds[] = {"text", "number", "list", "struct", "binary", "other"};
+    qn_json *found = json_object_new_object();
+    for (size_t i = 0; i < qn_parquet_columns(parquet); i++) {
+        const char *name = qn_parquet_column_name(parquet, i);
+        json_object_object_add(found, name, json_object_new_string(kinds[qn_parquet_column_kind(parquet, i)]));
+        qn_parquet_choose(parquet, i, is_wanted(names, name));
+    }
+    json_object_object_add(answer, "kinds", found);
+    json_object_object_add(answer, "count", json_object_new_uint64(qn_parquet_rows(parquet)));
+}
+
+/* It goes on after a row that fails, and keeps the first error. */
+static qn_status read_rows(qn_parquet *parquet, const qn_json *numbers, qn_json *answer, qn_error *err) {
+    qn_json *rows = json_object_new_array();
+    json_object_object_add(answer, "rows", rows);
+    size_t count = numbers ? qn_json_length(numbers) : qn_min(qn_parquet_rows(parquet), MOST_ROWS);
+    qn_status first = QUERN_OK;
+    for (size_t i = 0; i < count && (numbers || !first); i++) {
+        size_t number = i;
+        if (numbers) qn_json_size(qn_json_at(numbers, i), &number);
+        qn_json *row = NULL;
+        qn_error later;
+        qn_status rc = qn_parquet_read(parquet, number, &row, first ? &later : err);
+        if (!first) first = rc;
+        json_object_array_add(rows, row);
+    }
+    return first;
+}
+
+static void serve(const qn_json *request) {
+    qn_error err;
+    qn_file file = {0};
+    qn_parquet *parquet = NULL;
+    qn_json *answer = json_object_new_object();
+    qn_status rc = qn_file_open(&file, qn_json_string(qn_json_get(request, "path")), &err);
+    if (!rc) rc = qn_parquet_open(&parquet, &file, &err);
+    if (!rc) choose(parquet, qn_json_get(request, "columns"), answer);
+    if (!rc) rc = read_rows(parquet, qn_json_get(request, "rows"), answer, &err);
+    if (rc) json_object_object_add(answer, "error", json_object_new_string(err.message));
+    qn_parquet_close(parquet);
+    qn_file_close(&file);
+    puts(json_object_to_json_string_ext(answer, JSON_C_TO_STRING_PLAIN));
+    qn_json_free(answer);
+}
+
+int main(void) {
+    char *line = NULL;
+    size_t capacity = 0;
+    qn_status rc = QUERN_OK;
+    for (ssize_t length; !rc && (length = getline(&line, &capacity, stdin)) > 0;) {
+        qn_error err;
+        qn_json *request = NULL;
+        if (!(rc = qn_json_parse(&request, line, (size_t)length, "input", 1, &err))) serve(request);
+        qn_json_free(request);
+    }
+    free(line);
+    return rc != QUERN_OK;
+}
