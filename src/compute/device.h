@@ -109,7 +109,7 @@ typedef struct {
 /* Ways to rescale a matrix's columns before it is rounded. */
 typedef struct {
     size_t count;
-    const float *factors;    /* [count, cols] */
+    const float *factors;    /* [count, cols], positive */
     const float *importance; /* [count, cols]: the weight of each rescaled column's squared error */
 } qn_candidates;
 

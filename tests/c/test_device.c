@@ -84,6 +84,23 @@ TEST(moments_add_up_over_batches) {
     assert_memory_equal(sums, want, sizeof want);
 }
 
+TEST(moments_of_many_rows_are_merged_from_shares) {
+    const size_t tokens = 77, width = 300;
+    float *x = random_array(tokens * width);
+    double *sums = device->alloc(device, QN_MOMENTS * width, sizeof *sums);
+    device->add_moments(device, sums, x, tokens, width);
+    for (size_t j = 0; j < width; j++) {
+        double want[QN_MOMENTS] = {0};
+        for (size_t t = 0; t < tokens; t++) {
+            double value = x[t * width + j];
+            want[QN_SUM] += value, want[QN_SUM_OF_SIZES] += fabs(value), want[QN_SUM_OF_SQUARES] += value * value;
+            want[QN_LOWEST] = fmin(want[QN_LOWEST], value), want[QN_HIGHEST] = fmax(want[QN_HIGHEST], value);
+        }
+        for (size_t m = 0; m < QN_MOMENTS; m++) assert_near(sums[m * width + j], want[m], 1e-4);
+    }
+    free(x), device->release(device, sums);
+}
+
 TEST(a_softmax_is_gathered_from_slices) {
     const float logits[] = {-301, -303, -300, -300, -299, -299}, other[] = {1, 2, 3, 4, 5, 6};
     const int32_t target = 3;
@@ -144,6 +161,7 @@ int main(void) {
         cmocka_unit_test(attention_is_causal_windowed_and_stays_within_samples),
         cmocka_unit_test(rope_restarts_positions_in_each_sample),
         cmocka_unit_test(moments_add_up_over_batches),
+        cmocka_unit_test(moments_of_many_rows_are_merged_from_shares),
         cmocka_unit_test(a_softmax_is_gathered_from_slices),
         cmocka_unit_test(old_blas_kernels_are_replaced_and_good_ones_kept),
         cmocka_unit_test(a_blas_that_took_the_cpu_for_an_old_one_is_put_right),

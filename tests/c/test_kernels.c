@@ -28,7 +28,7 @@ TEST(elementwise_kernels_match_bit_for_bit) {
             tables[i]->convolve(outputs[i] + n, a + 1, b + 2, n % 2 ? c : NULL, n % 5, n);
             tables[i]->fade(outputs[i] + 3 * n, QN_FADED, n);
             tables[i]->rotate(outputs[i], c + 1, n);
-            tables[i]->add_moments(outputs[i], a + 2, n);
+            tables[i]->add_moments(outputs[i], a + 2, n < 30 ? 11 : n % 5, n);
         }
         assert_memory_equal(got, want, sizeof got);
         for (size_t i = 0; i < ROOM; i++) a[i] -= 100; /* so that a zero from beyond the end would win */

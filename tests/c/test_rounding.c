@@ -1,7 +1,7 @@
 /* The rounding kernels against their plain twins, and the plain ones against figures worked out from the coding. */
 #include "levels.h"
 
-enum { ROWS = 19, MOST_COLS = 2 * 67, MOST = ROWS * MOST_COLS + 2, CANDIDATES = 3 };
+enum { ROWS = 19, MOST_COLS = 2 * 67, MOST = ROWS * MOST_COLS + 2, CANDIDATES = 5 };
 
 static float w[MOST], importance[CANDIDATES * MOST_COLS], factors[CANDIDATES * MOST_COLS], mean[MOST_COLS];
 static float scratch[QN_MAX_LANES * MOST_COLS];
@@ -57,6 +57,7 @@ static void compare_levels(const qn_coding *coding) {
     fill_weights(cols, coding->dtype);
     qn_scale_search search = {.importance = importance, .mean = mean, .shift_weight = 0.5f, .steps = QN_SEARCH_STEPS};
     for (size_t i = 0; i < QN_SEARCH_STEPS; i++) search.stretches[i] = 1.1f - 0.025f * (float)i;
+    search.steps -= coding->unit % 4; /* the vector kernels take them in fours */
     for (int searched = 0; searched < 2; searched++) {
         size_t width = searched ? cols : cols - coding->unit / 2; /* only the search needs whole units */
         round_with(&want, plain, width, coding, searched ? &search : NULL);

@@ -43,7 +43,7 @@ typedef struct {
     void (*fade)(float *x, float factor, size_t n); /* x *= factor, or zero below QN_FADED */
     void (*add_rows)(float *y, qn_view x, const float *weights, size_t rows, size_t n); /* sums: y += weights' x */
 
-    void (*add_moments)(float *sums, const float *x, size_t n); /* sums[QN_MOMENTS, n] */
+    void (*add_moments)(float *sums, const float *x, size_t rows, size_t n); /* sums[QN_MOMENTS, n], x[rows, n] */
     void (*add_magnitudes)(float *sums, const float *row, size_t cols, size_t unit);
 
     /* sums */

@@ -103,13 +103,15 @@ static void add_rows(float *y, qn_view x, const float *weights, size_t rows, siz
         for (size_t i = 0; i < n; i++) y[i] += weights[r] * x.data[r * x.stride + i];
 }
 
-static void add_moments(float *sums, const float *x, size_t n) {
-    for (size_t i = 0; i < n; i++) {
-        sums[QN_SUM * n + i] += x[i];
-        sums[QN_SUM_OF_SIZES * n + i] += fabsf(x[i]);
-        sums[QN_SUM_OF_SQUARES * n + i] += x[i] * x[i];
-        sums[QN_LOWEST * n + i] = fminf(sums[QN_LOWEST * n + i], x[i]);
-        sums[QN_HIGHEST * n + i] = fmaxf(sums[QN_HIGHEST * n + i], x[i]);
+static void add_moments(float *sums, const float *x, size_t rows, size_t n) {
+    for (size_t r = 0; r < rows; r++, x += n) {
+        for (size_t i = 0; i < n; i++) {
+            sums[QN_SUM * n + i] += x[i];
+            sums[QN_SUM_OF_SIZES * n + i] += fabsf(x[i]);
+            sums[QN_SUM_OF_SQUARES * n + i] += x[i] * x[i];
+            sums[QN_LOWEST * n + i] = fminf(sums[QN_LOWEST * n + i], x[i]);
+            sums[QN_HIGHEST * n + i] = fmaxf(sums[QN_HIGHEST * n + i], x[i]);
+        }
     }
 }
 

@@ -10,52 +10,62 @@ typedef struct {
     size_t first, end;
 } share;
 
+/* An expert may get a few rows only, and adding up a share costs as much as summing several. */
+static int count_shares(const qn_cpu *cpu, size_t rows) {
+    enum { FEWEST_ROWS = 16 };
+    return (int)qn_min((size_t)cpu->threads, qn_max(1, rows / FEWEST_ROWS));
+}
+
 static share begin_share(const qn_cpu *cpu, int part, size_t rows, size_t width) {
-    size_t parts = (size_t)cpu->threads, index = (size_t)part;
+    size_t parts = (size_t)count_shares(cpu, rows), index = (size_t)part;
     share s = {qn_cpu_scratch(cpu, part), rows * index / parts, rows * (index + 1) / parts};
     memset(s.sums, 0, width * sizeof *s.sums);
     return s;
 }
 
-static void add_shares(const qn_cpu *cpu, double *sums, size_t width) {
-#pragma omp parallel for num_threads(cpu->threads)
-    for (size_t j = 0; j < width; j++)
-        for (int part = 0; part < cpu->threads; part++) sums[j] += qn_cpu_scratch(cpu, part)[j];
+/* The compiler vectorizes these loops, which it would not with fmin and fmax. */
+static void merge(double *sums, const float *part, size_t moment, size_t n) {
+    if (moment == QN_LOWEST)
+        for (size_t j = 0; j < n; j++) sums[j] = part[j] < sums[j] ? part[j] : sums[j];
+    else if (moment == QN_HIGHEST)
+        for (size_t j = 0; j < n; j++) sums[j] = part[j] > sums[j] ? part[j] : sums[j];
+    else
+        for (size_t j = 0; j < n; j++) sums[j] += part[j];
 }
 
-static void widen_extremes(const qn_cpu *cpu, double *sums, size_t width) {
-#pragma omp parallel for num_threads(cpu->threads)
-    for (size_t j = 0; j < width; j++) {
-        size_t low = QN_LOWEST * width + j, high = QN_HIGHEST * width + j;
-        for (int part = 0; part < cpu->threads; part++) {
-            sums[low] = fmin(sums[low], qn_cpu_scratch(cpu, part)[low]);
-            sums[high] = fmax(sums[high], qn_cpu_scratch(cpu, part)[high]);
-        }
-    }
+/* Into sums[moments, width]. */
+static void merge_shares(const qn_cpu *cpu, int parts, double *sums, size_t moments, size_t width) {
+    enum { PIECE = 256 };
+#pragma omp parallel for num_threads(cpu->threads) if (parts > 1)
+    for (size_t column = 0; column < width; column += PIECE)
+        for (size_t m = 0, at = column; m < moments; m++, at += width)
+            for (int part = 0; part < parts; part++)
+                merge(sums + at, qn_cpu_scratch(cpu, part) + at, m, qn_min(PIECE, width - column));
 }
 
 static void add_moments(qn_device *device, double *sums, const float *x, size_t tokens, size_t width) {
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, QN_MOMENTS * width)) return;
-#pragma omp parallel for num_threads(cpu->threads)
-    for (int part = 0; part < cpu->threads; part++) {
+    int parts = count_shares(cpu, tokens);
+#pragma omp parallel for num_threads(cpu->threads) if (parts > 1)
+    for (int part = 0; part < parts; part++) {
         share s = begin_share(cpu, part, tokens, QN_MOMENTS * width);
-        for (size_t t = s.first; t < s.end; t++) cpu->kernels->add_moments(s.sums, x + t * width, width);
+        cpu->kernels->add_moments(s.sums, x + s.first * width, s.end - s.first, width);
     }
-    add_shares(cpu, sums, QN_LOWEST * width);
-    widen_extremes(cpu, sums, width);
+    merge_shares(cpu, parts, sums, QN_MOMENTS, width);
 }
 
 static qn_status add_magnitudes(qn_device *device, double *sums, const float *w, size_t rows, size_t cols, size_t unit,
                                 qn_error *err) {
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, cols)) return qn_cpu_status(cpu, err);
-#pragma omp parallel for num_threads(cpu->threads)
-    for (int part = 0; part < cpu->threads; part++) {
+    int parts = count_shares(cpu, rows);
+#pragma omp parallel for num_threads(cpu->threads) if (parts > 1)
+    for (int part = 0; part < parts; part++) {
         share s = begin_share(cpu, part, rows, cols);
         for (size_t r = s.first; r < s.end; r++) cpu->kernels->add_magnitudes(s.sums, w + r * cols, cols, unit);
     }
-    add_shares(cpu, sums, cols);
+    merge_shares(cpu, parts, sums, 1, cols);
     return QUERN_OK;
 }
 

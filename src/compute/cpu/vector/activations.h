@@ -68,18 +68,25 @@ static float weighted_gap(const float *weights, const float *a, const float *b, 
     return v_sum(sum);
 }
 
-static void add_moments(float *sums, const float *x, size_t count) {
-    float *plain = sums + QN_SUM * count, *absolute = sums + QN_SUM_OF_SIZES * count,
-          *squared = sums + QN_SUM_OF_SQUARES * count;
-    float *lowest = sums + QN_LOWEST * count, *highest = sums + QN_HIGHEST * count;
-    FOR_VECTORS(i, n, count, {
-        vfloat value = v_load(x + i, n);
-        v_store(plain + i, v_load(plain + i, n) + value, n);
-        v_store(absolute + i, v_load(absolute + i, n) + v_abs(value), n);
-        v_store(squared + i, v_load(squared + i, n) + value * value, n);
-        v_store(lowest + i, v_min(v_load(lowest + i, n), value), n);
-        v_store(highest + i, v_max(v_load(highest + i, n), value), n);
-    });
+INLINE void add_column_moments(float *sums, const float *x, size_t rows, size_t stride, size_t n) {
+    vfloat moments[QN_MOMENTS];
+    for (size_t m = 0; m < QN_MOMENTS; m++) moments[m] = v_load(sums + m * stride, n);
+    for (size_t r = 0; r < rows; r++) {
+        vfloat value = v_load(x + r * stride, n);
+        moments[QN_SUM] += value;
+        moments[QN_SUM_OF_SIZES] += v_abs(value);
+        moments[QN_SUM_OF_SQUARES] += value * value;
+        moments[QN_LOWEST] = v_min(moments[QN_LOWEST], value);
+        moments[QN_HIGHEST] = v_max(moments[QN_HIGHEST], value);
+    }
+    for (size_t m = 0; m < QN_MOMENTS; m++) v_store(sums + m * stride, moments[m], n);
+}
+
+/* The sums stay in registers for as many rows as the CPU can prefetch at once. */
+static void add_moments(float *sums, const float *x, size_t rows, size_t count) {
+    enum { ROWS = 8 };
+    for (size_t r = 0; r < rows; r += ROWS)
+        FOR_VECTORS(i, n, count, add_column_moments(sums + i, x + r * count + i, qn_min(ROWS, rows - r), count, n));
 }
 
 #endif

@@ -82,12 +82,26 @@ INLINE void v_store_bytes(uint8_t *to, vbits x, size_t n) {
     memcpy(to, &bytes, n);
 }
 
-/* Exchanges each lane with the one `distance` away, a power of two. */
-INLINE vfloat v_swap(vfloat x, size_t distance) {
-    vfloat swapped = x;
-    for (size_t i = 0; i < LANES; i++) swapped[i] = x[i ^ distance];
-    return swapped;
+INLINE vint v_lane_numbers(void) {
+    static const int32_t numbers[QN_MAX_LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    vint lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes;
 }
+
+/* Lanes by their numbers, where those of `b` follow those of `a`. Clang finds the shuffle in a loop; GCC does not. */
+INLINE vfloat v_pick(vfloat a, vfloat b, vint lanes) {
+#ifdef __clang__
+    vfloat picked = a;
+    for (size_t i = 0; i < LANES; i++) picked[i] = lanes[i] < QN_LANES ? a[lanes[i]] : b[lanes[i] - QN_LANES];
+    return picked;
+#else
+    return __builtin_shuffle(a, b, lanes);
+#endif
+}
+
+/* Exchanges each lane with the one `distance` away, a power of two. */
+INLINE vfloat v_swap(vfloat x, size_t distance) { return v_pick(x, x, v_lane_numbers() ^ (int32_t)distance); }
 
 INLINE float v_sum(vfloat x) {
 #pragma GCC unroll 4
@@ -104,6 +118,13 @@ INLINE float v_largest(vfloat x) {
 /* A float of this size has no fraction, so adding it rounds to the nearest integer, ties to even. */
 #define ROUNDER 0x1.8p23f
 INLINE vfloat v_rint(vfloat x) { return (x + ROUNDER) - ROUNDER; } /* for |x| < 2^22 */
+
+/* x less the nearest integer up to `limit`, for x >= 0 and a whole limit. */
+#if QN_LANES == 16 && defined __AVX512DQ__
+INLINE vfloat v_beyond_integer(vfloat x, vfloat limit) { return v_max(_mm512_reduce_ps(x, 0), x - limit); }
+#else
+INLINE vfloat v_beyond_integer(vfloat x, vfloat limit) { return x - v_rint(v_min(x, limit)); }
+#endif
 
 /* Within 3 ulps. Zero below e^-60, which no sum here can notice and which keeps slow subnormals out of products. */
 INLINE vfloat v_exp(vfloat x) {

@@ -19,11 +19,10 @@ INLINE vfloat v_rounder(vfloat binade, const qn_number *number) {
     return (vfloat)((vbits)binade + ((uint32_t)(23 - number->mantissa_bits) << 23));
 }
 
-/* For x within the number's range. A result of zero loses its sign. */
-INLINE vfloat v_nearest(vfloat x, const qn_number *number) {
-    if (number->type == QN_TYPE_INT) return v_rint(x);
-    vfloat rounder = (vfloat)((vbits)v_rounder(v_binade(x, number), number) | ((vbits)x & SIGN_BIT));
-    return (x + rounder) - rounder;
+/* For a small float, and a size within its range. The products are exact, so fusing them changes nothing. */
+INLINE vfloat v_nearest_size(vfloat size, const qn_number *number) {
+    vfloat binade = v_binade(size, number), to_rounder = v_all((float)(1 << (23 - number->mantissa_bits)));
+    return v_fma(binade, -to_rounder, v_fma(binade, to_rounder, size));
 }
 
 INLINE vbits v_code(vfloat x, const qn_number *number) {
@@ -56,18 +55,20 @@ typedef struct {
     qn_number e4m3;
     float for_zero; /* the scale that stands in for one of zero */
     float smallest_normal;
+    float mx_least; /* the size that rounds up to that; making this subnormal is slow */
 } vfitting;
 
 INLINE vfitting fitting_of(const qn_coding *coding) {
-    return (vfitting){*coding, *qn_number_of(QN_TYPE_FLOAT, 8),
-                      coding->scale_type == QN_SCALE_E8M0 ? 1 : qn_fit(0, 0, coding).scale,
-                      qn_dtype_smallest_normal(coding->dtype)};
+    float normal = qn_dtype_smallest_normal(coding->dtype);
+    bool mx = coding->scale_type == QN_SCALE_E8M0;
+    return (vfitting){*coding, *qn_number_of(QN_TYPE_FLOAT, 8), mx ? 1 : qn_fit(0, 0, coding).scale, normal,
+                      mx ? (coding->number.mx_round_up - 1) * normal : 0};
 }
 
 INLINE vfloat v_fit_mx(vfloat size, const vfitting *f) {
     float round_up = f->coding.number.mx_round_up, normal = f->smallest_normal;
     vfloat power = (vfloat)(((vbits)size + ((vbits)v_all(2) - (vbits)v_all(round_up))) & EXPONENT_BITS);
-    power = v_choose(size < normal, v_choose(size >= (round_up - 1) * normal, v_all(normal), v_all(0)), power);
+    power = v_choose(size < normal, v_choose(size >= f->mx_least, v_all(normal), v_all(0)), power);
     return v_round_to(v_max(power * f->coding.number.mx_headroom, v_all(0x1p-127f)), f->coding.dtype);
 }
 
@@ -86,7 +87,7 @@ INLINE vgrid v_fit(vfloat low, vfloat high, const vfitting *f) {
         grid.zero = v_choose(zero <= INFINITY, v_rint(v_clamp(zero, v_all(lowest), v_all(highest))), v_all(0));
     }
     if (coding->scale_type == QN_SCALE_E4M3)
-        grid.scale = v_nearest(v_min(coding->global_scale * grid.scale, v_all(f->e4m3.highest)), &f->e4m3);
+        grid.scale = v_nearest_size(v_min(coding->global_scale * grid.scale, v_all(f->e4m3.highest)), &f->e4m3);
     grid.scale = v_choose(grid.scale == 0, v_all(f->for_zero), grid.scale);
     return grid;
 }
