@@ -49,6 +49,50 @@ TEST(long_words_are_merged_up_to_the_limits) {
     qn_ids_free(&ids);
 }
 
+static bool keep_report(void *context, const quern_progress *progress) {
+    *(double *)context = progress->done;
+    return true;
+}
+
+TEST(batches_keep_their_order_and_name_the_first_failure) {
+    enum { COUNT = 9000, LONG = 5000 };
+    put_text("tokenizer.json", "{" MODEL ", \"normalizer\": {\"type\": \"NFC\"}}");
+    qn_tokenizer *tokenizer = NULL;
+    assert_ok(qn_tokenizer_open(&tokenizer, ".", &test_error));
+    qn_text letters = {0}, marks = {0};
+    for (size_t i = 0; i < LONG; i++) {
+        qn_text_append(&letters, "a", 1);
+        qn_text_append(&marks, "\xCC\x81", 2);
+    }
+    static qn_encoding texts[COUNT];
+    double total = 0, reported = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        texts[i].text = (qn_span){letters.data, i % 300};
+        total += (double)(i % 300);
+    }
+    qn_monitor monitor = {.on_progress = keep_report, .context = &reported};
+    size_t failed = 0;
+    assert_ok(qn_tokenizer_encode_many(tokenizer, texts, COUNT, 3, &failed, &monitor, &test_error));
+    for (size_t i = 0; i < COUNT; i++) assert_int_equal(texts[i].ids.count, (i % 300 + 1) / 2);
+    assert_true(reported == total);
+    texts[LONG].text = texts[LONG + 1].text = qn_span_of(&marks);
+    assert_fails(qn_tokenizer_encode_many(tokenizer, texts, COUNT, 3, &failed, &monitor, &test_error), QUERN_EINPUT,
+                 "combining marks");
+    assert_int_equal(failed, LONG);
+    for (size_t i = 0; i < COUNT; i++) qn_ids_free(&texts[i].ids);
+    qn_text_free(&letters);
+    qn_text_free(&marks);
+    qn_tokenizer_close(tokenizer);
+}
+
+TEST(an_unknown_decoder_hinders_only_decoding) {
+    put_text("tokenizer.json", "{" MODEL ", \"decoder\": {\"type\": \"CTC\"}}");
+    qn_tokenizer *tokenizer = NULL;
+    assert_ok(qn_tokenizer_open(&tokenizer, ".", &test_error));
+    assert_fails(qn_tokenizer_decode(tokenizer, NULL, 0, &(qn_text){0}, &test_error), QUERN_EUNSUPPORTED, "'CTC'");
+    qn_tokenizer_close(tokenizer);
+}
+
 TEST(unknown_parts_are_refused_by_name) {
     const char *const cases[][2] = {
         {"\"model\": {\"type\": \"Unigram\"}", "model 'Unigram'"},
@@ -82,6 +126,12 @@ TEST(damage_is_named) {
         {"\"model\": {\"merges\": [\"ab\"], \"vocab\": {}}", "model.merges"},
         {"\"model\": {\"merges\": [[\"a\", \"a\"]], \"vocab\": {\"a\": 0}}", "the merge into 'aa'"},
         {"\"model\": {\"merges\": [], \"vocab\": {}, \"unk_token\": \"?\"}", "unk_token"},
+        {"\"model\": {\"merges\": [], \"vocab\": {\"\\ud800\": 0}}", "model.vocab"},
+        {"\"model\": {\"merges\": [], \"vocab\": {\"a\": 0.5}}", "model.vocab"},
+        {"\"model\": {\"merges\": [], \"vocab\": {\"a\": 99999999999999999999}}", "an id in model.vocab"},
+        {"\"model\": {\"merges\": [[\"a\", \"a\", \"a\"]], \"vocab\": {}}", "model.merges"},
+        {"\"model\": {\"merges\": [\n], \"vocab\": {\n}},\n?", "tokenizer.json:4: not valid JSON"},
+        {"\"model\": {\"merges\": [], \"vocab\": {\"a\": 0, \"b", "not valid JSON"},
         {MODEL ", \"added_tokens\": [{\"id\": 4}]", "an added token"},
         {MODEL ", \"pre_tokenizer\": {\"type\": \"Metaspace\"}", "replacement"},
         {SPLIT("(a"), "mend the regular expression"},
@@ -93,6 +143,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(tokens_may_hold_nul),
         IN_FOLDER(long_words_are_merged_up_to_the_limits),
+        IN_FOLDER(batches_keep_their_order_and_name_the_first_failure),
+        IN_FOLDER(an_unknown_decoder_hinders_only_decoding),
         IN_FOLDER(unknown_parts_are_refused_by_name),
         IN_FOLDER(damage_is_named),
     };

@@ -4,13 +4,14 @@ import functools
 import json
 import random
 import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 from typing import Any
 
 import pytest
 from huggingface_hub import snapshot_download
-from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
 
 Json = dict[str, Any]
@@ -25,6 +26,11 @@ TEKKEN_WORDS = (
     rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+QWEN3_5_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+PIECE_DECODERS = [decoders.Replace(MARK, " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
 SPECIALS = ["<unk>", "<s>", "</s>", "<|endoftext|>"]
 ADDED = [
     AddedToken("<left>", lstrip=True, normalized=False),
@@ -95,6 +101,7 @@ def build(spelled_as_bytes: bool, normalizer: Any = None, splitter: Any = None, 
         del merges[::5]  # leaves tokens that no merge reaches
     tokenizer = Tokenizer(models.BPE(model["vocab"], merges, **options))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
+    tokenizer.decoder = decoders.ByteLevel() if spelled_as_bytes else decoders.Sequence(PIECE_DECODERS)
     tokenizer.add_special_tokens(SPECIALS)
     tokenizer.add_tokens(ADDED)
     ends = [(token, tokenizer.token_to_id(token)) for token in ("<s>", "</s>")]
@@ -112,6 +119,10 @@ def family(name: str) -> Json:
         return description
     if name == "metaspace":
         return build(False, None, pre_tokenizers.Metaspace(prepend_scheme="first", split=False), **pieces)
+    if name == "gemma":
+        return build(False, normalizers.Replace(" ", MARK), pre_tokenizers.Split(" ", "merged_with_previous"), **pieces)
+    if name == "qwen3_5":
+        return build(True, normalizers.NFC(), byte_level(QWEN3_5_WORDS))
     if name == "digits":
         parts = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
         return build(True, None, pre_tokenizers.Sequence(parts))
@@ -129,19 +140,29 @@ class Probe:
     def __init__(self, program: Path, scratch: Path) -> None:
         self.program, self.scratch = program, scratch
 
-    def samples(self, model: Path, data: Path, samples: int, length: int) -> list[list[int]]:
-        command = [str(part) for part in (self.program, model, 1 << 20, samples, length, data)]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    def ask(self, model: Path, items: list[Any], *mode: str) -> list[Any]:
+        """Encodes the texts and decodes the lists of ids. The last two answers are the prefix and some figures."""
+        request = self.scratch / "request"
+        request.write_text(json.dumps(items))
+        result = subprocess.run([self.program, model, "2", request, *mode], capture_output=True, timeout=600)
         assert result.returncode == 0, result.stderr
-        return [list(map(int, line.split())) for line in result.stdout.splitlines()]
+        return [json.loads(line) for line in result.stdout.splitlines()]
 
-    def check(self, model: Path, texts: list[str] = TEXTS) -> None:
-        rows = self.scratch / "rows.jsonl"
-        rows.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
-        wanted = AutoTokenizer.from_pretrained(model)(texts, verbose=False).input_ids
-        got = self.samples(model, rows, len(texts), 1 << 30)
-        for (text, want), ids in zip([pair for pair in zip(texts, wanted, strict=True) if pair[1]], got, strict=True):
-            assert ids == want, ascii(text[:300])
+    def check(self, model: Path, texts: list[str] = TEXTS) -> int:
+        """Returns at how many places the texts could be parted."""
+        judge, rng = AutoTokenizer.from_pretrained(model), random.Random(5)
+        encoded = judge(texts, verbose=False).input_ids
+        ids = range(len(judge) + 3)
+        lists = [*(row[:300] for row in encoded[:400]), *(rng.choices(ids[:end], k=9) for end in [300, None] * 50), []]
+        decoded = [judge.decode(row, clean_up_tokenization_spaces=False) for row in lists]
+        *answers, prefix, _ = self.ask(model, texts + lists)
+        *parted, _, figures = self.ask(model, texts, "parts")
+        for item, want, got in zip(texts + lists + texts, encoded + decoded + encoded, answers + parted, strict=True):
+            same = got == want  # pytest would take minutes to explain two long lists
+            assert same, ascii((item[:300], got[:300], want[:300]))
+        marked = judge("1 the.\1", return_special_tokens_mask=True)
+        assert prefix == marked.input_ids[: marked.special_tokens_mask.index(0)]
+        return int(figures["seams"])
 
 
 @pytest.fixture
@@ -173,6 +194,22 @@ def test_gpt2(probe: Probe) -> None:
         ("llama3", "qwen3", {"tokenizer_class": "Qwen2Tokenizer"}),
         ("llama3", "qwen3", {"tokenizer_class": "PreTrainedTokenizerFast"}),
         ("llama3", "qwen3", {}),
+        ("llama3", "qwen2_vl", {"tokenizer_class": "Qwen2Tokenizer"}),
+        ("llama3", "qwen3_5", {"tokenizer_class": "Qwen2Tokenizer", "unk_token": None}),
+        ("llama3", "qwen3_5_moe", {"tokenizer_class": "PreTrainedTokenizerFast"}),
+        ("qwen3_5", "qwen3_5_text", {"tokenizer_class": "Qwen2Tokenizer"}),
+        ("qwen3_5", "qwen3_5_text", {"tokenizer_class": "TokenizersBackend"}),
+        ("llama3", "qwen3_5_moe_text", {}),
+        ("llama3", "lfm2_moe", {"tokenizer_class": "PreTrainedTokenizerFast"}),
+        ("prepend", "mixtral", {"tokenizer_class": "LlamaTokenizer"}),
+        (
+            "gemma",
+            "gemma3",
+            {"tokenizer_class": "GemmaTokenizerFast", "extra_special_tokens": {"boi_token": "<extra>"}},
+        ),
+        ("prepend", "gemma3_text", {}),
+        ("prepend", "gemma4", {}),
+        ("gemma", "gemma4", {"tokenizer_class": "GemmaTokenizer", "model_max_length": int(1e30)}),
         ("digits", "llama", {"tokenizer_class": "TokenizersBackend"}),
         ("digits", "llama", {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}),
     ],
@@ -193,6 +230,7 @@ def special(content: str, **changes: bool) -> Json:
         ({"pad_token": "<extra>", "image_token": "grain", "additional_special_tokens": ["flour", "<left>"]}, {}),
         ({"eos_token": None, "unk_token": {"__type": "AddedToken"} | special("<extra>", lstrip=True)}, {}),
         ({"extra_special_tokens": {"audio_token": "<extra>"}}, {}),
+        ({"model_specific_special_tokens": {"audio_token": "<extra>"}, "extra_special_tokens": ["flour"]}, {}),
         (
             {
                 "eos_token": "</s>",
@@ -231,9 +269,8 @@ def test_fix_mistral_regex(probe: Probe, tmp_path: Path, version: str) -> None:
 def test_a_byte_level_file_overrules_the_llama_class(probe: Probe, tmp_path: Path) -> None:
     description = family("llama3")
     save(tmp_path, description, tokenizer_config={"tokenizer_class": "LlamaTokenizerFast"})
-    (tmp_path / "row.jsonl").write_text('{"text": "the grain 2024"}')
     want = Tokenizer.from_str(json.dumps(description)).encode("the grain 2024").ids
-    assert probe.samples(tmp_path, tmp_path / "row.jsonl", 1, 100) == [want]
+    assert probe.ask(tmp_path, ["the grain 2024"])[0] == want
 
 
 @pytest.mark.parametrize("invert", [False, True])
@@ -282,10 +319,63 @@ def test_categories_across_unicode(probe: Probe, tmp_path: Path, pattern: str) -
     probe.check(save(tmp_path, description), in_rows(CHARACTERS))
 
 
-def test_windows_of_a_plain_text(probe: Probe, real_model: Path, tmp_path: Path) -> None:
+@pytest.mark.parametrize(
+    "decoder",
+    [None, decoders.Metaspace(), decoders.Metaspace(prepend_scheme="never"), decoders.Strip(MARK, 2, 0)],
+    ids=str,
+)
+def test_other_decoders(probe: Probe, tmp_path: Path, decoder: Any) -> None:
+    description = family("metaspace") | {"decoder": decoder and json.loads(decoder.__getstate__())}
+    probe.check(save(tmp_path, description), TEXTS[:300])
+
+
+def test_spellings_of_the_file(probe: Probe, tmp_path: Path) -> None:
+    description = family("gemma")
+    save(tmp_path, description)
+    text = json.dumps(description, sort_keys=True, indent="\t").replace("/", "\\/").replace("\n", "\r\n")
+    (tmp_path / "tokenizer.json").write_bytes(text.encode())
+    probe.check(tmp_path)
+
+
+@pytest.mark.parametrize("size", [1, pytest.param(20, marks=pytest.mark.long)])
+@pytest.mark.parametrize("style", ["prepend", "metaspace", "gemma", "digits", "llama3", "tekken", "qwen3_5"])
+def test_long_texts_are_encoded_in_parts(probe: Probe, tmp_path: Path, style: str, size: int) -> None:
+    description = family(style)
+    description["added_tokens"] += [
+        special(content, single_word=single, normalized=normalized) | {"id": 9000 + i}
+        for i, (content, single, normalized) in enumerate(
+            [("r t", False, False), ("!", True, False), ("E ", False, True)]
+        )
+    ]
+    assert probe.check(save(tmp_path, description), ["".join(random_texts(7, 1200 * size)), "", "the"]) > 200
+
+
+@pytest.mark.long
+def test_a_text_past_the_limit_of_a_word_with_no_splitter(probe: Probe, tmp_path: Path) -> None:
+    description = family("gemma")
+    count, vocab = 6 << 20, description["model"]["vocab"]
+    description["model"]["merges"] = [pair for pair in description["model"]["merges"] if "<0x" not in "".join(pair)]
+    assert "\u9f98" not in vocab
+    ids = probe.ask(save(tmp_path, description), ["\u9f98" * count])[0]
+    assert ids[1:-1] == [vocab[f"<0x{byte:02X}>"] for byte in "\u9f98".encode()] * count
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["gemma4", "qwen3_5", "lfm2_moe", "qwen2_vl"])
+def test_outside_twins(probe: Probe, shared: Path, tmp_path: Path, name: str) -> None:
+    subprocess.run([sys.executable, shared / "tools/make_twin.py", name, tmp_path / name], check=True)
+    probe.check(tmp_path / name)
+
+
+def test_windows_of_a_plain_text(quern: Any, real_model: Path, tmp_path: Path) -> None:
     data = tmp_path / "text.txt"
-    data.write_bytes("".join(["Start", *random_texts(4, 300)]).encode())
+    data.write_bytes("".join(["Start", *random_texts(4, 300)]).replace("\0", "").encode())
     ids = AutoTokenizer.from_pretrained(real_model)(data.read_text("utf-8"), add_special_tokens=False).input_ids
+
+    def windows(count: int) -> list[list[int]]:
+        printed = quern("tokenize", real_model, "--data", data, "--samples", count, "--seq-len", 100).stdout
+        return [json.loads(line)["input_ids"] for line in printed.splitlines()]
+
     step = len(ids) // 7
-    assert probe.samples(real_model, data, 7, 100) == [ids[i * step : i * step + 100] for i in range(7)]
-    assert probe.samples(real_model, data, 999, 100) == [ids[i : i + 100] for i in range(0, len(ids), 100)]
+    assert windows(7) == [ids[i * step : i * step + 100] for i in range(7)]
+    assert windows(999) == [ids[i : i + 100] for i in range(0, len(ids), 100)]

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 
-enum { LONGEST_TOKEN = 1024, MAX_TOKENS = 1 << 20 };
+enum { LONGEST_TOKEN = 1024, MAX_TOKENS = 1 << 20, ANY_CHARACTER = 0x110000 };
 
 typedef struct qn_added_token {
     int32_t id;
@@ -56,7 +56,27 @@ int32_t qn_added_next(const qn_added *added, qn_added_walk *walk, qn_span *befor
     return -1;
 }
 
+bool qn_added_can_part(const qn_added *added, qn_seam seam) {
+    return !qn_pair_map_find(&added->seams, (qn_pair){seam.left, seam.right}) &&
+           !qn_pair_map_find(&added->seams, (qn_pair){seam.left, ANY_CHARACTER}) &&
+           !qn_pair_map_find(&added->seams, (qn_pair){ANY_CHARACTER, seam.right});
+}
+
+/* What follows a token starts a text anew, and a single word looks at what precedes it. */
+static bool note_seams(qn_added *added, qn_span spelling, bool single_word) {
+    int32_t left = ANY_CHARACTER;
+    for (size_t at = 0; at < spelling.length;) {
+        bool binds = at || single_word;
+        int32_t right = qn_utf8_next(spelling, &at);
+        if (binds && !qn_pair_map_set(&added->seams, (qn_pair){left, right}, (qn_pair){0})) return false;
+        left = right;
+    }
+    return qn_pair_map_set(&added->seams, (qn_pair){left, ANY_CHARACTER}, (qn_pair){0});
+}
+
 static bool insert(qn_added *added, qn_span spelling, added_token token) {
+    if (!note_seams(added, spelling, token.single_word) || !qn_vocab_set(&added->spellings, spelling, token.id))
+        return false;
     if (!qn_reserve(&added->tokens, &added->capacity, added->count + 1, sizeof token)) return false;
     added->starts[(unsigned char)*spelling.data] = true;
     qn_pair edge = {0, -1};
@@ -109,7 +129,7 @@ qn_status qn_added_load(qn_added *raw, qn_added *normalized, const qn_json *list
                              .rstrip = qn_field_flag(entry, "rstrip", false)};
         bool special = qn_json_string(entry) || qn_field_flag(entry, "special", false);
         qn_added *set = qn_field_flag(entry, "normalized", !special) ? normalized : raw;
-        if (set == normalized) rc = qn_normalize(normalizer, &content, err);
+        if (set == normalized) rc = qn_normalize(normalizer, &content, false, err);
         if (!rc && content.length && !insert(set, content, token)) rc = qn_fail_memory(err);
     }
     qn_vocab_free(&ids);
@@ -119,6 +139,8 @@ qn_status qn_added_load(qn_added *raw, qn_added *normalized, const qn_json *list
 
 void qn_added_free(qn_added *added) {
     qn_pair_map_free(&added->edges);
+    qn_pair_map_free(&added->seams);
+    qn_vocab_free(&added->spellings);
     free(added->tokens);
     *added = (qn_added){0};
 }

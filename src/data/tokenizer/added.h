@@ -7,8 +7,10 @@
 
 /* A trie. Start from {0}. */
 typedef struct {
-    qn_pair_map edges; /* node and byte -> next node, and the index of the token that ends there or -1 */
-    bool starts[256];  /* the bytes that tokens start with */
+    qn_pair_map edges;  /* node and byte -> next node, and the index of the token that ends there or -1 */
+    bool starts[256];   /* the bytes that tokens start with */
+    qn_vocab spellings; /* for decoding */
+    qn_pair_map seams;  /* the pairs of characters within tokens, and those at their edges that bind the next */
     struct qn_added_token *tokens;
     size_t count, capacity;
 } qn_added;
@@ -17,6 +19,8 @@ typedef struct {
  * keeps its id and takes the later options. Free both sets even on failure. */
 qn_status qn_added_load(qn_added *raw, qn_added *normalized, const qn_json *list, const qn_vocab *vocab,
                         qn_normalizer *normalizer, const char *place, qn_error *err);
+/* Whether the same tokens are found in a text that is parted at the seam, whose left side is no white space. */
+bool qn_added_can_part(const qn_added *added, qn_seam seam);
 void qn_added_free(qn_added *added);
 
 /* A walk through a text. Set `text`, and leave the rest zero. */

@@ -2,86 +2,120 @@
 
 #include <stdio.h>
 
-#include "data/tokenizer/description.h"
+#include "data/tokenizer/scanner.h"
 
-static size_t seam_bit(int32_t left, int32_t right) {
-    return qn_scramble((uint64_t)left << 32 | (uint64_t)right) % QN_SEAM_BITS;
+static size_t seam_bit(qn_seam seam) {
+    return qn_scramble((uint64_t)seam.left << 32 | (uint64_t)seam.right) % QN_SEAM_BITS;
+}
+
+static bool has_character(const qn_bpe *bpe, int32_t code) {
+    char bytes[QN_UTF8_LONGEST];
+    return qn_vocab_find(&bpe->vocab, (qn_span){bytes, qn_utf8_put(bytes, code)}) >= 0;
+}
+
+bool qn_bpe_can_part(const qn_bpe *bpe, qn_seam seam) {
+    size_t bit = seam_bit(seam);
+    /* A character outside the vocabulary turns into other tokens, or none, and the seams say nothing of those. */
+    return !(bpe->seams[bit / 8] >> bit % 8 & 1) &&
+           (bpe->bytes_stand_alone || (has_character(bpe, seam.left) && has_character(bpe, seam.right)));
 }
 
 size_t qn_bpe_segment(const qn_bpe *bpe, qn_span word) {
-    size_t start = 0, middle = 0;
-    int32_t left = qn_utf8_next(word, &middle);
-    for (size_t end = middle; end < word.length; start = middle, middle = end) {
-        int32_t right = qn_utf8_next(word, &end);
-        size_t bit = seam_bit(left, right);
-        /* A character outside the vocabulary turns into other tokens, or none, and the seams say nothing of those. */
-        if (!(bpe->seams[bit / 8] >> bit % 8 & 1) && qn_vocab_find(&bpe->vocab, qn_slice(word, start, middle)) >= 0 &&
-            qn_vocab_find(&bpe->vocab, qn_slice(word, middle, end)) >= 0)
-            return middle;
-        left = right;
+    size_t middle = 0;
+    qn_seam seam = {.right = qn_utf8_next(word, &middle)};
+    for (size_t end = middle; end < word.length; middle = end) {
+        seam = (qn_seam){seam.right, qn_utf8_next(word, &end)};
+        if (qn_bpe_can_part(bpe, seam)) return middle;
     }
     return word.length;
 }
 
-static qn_status load_vocab(qn_bpe *bpe, qn_json *vocab, qn_text *scratch, const char *place, qn_error *err) {
-    if (!json_object_is_type(vocab, json_type_object)) return qn_fail_damaged(err, place, "model.vocab");
-    struct json_object_iter entry;
-    json_object_object_foreachC(vocab, entry) {
-        size_t id;
-        if (!qn_json_size(entry.val, &id) || id > QN_LARGEST_ID)
-            return qn_fail_damaged(err, place, "an id in model.vocab");
-        qn_description_key(scratch, entry.key);
-        if (scratch->failed || !qn_vocab_set(&bpe->vocab, qn_span_of(scratch), (int32_t)id)) return qn_fail_memory(err);
-    }
-    return QUERN_OK;
+typedef struct {
+    qn_bpe *bpe;
+    qn_span rest;
+    qn_text token;
+    int32_t rank;
+    const char *place;
+    qn_error *err;
+} loader;
+
+static qn_status load_token(loader *l) {
+    size_t id;
+    if (!qn_scan_string(&l->rest, &l->token) || !qn_scan_mark(&l->rest, ':'))
+        return qn_fail_damaged(l->err, l->place, "model.vocab");
+    if (!qn_scan_number(&l->rest, QN_LARGEST_ID, &id)) return qn_fail_damaged(l->err, l->place, "an id in model.vocab");
+    bool added = !l->token.failed && qn_vocab_set(&l->bpe->vocab, qn_span_of(&l->token), (int32_t)id);
+    return added ? QUERN_OK : qn_fail_memory(l->err);
 }
 
-/* A merge is written "a b" or ["a", "b"]. */
-static bool read_merge(const qn_json *merge, qn_span *left, qn_span *right) {
-    qn_span both = qn_json_span(merge);
-    const char *space = both.data ? memchr(both.data, ' ', both.length) : NULL;
-    *left = space ? qn_slice(both, 0, (size_t)(space - both.data)) : qn_json_span(qn_json_at(merge, 0));
-    *right = space ? qn_slice(both, left->length + 1, both.length) : qn_json_span(qn_json_at(merge, 1));
-    return left->length && right->length && qn_json_length(merge) <= 2;
+/* A merge is written "a b" or ["a", "b"]. Leaves "ab" in l->token. Returns the length of "a", or zero. */
+static size_t scan_merge(loader *l) {
+    qn_text *token = &l->token;
+    bool listed = qn_scan_mark(&l->rest, '[');
+    if (!qn_scan_string(&l->rest, token) || token->failed) return 0;
+    size_t left = token->length;
+    if (listed)
+        return qn_scan_mark(&l->rest, ',') && qn_scan_string(&l->rest, token) && qn_scan_mark(&l->rest, ']') ? left : 0;
+    char *space = memchr(token->data, ' ', token->length);
+    if (!space) return 0;
+    left = (size_t)(space - token->data);
+    memmove(space, space + 1, token->length-- - left); /* with the NUL */
+    return left;
 }
 
-static qn_status load_merge(qn_bpe *bpe, const qn_json *merge, int32_t rank, qn_text *scratch, const char *place,
-                            qn_error *err) {
-    qn_span left, right;
-    if (!read_merge(merge, &left, &right)) return qn_fail_damaged(err, place, "an entry of model.merges");
-    scratch->length = 0;
-    qn_text_append(scratch, left.data, left.length);
-    qn_text_append(scratch, right.data, right.length);
-    if (scratch->failed) return qn_fail_memory(err);
+static bool looks_like_byte(qn_span token) { return token.length == strlen("<0x00>") && !memcmp(token.data, "<0x", 3); }
+
+static qn_status load_merge(loader *l) {
+    qn_bpe *bpe = l->bpe;
+    size_t middle = scan_merge(l);
+    if (l->token.failed) return qn_fail_memory(l->err);
+    qn_span both = qn_span_of(&l->token);
+    if (!middle || middle == both.length) return qn_fail_damaged(l->err, l->place, "an entry of model.merges");
+    qn_span left = qn_slice(both, 0, middle), right = qn_slice(both, middle, both.length);
     qn_pair parts = {qn_vocab_find(&bpe->vocab, left), qn_vocab_find(&bpe->vocab, right)};
-    int32_t merged = qn_vocab_find(&bpe->vocab, qn_span_of(scratch));
+    int32_t merged = qn_vocab_find(&bpe->vocab, both);
     if (parts.first < 0 || parts.second < 0 || merged < 0)
-        return qn_fail(err, QUERN_EINPUT,
-                       "%s: the merge into '%.100s' needs a token that model.vocab lacks; fetch the file again", place,
-                       scratch->data);
-    size_t left_end = left.length, right_start = 0;
-    size_t bit = seam_bit(qn_utf8_previous(left, &left_end), qn_utf8_next(right, &right_start));
+        return qn_fail(l->err, QUERN_EINPUT,
+                       "%s: the merge into '%.100s' needs a token that model.vocab lacks; fetch the file again",
+                       l->place, both.data);
+    if (looks_like_byte(left) || looks_like_byte(right)) bpe->bytes_stand_alone = false;
+    size_t bit = seam_bit(qn_seam_at(both, middle));
     bpe->seams[bit / 8] |= (uint8_t)(1U << bit % 8);
-    return qn_pair_map_set(&bpe->merges, parts, (qn_pair){rank, merged}) ? QUERN_OK : qn_fail_memory(err);
+    return qn_pair_map_set(&bpe->merges, parts, (qn_pair){l->rank++, merged}) ? QUERN_OK : qn_fail_memory(l->err);
+}
+
+static qn_status load_table(loader *l, qn_span text, const char brackets[2], qn_status (*load_entry)(loader *),
+                            const char *name) {
+    l->rest = text;
+    if (!text.data || !qn_scan_mark(&l->rest, brackets[0])) return qn_fail_damaged(l->err, l->place, name);
+    if (qn_scan_mark(&l->rest, brackets[1])) return QUERN_OK;
+    do {
+        l->token.length = 0;
+        qn_status rc = load_entry(l);
+        if (rc) return rc;
+    } while (qn_scan_mark(&l->rest, ','));
+    return qn_scan_mark(&l->rest, brackets[1]) ? QUERN_OK : qn_fail_damaged(l->err, l->place, name);
 }
 
 static qn_status load_fallbacks(qn_bpe *bpe, const qn_json *json, const char *place, qn_error *err) {
-    bool byte_fallback = qn_field_flag(json, "byte_fallback", false);
+    bool byte_fallback = qn_field_flag(json, "byte_fallback", false), every_byte = true;
     for (unsigned byte = 0; byte < QN_COUNT(bpe->bytes); byte++) {
         char name[8];
         snprintf(name, sizeof name, "<0x%02X>", byte);
         bpe->bytes[byte] = byte_fallback ? qn_vocab_find(&bpe->vocab, (qn_span){name, strlen(name)}) : -1;
+        every_byte &= bpe->bytes[byte] >= 0;
     }
+    bpe->bytes_stand_alone = every_byte; /* until a merge takes one */
     qn_span unknown = qn_json_span(qn_json_get(json, "unk_token"));
     bpe->unknown = unknown.data ? qn_vocab_find(&bpe->vocab, unknown) : -1;
     bpe->fuse_unknown = qn_field_flag(json, "fuse_unk", false);
-    return unknown.data && bpe->unknown < 0 ? qn_fail_damaged(err, place, "unk_token's entry in model.vocab")
-                                            : QUERN_OK;
+    bool lacking = unknown.data && bpe->unknown < 0 && !every_byte;
+    return lacking ? qn_fail_damaged(err, place, "unk_token's entry in model.vocab") : QUERN_OK;
 }
 
-static qn_status refuse_variants(const qn_json *json, const char *place, qn_error *err) {
+static qn_status refuse_variants(const qn_json *json, bool has_merges, const char *place, qn_error *err) {
     /* Old files name no type, and only BPE has merges. */
-    const char *type = qn_field_string(json, "type", qn_json_has(json, "merges") ? "BPE" : "of no type");
+    const char *type = qn_field_string(json, "type", has_merges ? "BPE" : "of no type");
     if (strcmp(type, "BPE") != 0) return qn_fail_unsupported(err, place, "model", type);
     const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
     for (size_t i = 0; i < QN_COUNT(affixes); i++)
@@ -92,17 +126,16 @@ static qn_status refuse_variants(const qn_json *json, const char *place, qn_erro
     return QUERN_OK;
 }
 
-qn_status qn_bpe_load(qn_bpe *bpe, const qn_json *json, const char *place, qn_error *err) {
-    const qn_json *merges = qn_json_get(json, "merges");
-    qn_text scratch = {0};
-    qn_status rc = refuse_variants(json, place, err);
-    if (!rc && !json_object_is_type(merges, json_type_array)) rc = qn_fail_damaged(err, place, "model.merges");
-    if (!rc) rc = load_vocab(bpe, qn_json_get(json, "vocab"), &scratch, place, err);
-    for (size_t i = 0; !rc && i < qn_json_length(merges); i++)
-        rc = load_merge(bpe, qn_json_at(merges, i), (int32_t)i, &scratch, place, err);
-    qn_text_free(&scratch);
+qn_status qn_bpe_load(qn_bpe *bpe, const qn_tokenizer_description *description, const char *place, qn_error *err) {
+    const qn_json *json = qn_json_get(description->json, "model");
+    loader l = {.bpe = bpe, .place = place, .err = err};
     bpe->ignore_merges = qn_field_flag(json, "ignore_merges", false);
-    return rc ? rc : load_fallbacks(bpe, json, place, err);
+    qn_status rc = refuse_variants(json, description->merges.data, place, err);
+    if (!rc) rc = load_table(&l, description->vocab, "{}", load_token, "model.vocab");
+    if (!rc) rc = load_fallbacks(bpe, json, place, err);
+    if (!rc) rc = load_table(&l, description->merges, "[]", load_merge, "model.merges");
+    qn_text_free(&l.token);
+    return rc;
 }
 
 void qn_bpe_free(qn_bpe *bpe) {

@@ -8,6 +8,7 @@
 typedef struct {
     const char *folder;
     qn_json *tokenizer, *config, *model_config, *special_tokens, *added_tokens;
+    qn_span vocab; /* the text of model.vocab */
 } qn_tokenizer_files;
 
 enum { QN_BOS, QN_EOS, QN_UNK, QN_SEP, QN_PAD, QN_CLS, QN_MASK, QN_ROLE_COUNT };

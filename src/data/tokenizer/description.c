@@ -3,55 +3,47 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "data/tokenizer/classes.h"
+#include "data/tokenizer/scanner.h"
 #include "data/tokenizer/specials.h"
 
 enum { LARGEST_FILE = 128 << 20 };
 
-/* In a key, NUL becomes U+0001 "0" and U+0001 becomes U+0001 "1". JSON has one spelling for each of the two. */
-static void escape_key(qn_text *out, const char *at, const char *end) {
-    for (; at < end; at++) {
-        bool low = qn_starts_with(at, "\\u0000") || qn_starts_with(at, "\\u0001");
-        if (low)
-            qn_text_printf(out, "\\u0001%c", at[5]);
-        else
-            qn_text_append(out, at, *at == '\\' ? 2 : 1);
-        at += low ? 5 : *at == '\\';
-    }
+static qn_status read_text(qn_text *out, const char *path, qn_error *err) {
+    qn_status rc = qn_read_whole(out, path, LARGEST_FILE, err);
+    return rc ? rc : qn_utf8_check(qn_span_of(out), path, 1, err);
 }
 
-static void escape_keys(qn_text *out, const qn_text *json) {
-    const char *copied = json->data, *end = json->data + json->length;
-    for (const char *open = strchr(copied, '"'), *close; open; open = strchr(close + 1, '"')) {
-        bool has_escape = false;
-        for (close = open + 1; close < end && *close != '"'; close++)
-            if (*close == '\\' && close + 1 < end) has_escape |= *++close == 'u';
-        if (close == end) break;
-        if (!has_escape || close[1 + strspn(close + 1, " \t\r\n")] != ':') continue;
-        qn_text_append(out, copied, (size_t)(open - copied));
-        escape_key(out, open, close);
-        copied = close;
-    }
-    qn_text_append(out, copied, (size_t)(end - copied));
-}
-
-void qn_description_key(qn_text *out, const char *key) {
-    out->length = 0;
-    for (const char *escape; (escape = strchr(key, 1)) && escape[1]; key = escape + 2) {
-        qn_text_append(out, key, (size_t)(escape - key));
-        qn_text_append(out, escape[1] == '0' ? "\0" : "\1", 1);
-    }
-    qn_text_append(out, key, strlen(key));
-}
-
-static qn_status read_object(qn_json **out, const char *path, qn_error *err) {
-    qn_text file = {0}, escaped = {0};
-    qn_status rc = qn_read_whole(&file, path, LARGEST_FILE, err);
-    if (!rc) rc = qn_utf8_check(qn_span_of(&file), path, 1, err);
-    if (!rc) escape_keys(&escaped, &file);
-    qn_text_free(&file);
-    if (!rc) rc = escaped.failed ? qn_fail_memory(err) : qn_json_parse(out, escaped.data, escaped.length, path, 1, err);
-    qn_text_free(&escaped);
+static qn_status parse_object(qn_json **out, const qn_text *text, const char *path, qn_error *err) {
+    qn_status rc = text->failed ? qn_fail_memory(err) : qn_json_parse(out, text->data, text->length, path, 1, err);
     if (!rc && !json_object_is_type(*out, json_type_object)) rc = qn_fail_damaged(err, path, "the outermost object");
+    return rc;
+}
+
+/* Appends the text from `*copied` up to a table, and a null with as many lines in its place. */
+static void leave_out(qn_text *out, const char **copied, qn_span table) {
+    if (!table.data) return;
+    qn_text_append(out, *copied, (size_t)(table.data - *copied));
+    qn_text_printf(out, "null");
+    *copied = table.data + table.length;
+    for (const char *at = table.data; (at = memchr(at, '\n', (size_t)(*copied - at))); at++) qn_text_append(out, at, 1);
+}
+
+static qn_status read_tokenizer(qn_tokenizer_description *d, const char *path, qn_error *err) {
+    qn_status rc = read_text(&d->file, path, err);
+    if (rc) return rc;
+    qn_span model = qn_scan_member(qn_span_of(&d->file), "model");
+    d->vocab = qn_scan_member(model, "vocab");
+    d->merges = qn_scan_member(model, "merges");
+    bool swapped = d->vocab.data && d->merges.data && d->merges.data < d->vocab.data;
+    qn_text rest = {0};
+    const char *copied = d->file.data;
+    leave_out(&rest, &copied, swapped ? d->merges : d->vocab);
+    leave_out(&rest, &copied, swapped ? d->vocab : d->merges);
+    qn_text_append(&rest, copied, d->file.length - (size_t)(copied - d->file.data));
+    rc = parse_object(&d->json, &rest, path, err);
+    qn_text_free(&rest);
+    if (!rc && !json_object_is_type(qn_json_get(d->json, "model"), json_type_object))
+        rc = qn_fail_damaged(err, path, "model");
     return rc;
 }
 
@@ -59,7 +51,11 @@ static qn_status read_object(qn_json **out, const char *path, qn_error *err) {
 static qn_status read_side_file(qn_json **out, const char *folder, const char *name, qn_error *err) {
     qn_path path;
     qn_status rc = qn_path_format(&path, err, "%s/%s", folder, name);
-    return rc || !qn_is_file(path.text) ? rc : read_object(out, path.text, err);
+    if (rc || !qn_is_file(path.text)) return rc;
+    qn_text text = {0};
+    if (!(rc = read_text(&text, path.text, err))) rc = parse_object(out, &text, path.text, err);
+    qn_text_free(&text);
+    return rc;
 }
 
 static qn_status read_side_files(qn_tokenizer_files *files, const char *folder, qn_error *err) {
@@ -70,23 +66,25 @@ static qn_status read_side_files(qn_tokenizer_files *files, const char *folder, 
     return rc ? rc : read_side_file(&files->added_tokens, folder, "added_tokens.json", err);
 }
 
-qn_status qn_tokenizer_describe(qn_json **out, const char *folder, const char *path, qn_error *err) {
+qn_status qn_tokenizer_describe(qn_tokenizer_description *out, const char *folder, const char *path, qn_error *err) {
     if (!qn_is_file(path))
         return qn_fail(err, QUERN_EINPUT,
                        "%s: no such file, so text cannot be encoded; write it with transformers' "
                        "AutoTokenizer.save_pretrained, or give --data rows of input_ids",
                        path);
-    qn_tokenizer_files files = {.folder = folder};
+    qn_status rc = read_tokenizer(out, path, err);
+    qn_tokenizer_files files = {.folder = folder, .tokenizer = out->json, .vocab = out->vocab};
     const qn_tokenizer_class *class = NULL;
-    qn_status rc = read_object(&files.tokenizer, path, err);
-    if (!rc && !json_object_is_type(qn_json_get(files.tokenizer, "model"), json_type_object))
-        rc = qn_fail_damaged(err, path, "model");
     if (!rc) rc = read_side_files(&files, folder, err);
     if (!rc) rc = qn_apply_class(&class, &files, err);
     if (!rc) rc = qn_gather_added_tokens(&files, class, err);
-    if (!rc) *out = json_object_get(files.tokenizer);
-    qn_json *const all[] = {files.tokenizer, files.config, files.model_config, files.special_tokens,
-                            files.added_tokens};
-    for (size_t i = 0; i < QN_COUNT(all); i++) qn_json_free(all[i]);
+    qn_json *const side_files[] = {files.config, files.model_config, files.special_tokens, files.added_tokens};
+    for (size_t i = 0; i < QN_COUNT(side_files); i++) qn_json_free(side_files[i]);
     return rc;
+}
+
+void qn_tokenizer_description_free(qn_tokenizer_description *description) {
+    qn_json_free(description->json);
+    qn_text_free(&description->file);
+    *description = (qn_tokenizer_description){0};
 }

@@ -5,9 +5,14 @@
 
 #include "data/tokenizer/fields.h"
 
-/* `path` is the tokenizer.json in `folder`. The result's "added_tokens" is a list for qn_added_load. */
-qn_status qn_tokenizer_describe(qn_json **out, const char *folder, const char *path, qn_error *err);
-/* A description's keys are escaped, since json-c ends a key at NUL. This sets `out` to the key that was meant. */
-void qn_description_key(qn_text *out, const char *key);
+typedef struct {
+    qn_json *json; /* without the two tables; its "added_tokens" is a list for qn_added_load */
+    qn_text file;
+    qn_span vocab, merges; /* the text of the tables, in `file`; their `data` is NULL if it has none */
+} qn_tokenizer_description;
+
+/* `path` is the tokenizer.json in `folder`. Start from {0}, and free the result after a failure too. */
+qn_status qn_tokenizer_describe(qn_tokenizer_description *out, const char *folder, const char *path, qn_error *err);
+void qn_tokenizer_description_free(qn_tokenizer_description *description);
 
 #endif

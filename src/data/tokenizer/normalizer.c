@@ -26,6 +26,7 @@ typedef struct {
 struct qn_normalizer {
     edit_step steps[MAX_STEPS];
     size_t count;
+    bool looks_around; /* a pattern may match more than one character, or none */
     qn_text result;
 };
 
@@ -94,9 +95,10 @@ static qn_status apply(editor *e, const edit_step *step, qn_error *err) {
     return rc;
 }
 
-qn_status qn_normalize(qn_normalizer *normalizer, qn_span *text, qn_error *err) {
+qn_status qn_normalize(qn_normalizer *normalizer, qn_span *text, bool continues, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < normalizer->count && text->length; i++) {
+        if (continues && normalizer->steps[i].kind == PREPEND) continue;
         editor e = {.source = *text};
         rc = apply(&e, &normalizer->steps[i], err);
         if (!e.out.data && !e.out.failed) continue;
@@ -107,6 +109,18 @@ qn_status qn_normalize(qn_normalizer *normalizer, qn_span *text, qn_error *err) 
         if (e.out.failed) rc = qn_fail_memory(err);
     }
     return rc;
+}
+
+bool qn_normalizer_can_part(qn_normalizer *normalizer, qn_seam *seam) {
+    char bytes[2 * QN_UTF8_LONGEST];
+    size_t middle = qn_utf8_put(bytes, seam->left);
+    qn_span pair = {bytes, middle + qn_utf8_put(bytes + middle, seam->right)};
+    qn_error ignored; /* the text then stays whole */
+    if (normalizer->looks_around || qn_normalize(normalizer, &pair, true, &ignored) || pair.length < middle ||
+        memcmp(pair.data, bytes, middle) != 0)
+        return false;
+    seam->right = qn_utf8_only(qn_slice(pair, middle, pair.length));
+    return seam->right >= 0;
 }
 
 static qn_status load_step(edit_step *step, const qn_json *json, const char *place, qn_error *err) {
@@ -129,6 +143,8 @@ static qn_status load_step(edit_step *step, const qn_json *json, const char *pla
 static qn_status load_steps(qn_normalizer *normalizer, const qn_json *json, const char *place, qn_error *err) {
     if (!qn_field_is(json, "type", "Sequence")) {
         if (normalizer->count == MAX_STEPS) return qn_fail_unsupported(err, place, "length of the", "normalizer");
+        normalizer->looks_around |=
+            qn_field_is(json, "type", "Replace") && qn_pattern_character(qn_json_get(json, "pattern")) < 0;
         return load_step(&normalizer->steps[normalizer->count++], json, place, err);
     }
     const qn_json *parts = qn_json_get(json, "normalizers");

@@ -100,6 +100,10 @@ qn_status qn_pattern_load(qn_regex **out, const qn_json *pattern, const char *pl
     return qn_fail_damaged(err, place, "a pattern");
 }
 
+int32_t qn_pattern_character(const qn_json *pattern) {
+    return qn_utf8_only(qn_json_span(qn_json_get(pattern, "String")));
+}
+
 qn_status qn_pattern_next(qn_regex *regex, qn_span text, qn_regex_match *match, qn_error *err) {
     qn_regex_match last = *match;
     qn_status rc = qn_regex_search(regex, text.data, text.length, last.end, match, err);

@@ -10,6 +10,8 @@ qn_status qn_pattern_regex(qn_regex **out, const char *pattern, const char *plac
 qn_status qn_pattern_literal(qn_regex **out, qn_span literal, const char *place, qn_error *err);
 /* Takes {"String": ...} or {"Regex": ...}. */
 qn_status qn_pattern_load(qn_regex **out, const qn_json *pattern, const char *place, qn_error *err);
+/* The character of a pattern that is a string of one, or -1. */
+int32_t qn_pattern_character(const qn_json *pattern);
 
 /* Replaces `match`, which starts as {0}, by the one after it. */
 qn_status qn_pattern_next(qn_regex *regex, qn_span text, qn_regex_match *match, qn_error *err);

@@ -49,6 +49,11 @@ static void push_values(token_list *list, qn_json *object, const char *suffix) {
     }
 }
 
+static void push_named(token_list *list, qn_json *file) {
+    push_values(list, file, "_token");
+    push_values(list, qn_json_get(file, "extra_special_tokens"), "");
+}
+
 /* The tokens with a role come first, then those with a name of the model's own, then the nameless. */
 static void list_specials(token_list *list, const qn_tokenizer_files *files, const qn_tokenizer_class *class) {
     for (size_t role = 0; role < QN_ROLE_COUNT; role++) {
@@ -58,11 +63,11 @@ static void list_specials(token_list *list, const qn_tokenizer_files *files, con
         else if (class->default_tokens[role])
             push(list, json_object_new_string(class->default_tokens[role]));
     }
-    qn_json *const sources[] = {files->config, files->special_tokens};
-    for (size_t i = 0; i < QN_COUNT(sources); i++) {
-        push_values(list, sources[i], "_token");
-        push_values(list, qn_json_get(sources[i], "extra_special_tokens"), "");
-    }
+    size_t roles = qn_json_length(list->entries);
+    push_named(list, files->config);
+    if (qn_json_length(list->entries) == roles) /* a saved tokenizer lists them a second time */
+        push_values(list, qn_json_get(files->config, "model_specific_special_tokens"), "");
+    push_named(list, files->special_tokens);
     qn_json *nameless = qn_json_get(files->config, "extra_special_tokens");
     if (!qn_json_length(nameless)) nameless = qn_json_get(files->config, "additional_special_tokens");
     qn_json *more = qn_json_get(files->special_tokens, "extra_special_tokens");

@@ -4,17 +4,18 @@
 
 #include "base/alloc.h"
 #include "data/tokenizer/pattern.h"
+#include "data/tokenizer/words.h"
 
 enum { MAX_STEPS = 32, STEPS_PER_PART = 3 };
 
 typedef enum { ISOLATED, REMOVED, CONTIGUOUS, MERGED_WITH_PREVIOUS, MERGED_WITH_NEXT } split_behavior;
 typedef enum { NEVER, FIRST, ALWAYS } prepend_scheme;
+typedef enum { ANYTHING, WORDS, DIGITS, ONE_CHARACTER } pattern_kind;
 
 static const char *const BEHAVIORS[] = {"Isolated", "Removed", "Contiguous", "MergedWithPrevious", "MergedWithNext"};
 static const char *const SCHEMES[] = {"never", "first", "always"};
 
-static const char BYTE_LEVEL_WORDS[] =
-    "'(?:[stmd]|re|ve|ll)| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
+static const char *const WORD_PATTERNS[] = {QN_LLAMA3_WORDS, QN_QWEN2_WORDS, QN_QWEN3_5_WORDS, QN_TEKKEN_WORDS};
 /* Digits knows one version of Unicode more than patterns do. */
 static const char DIGIT[] = "[\\p{N}\\x{11DE0}-\\x{11DE9}\\x{16FF4}-\\x{16FF6}]";
 
@@ -23,6 +24,8 @@ typedef struct {
     qn_regex *pattern; /* CUT */
     split_behavior behavior;
     bool invert;
+    pattern_kind matches;
+    int32_t character;
     char mark[4]; /* MARK_SPACES: the character that stands for a space */
     size_t mark_length;
     prepend_scheme scheme;
@@ -98,17 +101,10 @@ static void mark_spaces(split_step *step, qn_span piece, bool first) {
     qn_text_append(&step->spelled, piece.data, piece.length);
 }
 
-/* A byte that is visible in Latin-1 stands for itself. The others take the characters from U+0100 on, in order. */
-static unsigned character_for(unsigned char byte) {
-    if (byte <= ' ') return 0x100U + byte;
-    if (byte >= 0x7F && byte <= 0xA0) return 0x121U + byte - 0x7F;
-    return byte == 0xAD ? 0x143 : byte;
-}
-
 static void spell_bytes(qn_text *out, qn_span piece) {
     out->failed = !qn_reserve(&out->data, &out->capacity, qn_mul(piece.length, 2), 1);
     for (size_t i = 0; !out->failed && i < piece.length; i++) {
-        unsigned code = character_for((unsigned char)piece.data[i]);
+        unsigned code = qn_character_of_byte((unsigned char)piece.data[i]);
         if (code >= 0x80) out->data[out->length++] = (char)(0xC0 | code >> 6);
         out->data[out->length++] = (char)(code < 0x80 ? code : 0x80 | (code & 0x3F));
     }
@@ -135,13 +131,41 @@ qn_status qn_split(qn_splitter *splitter, qn_span text, bool first, qn_word_fn *
     return pass_on(splitter, 0, text, first, err);
 }
 
+static qn_seam_fate fate_in_cut(const split_step *step, qn_seam seam) {
+    if (step->invert || step->matches == ANYTHING) return QN_SEAM_UNKNOWN;
+    if (step->matches == WORDS) return step->behavior == ISOLATED ? QN_SEAM_CUT : QN_SEAM_UNKNOWN;
+    if (step->matches == DIGITS) return QN_SEAM_KEPT;
+    if (step->character == seam.left) return QN_SEAM_UNKNOWN;
+    if (step->character != seam.right) return QN_SEAM_KEPT;
+    return step->behavior == MERGED_WITH_PREVIOUS ? QN_SEAM_UNKNOWN : QN_SEAM_CUT;
+}
+
+/* A piece that starts with a space or its mark gets no other. */
+static qn_seam_fate fate_in_marking(const split_step *step, qn_seam *seam) {
+    int32_t mark = qn_utf8_only((qn_span){step->mark, step->mark_length});
+    if (seam->right == ' ') seam->right = mark;
+    bool harmless = mark >= 0 && qn_ends_word(*seam) && (step->scheme != ALWAYS || seam->right == mark);
+    return harmless ? QN_SEAM_KEPT : QN_SEAM_UNKNOWN;
+}
+
+qn_seam_fate qn_splitter_fate(const qn_splitter *splitter, qn_seam *seam) {
+    qn_seam_fate fate = QN_SEAM_KEPT;
+    for (size_t i = 0; fate == QN_SEAM_KEPT && i < splitter->count; i++) {
+        const split_step *step = &splitter->steps[i];
+        if (step->kind == SPELL_BYTES) return QN_SEAM_UNKNOWN;
+        fate = step->kind == CUT ? fate_in_cut(step, *seam) : fate_in_marking(step, seam);
+    }
+    return fate;
+}
+
 static split_step *add_step(qn_splitter *splitter, split_step step) {
     splitter->steps[splitter->count] = step;
     return &splitter->steps[splitter->count++];
 }
 
-static qn_regex **add_cut(qn_splitter *splitter, split_behavior behavior, bool invert) {
-    return &add_step(splitter, (split_step){.kind = CUT, .behavior = behavior, .invert = invert})->pattern;
+static qn_regex **add_cut(qn_splitter *splitter, split_step step) {
+    step.kind = CUT;
+    return &add_step(splitter, step)->pattern;
 }
 
 /* Returns `count` if the name is not there. */
@@ -155,8 +179,13 @@ static qn_status load_split(qn_splitter *splitter, const qn_json *json, const ch
     const char *name = qn_field_string(json, "behavior", "");
     size_t behavior = index_of(name, BEHAVIORS, QN_COUNT(BEHAVIORS));
     if (behavior == QN_COUNT(BEHAVIORS)) return qn_fail_unsupported(err, place, "Split behavior", name);
-    qn_regex **pattern = add_cut(splitter, (split_behavior)behavior, qn_field_flag(json, "invert", false));
-    return qn_pattern_load(pattern, qn_json_get(json, "pattern"), place, err);
+    const qn_json *pattern = qn_json_get(json, "pattern");
+    split_step step = {.behavior = (split_behavior)behavior,
+                       .invert = qn_field_flag(json, "invert", false),
+                       .character = qn_pattern_character(pattern)};
+    size_t known = index_of(qn_field_string(pattern, "Regex", ""), WORD_PATTERNS, QN_COUNT(WORD_PATTERNS));
+    step.matches = step.character >= 0 ? ONE_CHARACTER : known < QN_COUNT(WORD_PATTERNS) ? WORDS : ANYTHING;
+    return qn_pattern_load(add_cut(splitter, step), pattern, place, err);
 }
 
 static qn_status load_byte_level(qn_splitter *splitter, const qn_json *json, const char *place, qn_error *err) {
@@ -164,7 +193,8 @@ static qn_status load_byte_level(qn_splitter *splitter, const qn_json *json, con
         add_step(splitter, (split_step){.kind = MARK_SPACES, .mark = " ", .mark_length = 1, .scheme = ALWAYS});
     qn_status rc = QUERN_OK;
     if (qn_field_flag(json, "use_regex", true))
-        rc = qn_pattern_regex(add_cut(splitter, ISOLATED, false), BYTE_LEVEL_WORDS, place, err);
+        rc = qn_pattern_regex(add_cut(splitter, (split_step){.behavior = ISOLATED, .matches = WORDS}), QN_GPT2_WORDS,
+                              place, err);
     add_step(splitter, (split_step){.kind = SPELL_BYTES});
     return rc;
 }
@@ -179,7 +209,8 @@ static qn_status load_metaspace(qn_splitter *splitter, const qn_json *json, cons
     memcpy(step.mark, mark.data, mark.length);
     add_step(splitter, step);
     if (!qn_field_flag(json, "split", true)) return QUERN_OK;
-    return qn_pattern_literal(add_cut(splitter, MERGED_WITH_NEXT, false), mark, place, err);
+    step = (split_step){.behavior = MERGED_WITH_NEXT, .matches = ONE_CHARACTER, .character = qn_utf8_only(mark)};
+    return qn_pattern_literal(add_cut(splitter, step), mark, place, err);
 }
 
 static qn_status load_steps(qn_splitter *splitter, const qn_json *json, const char *place, qn_error *err) {
@@ -191,7 +222,8 @@ static qn_status load_steps(qn_splitter *splitter, const qn_json *json, const ch
     if (!strcmp(type, "Metaspace")) return load_metaspace(splitter, json, place, err);
     if (!strcmp(type, "Digits")) {
         split_behavior behavior = qn_field_flag(json, "individual_digits", false) ? ISOLATED : CONTIGUOUS;
-        return qn_pattern_regex(add_cut(splitter, behavior, false), DIGIT, place, err);
+        return qn_pattern_regex(add_cut(splitter, (split_step){.behavior = behavior, .matches = DIGITS}), DIGIT, place,
+                                err);
     }
     if (strcmp(type, "Sequence") != 0) return qn_fail_unsupported(err, place, "pre-tokenizer", type);
     const qn_json *parts = qn_json_get(json, "pretokenizers");

@@ -67,9 +67,14 @@ void qn_pair_map_free(qn_pair_map *map) {
     *map = (qn_pair_map){0};
 }
 
+qn_span qn_vocab_spelling(const qn_vocab *vocab, int32_t entry) {
+    const int32_t *ends = vocab->ends.items;
+    return qn_slice(qn_span_of(&vocab->spellings), entry ? (size_t)ends[entry - 1] : 0, (size_t)ends[entry]);
+}
+
 static bool spells(const qn_vocab *vocab, int32_t entry, qn_span token) {
-    size_t start = entry ? (size_t)vocab->ends.items[entry - 1] : 0, end = (size_t)vocab->ends.items[entry];
-    return end - start == token.length && !memcmp(vocab->spellings.data + start, token.data, token.length);
+    qn_span spelling = qn_vocab_spelling(vocab, entry);
+    return spelling.length == token.length && !memcmp(spelling.data, token.data, token.length);
 }
 
 /* Tokens with the same hash take successive attempts. If the token is absent, `key` is where it belongs. */
@@ -95,6 +100,15 @@ bool qn_vocab_set(qn_vocab *vocab, qn_span token, int32_t id) {
 int32_t qn_vocab_find(const qn_vocab *vocab, qn_span token) {
     qn_pair key, *found = locate(vocab, token, &key);
     return found ? found->second : -1;
+}
+
+bool qn_vocab_invert(const qn_vocab *vocab, int32_t tag, qn_pair_map *entries) {
+    for (size_t i = 0; i < vocab->index.capacity; i++) {
+        const struct qn_pair_slot *slot = &vocab->index.slots[i];
+        if (slot->key && !qn_pair_map_set(entries, (qn_pair){slot->value.second, 0}, (qn_pair){tag, slot->value.first}))
+            return false;
+    }
+    return true;
 }
 
 void qn_vocab_free(qn_vocab *vocab) {

@@ -45,6 +45,9 @@ typedef struct {
 
 bool qn_vocab_set(qn_vocab *vocab, qn_span token, int32_t id); /* the tokens must add up to less than 2 GiB */
 int32_t qn_vocab_find(const qn_vocab *vocab, qn_span token);   /* negative if absent */
+qn_span qn_vocab_spelling(const qn_vocab *vocab, int32_t entry);
+/* Maps each id, paired with zero, to `tag` and its entry. */
+bool qn_vocab_invert(const qn_vocab *vocab, int32_t tag, qn_pair_map *entries);
 void qn_vocab_free(qn_vocab *vocab);
 
 #endif

@@ -5,6 +5,8 @@
 
 #include "base/alloc.h"
 
+enum { SPACE_MARK = 0x2581 };
+
 typedef struct {
     int32_t first, last;
 } code_range;
@@ -79,6 +81,33 @@ int32_t qn_utf8_previous(qn_span text, size_t *at) {
     return qn_utf8_next(text, &start);
 }
 
+size_t qn_utf8_put(char bytes[QN_UTF8_LONGEST], int32_t code) {
+    return (size_t)utf8proc_encode_char(code, (utf8proc_uint8_t *)bytes);
+}
+
+int32_t qn_utf8_only(qn_span text) {
+    size_t end = 0;
+    int32_t code = text.length ? qn_utf8_next(text, &end) : -1;
+    return end == text.length ? code : -1;
+}
+
+void qn_utf8_append_mended(qn_text *out, qn_span bytes) {
+    const unsigned char *at = (const unsigned char *)bytes.data;
+    for (size_t left = bytes.length, length; left; at += length, left -= length) {
+        size_t wanted = *at < 0x80 ? 1 : *at < 0xC2 || *at > 0xF4 ? 0 : *at < 0xE0 ? 2 : *at < 0xF0 ? 3 : 4;
+        /* The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF. */
+        int low = *at == 0xE0 ? 0xA0 : *at == 0xF0 ? 0x90 : 0x80, high = *at == 0xED ? 0x9F : *at == 0xF4 ? 0x8F : 0xBF;
+        for (length = 1; length < qn_min(wanted, left) && at[length] >= low && at[length] <= high; length++) {
+            low = 0x80;
+            high = 0xBF;
+        }
+        if (length == wanted)
+            qn_text_append(out, at, length);
+        else
+            qn_text_append(out, QN_REPLACEMENT, strlen(QN_REPLACEMENT));
+    }
+}
+
 qn_status qn_utf8_check(qn_span text, const char *place, size_t first_line, qn_error *err) {
     const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text.data;
     for (size_t at = 0, line = first_line; at < text.length;) {
@@ -94,6 +123,24 @@ qn_status qn_utf8_check(qn_span text, const char *place, size_t first_line, qn_e
         at += (size_t)length;
     }
     return QUERN_OK;
+}
+
+qn_seam qn_seam_at(qn_span text, size_t at) {
+    size_t start = at;
+    return (qn_seam){qn_utf8_previous(text, &start), qn_utf8_next(text, &at)};
+}
+
+/* Only the basic plane counts, where these categories are settled. Hangul's jamo join the letters before them. */
+bool qn_ends_word(qn_seam seam) {
+    if (seam.left > 0xFFFF || seam.right > 0xFFFF || (seam.left >= 0x1100 && seam.left <= 0x11FF)) return false;
+    const char *left = utf8proc_category_string(seam.left), *right = utf8proc_category_string(seam.right);
+    return (*left == 'L' || !strcmp(left, "Nd")) &&
+           (*right == 'P' || seam.right == SPACE_MARK || qn_is_space(seam.right));
+}
+
+int qn_byte_of_character(int32_t code) {
+    int byte = code < 0x100 ? code : code <= 0x120 ? code - 0x100 : code < 0x143 ? code - 0x121 + 0x7F : 0xAD;
+    return qn_character_of_byte((unsigned char)byte) == (unsigned)code ? byte : -1;
 }
 
 bool qn_is_space(int32_t code) {
