@@ -1,4 +1,4 @@
-"""A model hub on the loopback interface, with faults on demand. It speaks enough for huggingface_hub too."""
+"""A hub on the loopback interface, with faults on demand. It speaks enough for huggingface_hub too."""
 
 import hashlib
 import json
@@ -48,7 +48,7 @@ def altered(**changes) -> Fault:
 
 
 def is_lfs(path: str) -> bool:
-    return path.endswith((".safetensors", ".bin"))
+    return path.endswith((".safetensors", ".bin", ".parquet", ".gz"))
 
 
 def git_hash(content: bytes) -> str:
@@ -89,13 +89,14 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class StandInHub(ThreadingHTTPServer):
-    """Serves the one model NAME."""
+    """Serves the one repository NAME."""
 
     def __init__(self, tls: ssl.SSLContext | None = None):
         super().__init__(("127.0.0.1", 0), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.kind = "models"  # or "datasets"
         self.commits: dict[str, dict[str, bytes]] = {}
         self.refs: dict[str, str] = {}
         self.requests: list[Request] = []
@@ -143,7 +144,8 @@ class StandInHub(ThreadingHTTPServer):
 
     def route(self, request: Request) -> Answer:
         url = urlsplit(request.target)
-        org, name, verb, revision, *path = map(unquote, url.path.removeprefix("/api/models")[1:].split("/"))
+        start = f"/api/{self.kind}/" if url.path.startswith("/api/") else {"models": "/"}.get(self.kind, "/datasets/")
+        org, name, verb, revision, *path = map(unquote, url.path.removeprefix(start).split("/"))
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         if f"{org}/{name}" != NAME:
             return Answer(404 if token else 401, {"X-Error-Code": "RepoNotFound"})
@@ -166,7 +168,7 @@ class StandInHub(ThreadingHTTPServer):
             if is_lfs(path):
                 oid = "*" * 64 if masked else blob_name(path, content)
                 entries[-1]["lfs"] = {"oid": oid, "size": len(content), "pointerSize": 130}
-        following = f"{(self.partner or self).url}/api/models/{NAME}/tree/{commit}?cursor={start + PAGE}"
+        following = f"{(self.partner or self).url}/api/{self.kind}/{NAME}/tree/{commit}?cursor={start + PAGE}"
         headers = {"Link": f'<{following}>; rel="next"'} if start + PAGE < len(entries) else {}
         return Answer(200, headers, json.dumps(entries[start : start + PAGE]).encode())
 

@@ -14,8 +14,9 @@
 static const double LOCK_POLL_SECONDS = 0.1;
 
 qn_status qn_cache_locate(qn_cache *cache, const char *root, const qn_hub_name *name, qn_error *err) {
-    qn_status rc = qn_path_format(&cache->folder, err, "%s/models--%s--%s", root, name->org, name->model);
-    return rc ? rc : qn_path_format(&cache->locks, err, "%s/.locks/models--%s--%s", root, name->org, name->model);
+    const char *kind = name->is_dataset ? "datasets" : "models";
+    qn_status rc = qn_path_format(&cache->folder, err, "%s/%s--%s--%s", root, kind, name->org, name->model);
+    return rc ? rc : qn_path_format(&cache->locks, err, "%s/.locks/%s--%s--%s", root, kind, name->org, name->model);
 }
 
 qn_status qn_cache_snapshot(qn_path *out, const qn_cache *cache, const qn_commit *commit, qn_error *err) {
@@ -43,20 +44,25 @@ bool qn_cache_read_ref(qn_commit *commit, const qn_cache *cache, const char *rev
     return known;
 }
 
+qn_status qn_cache_replace(const qn_cache *cache, const qn_path *path, const void *bytes, size_t length,
+                           qn_error *err) {
+    unsigned long tag; /* containers that share a cache share process ids too */
+    if (getrandom(&tag, sizeof tag, 0) < 0) return qn_fail_errno(err, cache->folder.text, "name a new file in it");
+    qn_path draft;
+    qn_status rc = qn_path_format(&draft, err, "%s/draft.%lx.tmp", cache->folder.text, tag);
+    if (rc || (rc = make_parent(path, err))) return rc;
+    rc = qn_write_whole(draft.text, bytes, length, err);
+    if (!rc && rename(draft.text, path->text)) rc = qn_fail_errno(err, path->text, "write it");
+    if (rc) unlink(draft.text);
+    return rc;
+}
+
 qn_status qn_cache_write_ref(const qn_cache *cache, const char *revision, const qn_commit *commit, qn_error *err) {
     qn_commit known;
     if (qn_cache_read_ref(&known, cache, revision) && !strcmp(known.text, commit->text)) return QUERN_OK;
-    unsigned long tag; /* containers that share a cache share process ids too */
-    if (getrandom(&tag, sizeof tag, 0) < 0) return qn_fail_errno(err, cache->folder.text, "name a new file in it");
-    qn_path path, draft;
-    qn_status rc;
-    if ((rc = qn_path_format(&path, err, "%s/refs/%s", cache->folder.text, revision)) ||
-        (rc = qn_path_format(&draft, err, "%s/ref.%lx.tmp", cache->folder.text, tag)) || (rc = make_parent(&path, err)))
-        return rc;
-    rc = qn_write_whole(draft.text, commit->text, QN_SHA1_DIGITS, err);
-    if (!rc && rename(draft.text, path.text)) rc = qn_fail_errno(err, path.text, "write it");
-    if (rc) unlink(draft.text);
-    return rc;
+    qn_path path;
+    qn_status rc = qn_path_format(&path, err, "%s/refs/%s", cache->folder.text, revision);
+    return rc ? rc : qn_cache_replace(cache, &path, commit->text, QN_SHA1_DIGITS, err);
 }
 
 static qn_status open_or_create(qn_file *file, const qn_path *path, qn_error *err) {

@@ -1,4 +1,4 @@
-/* One model's place in the cache that quern shares with huggingface_hub:
+/* One repository's place in the cache that quern shares with huggingface_hub. A data set's starts with datasets--.
  *
  *   models--ORG--NAME/blobs/HASH              a file's bytes; HASH.incomplete while they arrive
  *   models--ORG--NAME/snapshots/COMMIT/PATH   a relative link to its blob
@@ -22,6 +22,9 @@ typedef struct {
 qn_status qn_cache_locate(qn_cache *cache, const char *root, const qn_hub_name *name, qn_error *err);
 qn_status qn_cache_snapshot(qn_path *out, const qn_cache *cache, const qn_commit *commit, qn_error *err);
 qn_status qn_cache_blob(qn_path *out, const qn_cache *cache, const char *hash, qn_error *err);
+
+/* Writes a file below cache->folder, so that others see all of it or none. */
+qn_status qn_cache_replace(const qn_cache *cache, const qn_path *path, const void *bytes, size_t length, qn_error *err);
 
 /* False if the cache does not know the revision. A commit stands for itself. */
 bool qn_cache_read_ref(qn_commit *commit, const qn_cache *cache, const char *revision);

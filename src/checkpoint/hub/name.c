@@ -26,9 +26,32 @@ static bool is_revision(const char *text) {
 bool qn_hub_name_parse(qn_hub_name *name, const char *text) {
     if (!take_part(name->org, &text) || *text++ != '/' || !take_part(name->model, &text)) return false;
     if (*text && (*text != '@' || !is_revision(text + 1))) return false;
+    name->is_dataset = false;
     snprintf(name->id, sizeof name->id, "%s/%s", name->org, name->model);
     snprintf(name->revision, sizeof name->revision, "%s", *text ? text + 1 : "main");
     return true;
+}
+
+/* If `*text` starts with `mark`, moves it past the field that follows. A field may come once, and is not empty. */
+static bool take_field(char field[QN_HUB_MAX_REVISION + 1], char mark, const char **text) {
+    if (**text != mark) return true;
+    size_t length = strcspn(++*text, "@:");
+    if (*field || !length || length > QN_HUB_MAX_REVISION) return false;
+    memcpy(field, *text, length);
+    *text += length;
+    return true;
+}
+
+bool qn_dataset_name_parse(qn_dataset_name *name, const char *text) {
+    *name = (qn_dataset_name){.repo.is_dataset = true};
+    qn_hub_name *repo = &name->repo;
+    if (!take_part(repo->org, &text) || *text++ != '/' || !take_part(repo->model, &text) ||
+        !take_field(name->subset, '/', &text) || !take_field(name->split, ':', &text) ||
+        !take_field(repo->revision, '@', &text) || !take_field(name->split, ':', &text) || *text)
+        return false;
+    snprintf(repo->id, sizeof repo->id, "%s/%s", repo->org, repo->model);
+    if (!*repo->revision) snprintf(repo->revision, sizeof repo->revision, "main");
+    return is_revision(repo->revision);
 }
 
 bool qn_is_hex(const char *text, size_t digits) {

@@ -1,6 +1,7 @@
 #include "checkpoint/hub/repo.h"
 
 #include <curl/curl.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -9,10 +10,14 @@
 enum { MAX_ANSWER_BYTES = 32 << 20, MAX_PAGES = 200, MAX_FILES = 200000 };
 enum { HTTP_UNAUTHORIZED = 401, HTTP_FORBIDDEN = 403, HTTP_NOT_FOUND = 404 };
 
+static const char *noun(const qn_repo *repo) { return repo->name->is_dataset ? "data set" : "model"; }
+static const char *api_folder(const qn_repo *repo) { return repo->name->is_dataset ? "datasets" : "models"; }
+static const char *web_folder(const qn_repo *repo) { return repo->name->is_dataset ? "datasets/" : ""; }
+
 static qn_status fail_gated(const qn_repo *repo, qn_error *err) {
     const char *id = repo->name->id;
-    return qn_fail(err, QUERN_EINPUT, "%s: the model is gated; accept its terms at https://%s/%s, and %s", id,
-                   repo->settings->host.text, id,
+    return qn_fail(err, QUERN_EINPUT, "%s: the %s is gated; accept its terms at https://%s/%s%s, and %s", id,
+                   noun(repo), repo->settings->host.text, web_folder(repo), id,
                    repo->settings->token[0] ? "check that HF_TOKEN is a token of that account that may read it"
                                             : "set HF_TOKEN to a token of that account");
 }
@@ -31,29 +36,30 @@ static qn_status fail_answer(const qn_repo *repo, const char *fault, qn_error *e
 /* To a stranger the hub says 401 for a private model and for one that does not exist. A mirror may give no code. */
 static qn_status explain_refusal(const qn_repo *repo, const qn_http_reply *reply, qn_error *err) {
     const char *id = repo->name->id, *revision = repo->name->revision, *host = repo->settings->host.text;
+    const char *kind = noun(repo), *local = repo->name->is_dataset ? "" : "no such folder, and ";
     long status = reply->refusal;
     if (!reply->from_endpoint || (status != HTTP_UNAUTHORIZED && status != HTTP_FORBIDDEN && status != HTTP_NOT_FOUND))
         return fail_status(repo, id, reply, err);
     if (!strcmp(reply->error_code, "GatedRepo")) return fail_gated(repo, err);
     if (!strcmp(reply->error_code, "RevisionNotFound"))
-        return qn_fail(err, QUERN_EINPUT, "%s: the model has no revision '%s'; name a branch, tag or commit of it", id,
-                       revision);
+        return qn_fail(err, QUERN_EINPUT, "%s: the %s has no revision '%s'; name a branch, tag or commit of it", id,
+                       kind, revision);
     if (status == HTTP_FORBIDDEN)
         return qn_fail(err, QUERN_EINPUT,
-                       "%s: no such folder, and %s denies access to a model of that name; check the spelling, and if "
+                       "%s: %s%s denies access to a %s of that name; check the spelling, and if "
                        "it is gated, accept its terms on its page and set HF_TOKEN",
-                       id, host);
+                       id, local, host, kind);
     if (status == HTTP_UNAUTHORIZED && repo->settings->token[0])
         return qn_fail(err, QUERN_EINPUT,
-                       "%s: no such folder, and %s does not accept the token for a model of that name; check the "
+                       "%s: %s%s does not accept the token for a %s of that name; check the "
                        "spelling, and set HF_TOKEN to a valid token",
-                       id, host);
+                       id, local, host, kind);
     bool maybe_revision = status == HTTP_NOT_FOUND && !reply->error_code[0] && strcmp(revision, "main") != 0;
-    return qn_fail(
-        err, QUERN_EINPUT,
-        "%s%s%s: no such folder, and no such model%s on %s; check the spelling, and if the model is private, "
-        "set HF_TOKEN to a token that may read it",
-        id, maybe_revision ? "@" : "", maybe_revision ? revision : "", maybe_revision ? " or revision" : "", host);
+    return qn_fail(err, QUERN_EINPUT,
+                   "%s%s%s: %sno such %s%s on %s; check the spelling, and if the %s is private, "
+                   "set HF_TOKEN to a token that may read it",
+                   id, maybe_revision ? "@" : "", maybe_revision ? revision : "", local, kind,
+                   maybe_revision ? " or revision" : "", host, kind);
 }
 
 static void append_escaped(qn_text *url, const char *text, size_t length) {
@@ -88,7 +94,7 @@ static qn_status get_json(qn_json **out, const qn_repo *repo, const qn_text *url
 static qn_status resolve(qn_repo *repo, qn_http_request request, qn_error *err) {
     const char *revision = repo->name->revision;
     qn_text url = {0};
-    qn_text_printf(&url, "%s/api/models/%s/revision/", repo->settings->endpoint.text, repo->name->id);
+    qn_text_printf(&url, "%s/api/%s/%s/revision/", repo->settings->endpoint.text, api_folder(repo), repo->name->id);
     append_escaped(&url, revision, strlen(revision));
     qn_json *info = NULL;
     qn_http_reply reply;
@@ -102,23 +108,32 @@ static qn_status resolve(qn_repo *repo, qn_http_request request, qn_error *err) 
     return rc;
 }
 
+bool qn_repo_add(qn_repo *repo, const char *path, size_t size, const char *hash) {
+    qn_repo_file file = {.size = size};
+    snprintf(file.hash, sizeof file.hash, "%s", hash);
+    if (!qn_reserve(&repo->files, &repo->file_capacity, repo->file_count + 1, sizeof file) ||
+        !(file.path = qn_strdup(path)))
+        return false;
+    repo->files[repo->file_count++] = file;
+    return true;
+}
+
+void qn_repo_clear(qn_repo *repo) {
+    while (repo->file_count) free(repo->files[--repo->file_count].path);
+}
+
 static qn_status add_entry(qn_repo *repo, const qn_json *entry, qn_error *err) {
     const char *type = qn_json_string(qn_json_get(entry, "type")), *path = qn_json_string(qn_json_get(entry, "path"));
     if (type && strcmp(type, "file") != 0) return QUERN_OK;
     const qn_json *lfs = qn_json_get(entry, "lfs"), *content = lfs ? lfs : entry;
     const char *hash = qn_json_string(qn_json_get(content, "oid"));
     bool masked = lfs && hash && !hash[strspn(hash, "*")];
-    qn_repo_file file = {0};
-    if (!path || !qn_path_stays_inside(path) || !qn_json_size(qn_json_get(content, "size"), &file.size) || !hash ||
+    size_t size;
+    if (!path || !qn_path_stays_inside(path) || !qn_json_size(qn_json_get(content, "size"), &size) || !hash ||
         !(masked || qn_is_hex(hash, lfs ? QN_SHA256_DIGITS : QN_SHA1_DIGITS)))
         return fail_answer(repo, "lists a file without a proper path, size or hash", err);
     if (repo->file_count == MAX_FILES) return fail_answer(repo, "lists too many files", err);
-    if (!masked) memcpy(file.hash, hash, strlen(hash) + 1);
-    if (!qn_reserve(&repo->files, &repo->file_capacity, repo->file_count + 1, sizeof file) ||
-        !(file.path = qn_strdup(path)))
-        return qn_fail_memory(err);
-    repo->files[repo->file_count++] = file;
-    return QUERN_OK;
+    return qn_repo_add(repo, path, size, masked ? "" : hash) ? QUERN_OK : qn_fail_memory(err);
 }
 
 /* Sets `url` to the one in <url>; rel="next", or empties it. */
@@ -134,8 +149,8 @@ static void find_next_page(qn_text *url, const qn_hub_settings *settings, const 
 
 static qn_status list_files(qn_repo *repo, qn_http_request request, qn_error *err) {
     qn_text url = {0};
-    qn_text_printf(&url, "%s/api/models/%s/tree/%s?recursive=true", repo->settings->endpoint.text, repo->name->id,
-                   repo->commit.text);
+    qn_text_printf(&url, "%s/api/%s/%s/tree/%s?recursive=true", repo->settings->endpoint.text, api_folder(repo),
+                   repo->name->id, repo->commit.text);
     qn_status rc = QUERN_OK;
     for (int pages = 0; !rc && (url.length || url.failed); pages++) {
         qn_json *page = NULL;
@@ -151,12 +166,25 @@ static qn_status list_files(qn_repo *repo, qn_http_request request, qn_error *er
     return rc;
 }
 
-qn_status qn_repo_list(qn_repo *repo, bool hurried, qn_monitor *monitor, qn_error *err) {
+static qn_status ask(qn_status (*question)(qn_repo *, qn_http_request, qn_error *), qn_repo *repo, bool hurried,
+                     qn_monitor *monitor, qn_error *err) {
     qn_meter meter = {.monitor = monitor, .task = "asking the hub"};
     qn_http_request request = {.place = repo->name->id, .limit = MAX_ANSWER_BYTES, .hurried = hurried, .meter = &meter};
-    qn_status rc = qn_http_open(&repo->http, repo->settings, err);
-    if (!rc) rc = resolve(repo, request, err);
-    return rc ? rc : list_files(repo, request, err);
+    qn_status rc = repo->http ? QUERN_OK : qn_http_open(&repo->http, repo->settings, err);
+    return rc ? rc : question(repo, request, err);
+}
+
+qn_status qn_repo_resolve(qn_repo *repo, bool hurried, qn_monitor *monitor, qn_error *err) {
+    return ask(resolve, repo, hurried, monitor, err);
+}
+
+qn_status qn_repo_list_commit(qn_repo *repo, bool hurried, qn_monitor *monitor, qn_error *err) {
+    return ask(list_files, repo, hurried, monitor, err);
+}
+
+qn_status qn_repo_list(qn_repo *repo, bool hurried, qn_monitor *monitor, qn_error *err) {
+    qn_status rc = qn_repo_resolve(repo, hurried, monitor, err);
+    return rc ? rc : qn_repo_list_commit(repo, hurried, monitor, err);
 }
 
 const qn_repo_file *qn_repo_find(const qn_repo *repo, const char *path) {
@@ -175,7 +203,8 @@ qn_status qn_repo_get(const qn_repo *repo, const qn_repo_file *file, qn_http_req
     qn_status rc = qn_path_format(&place, err, "%s/%s", repo->name->id, file->path);
     if (rc) return rc;
     qn_text url = {0};
-    qn_text_printf(&url, "%s/%s/resolve/%s", repo->settings->endpoint.text, repo->name->id, repo->commit.text);
+    qn_text_printf(&url, "%s/%s%s/resolve/%s", repo->settings->endpoint.text, web_folder(repo), repo->name->id,
+                   repo->commit.text);
     for (const char *part = file->path; *part; part += *part == '/') {
         size_t length = strcspn(part, "/");
         qn_text_append(&url, "/", 1);
@@ -205,7 +234,7 @@ qn_status qn_repo_get_start(qn_text *start, const qn_repo *repo, const qn_repo_f
 }
 
 void qn_repo_free(qn_repo *repo) {
-    for (size_t i = 0; i < repo->file_count; i++) free(repo->files[i].path);
+    qn_repo_clear(repo);
     free(repo->files);
     qn_http_close(repo->http);
     *repo = (qn_repo){0};

@@ -1,4 +1,5 @@
-/* The hub's protocol for one model: its commit, its list of files, their bytes, and what a refusal means. */
+/* The hub's protocol for one model or data set: its commit, its list of files, their bytes, and what a refusal means.
+ */
 #ifndef QN_CHECKPOINT_HUB_REPO_H
 #define QN_CHECKPOINT_HUB_REPO_H
 
@@ -25,6 +26,12 @@ typedef struct {
 /* Resolves the revision and lists that commit. QUERN_ENETWORK means that the hub gave no usable answer, and
  * QUERN_EINPUT that it said no. */
 qn_status qn_repo_list(qn_repo *repo, bool hurried, qn_monitor *monitor, qn_error *err);
+/* Its two halves. */
+qn_status qn_repo_resolve(qn_repo *repo, bool hurried, qn_monitor *monitor, qn_error *err);
+qn_status qn_repo_list_commit(qn_repo *repo, bool hurried, qn_monitor *monitor, qn_error *err);
+/* These two change only the list. Adding returns false if memory runs out. */
+bool qn_repo_add(qn_repo *repo, const char *path, size_t size, const char *hash);
+void qn_repo_clear(qn_repo *repo);
 const qn_repo_file *qn_repo_find(const qn_repo *repo, const char *path);
 /* Fails if the listing shows that the hub will not hand the file over. */
 qn_status qn_repo_check_access(const qn_repo *repo, const qn_repo_file *file, qn_error *err);
