@@ -9,6 +9,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow.parquet import encryption
 
 import parquet_by_hand as by_hand
 from conftest import runner
@@ -198,6 +199,8 @@ def test_refusals(ask, tmp_path):
         (huge_footer, "footer is larger than the limit of 256 MiB"),
         (long_text, "row is larger than the limit of 64 MiB"),
         (made([group("a", REQUIRED, 1)] * 60 + [integer("x", REQUIRED)], 1, one), "limit of 60 levels"),
+        (made([integer("a" * 65537, REQUIRED)], 1, one), "limit of 65536 bytes"),
+        (made([{}] * 100000, 1, one), "limit of 100000 fields"),
         (made([group("a", REQUIRED, 2), *[integer("x", REQUIRED)] * 2], 1, one, one), 'two fields are called "x"'),
         (made(LIST_OF_INTEGERS, 1, [page([0], [4], [1])]), "a level is out of range"),
         (made(LIST_OF_INTEGERS, 1, [page([1], [3], [1])]), "levels do not fit together"),
@@ -261,15 +264,42 @@ def test_damaged_files(ask, tmp_path, originals):
     assert errors > originals * 10  # the other changes hit values, or metadata that is not used
 
 
-@pytest.mark.parametrize("codec", ["snappy", "zstd"])
-def test_memory_does_not_grow_with_the_page(build_dir, path, codec):
-    rows = 4000
-    query = f"SELECT i || repeat('0123456789', 1000) AS text FROM range({rows}) AS numbers(i)"
-    duckdb.execute(f"COPY ({query}) TO '{path}' (COMPRESSION {codec}, DICTIONARY_SIZE_LIMIT 0)")  # a page of 40 MB
-    peaks = []
-    for row in (0, rows - 1):
-        done = runner("time")("-f", "%M", build_dir / PROBE, input=as_lines([{"path": path, "rows": [row]}]))
-        assert json.loads(done.stdout)["rows"] == [{"text": f"{row}" + "0123456789" * 1000}]
-        peaks.append(int(done.stderr))
-    idle = int(runner("time")("-f", "%M", build_dir / PROBE, input="").stderr)
-    assert max(peaks) - idle < 10 * 1024  # KiB
+@pytest.mark.parametrize("layout", ["snappy", "zstd", "dictionary"])
+def test_memory_does_not_grow_with_the_page(build_dir, path, layout):
+    table = pa.table({"text": [f"{i}" + "0123456789" * 4000 for i in range(1000)]})  # one page of 40 MB
+    if layout == "dictionary":
+        pq.write_table(table, path, dictionary_pagesize_limit=2**30)
+    else:
+        duckdb.from_arrow(table).write_parquet(str(path), compression=layout)
+    rows = [0, 500, 3, 999]
+    request = as_lines([{"path": path, "rows": rows}])
+    idle, busy = (runner("time")("-f", "%M", build_dir / PROBE, input=lines) for lines in ("", request))
+    assert json.loads(busy.stdout)["rows"] == table.take(rows).to_pylist()
+    assert int(busy.stderr) - int(idle.stderr) < 10 * 1024  # KiB
+
+
+def test_large_dictionaries_in_any_order(read, path):
+    rng = random.Random(4)
+    texts = [rng.randbytes(5).hex() * 900 for _ in range(1000)]
+    table = pa.table({"text": texts, "fixed": pa.array(texts, pa.binary(9000))})
+    table = table.take([*range(1000), *rng.choices(range(1000), k=60)])
+    pq.write_table(table, path, dictionary_pagesize_limit=2**30)
+    rows = [1, 2, 700, *range(999, 1060)]
+    assert read(path, rows=rows)["rows"] == comparable(table.take(rows).to_pylist())
+
+
+def test_encrypted_files(read, path):
+    class Keys(encryption.KmsClient):
+        def wrap_key(self, key, name):
+            return key.hex()
+
+    factory = encryption.CryptoFactory(lambda _: Keys())
+    table = pa.table({"open": [1], "closed": [2]})
+    for plain_footer in (False, True):
+        settings = encryption.EncryptionConfiguration(
+            footer_key="k", column_keys={"k": ["closed"]}, plaintext_footer=plain_footer, double_wrapping=False
+        )
+        properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), settings)
+        pq.write_table(table, path, encryption_properties=properties)
+        assert "encrypted Parquet is not supported" in read(path)["error"]
+    assert read(path, columns=["open"])["rows"] == [{"open": 1}]

@@ -3,6 +3,7 @@
 #define QN_DATA_PARQUET_ASSEMBLE_H
 
 #include "data/parquet/column.h"
+#include "data/parquet/scalar.h"
 
 typedef struct {
     qn_pq_column **columns; /* one for each leaf of the schema */

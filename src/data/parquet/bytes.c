@@ -112,3 +112,8 @@ int64_t qn_pq_zigzag(qn_pq_bytes *bytes) {
     uint64_t value = qn_pq_varint(bytes);
     return (int64_t)(value >> 1 ^ (0 - (value & 1)));
 }
+
+qn_pq_value qn_pq_take_value(qn_pq_bytes *bytes, size_t length) {
+    if (has(bytes, length) && length > QN_PQ_MAX_ROW) qn_pq_long_row(bytes->fault);
+    return (qn_pq_value){qn_pq_take(bytes, length), length};
+}

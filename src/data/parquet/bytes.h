@@ -46,4 +46,18 @@ uint32_t qn_pq_little_endian(qn_pq_bytes *bytes, size_t length); /* of up to fou
 uint64_t qn_pq_varint(qn_pq_bytes *bytes);
 int64_t qn_pq_zigzag(qn_pq_bytes *bytes);
 
+/* Borrowed bytes: as many as the leaf's width, if it has one. Numbers are little-endian. */
+typedef struct {
+    const uint8_t *bytes;
+    size_t length;
+} qn_pq_value;
+
+enum { QN_PQ_LENGTH_BYTES = 4 };
+
+/* The length of a PLAIN value: its type's width, or else the number that comes before it. */
+static inline size_t qn_pq_plain_length(qn_pq_bytes *bytes, size_t width) {
+    return width ? width : qn_pq_little_endian(bytes, QN_PQ_LENGTH_BYTES);
+}
+qn_pq_value qn_pq_take_value(qn_pq_bytes *bytes, size_t length); /* refuses one that is too long for a row */
+
 #endif

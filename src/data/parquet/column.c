@@ -5,8 +5,7 @@ struct qn_pq_column {
     qn_error *fault;
     qn_pq_bytes chunk;
     size_t codec_number, later_entries; /* those in the pages after this one */
-    qn_pq_page dictionary;
-    bool has_dictionary, dictionary_read;
+    qn_pq_dictionary dictionary;
 
     qn_pq_page page;
     bool page_open, values_started;
@@ -28,13 +27,15 @@ qn_pq_column *qn_pq_column_new(const qn_pq_node *leaf, const qn_file *file, qn_e
                              .fault = fault,
                              .repetition_levels.highest = leaf->repetition_level,
                              .definition_levels.highest = leaf->definition_level,
-                             .values.leaf = leaf};
+                             .dictionary = {.file = file, .fault = fault, .width = leaf->width},
+                             .values = {.leaf = leaf, .dictionary = &column->dictionary}};
     return column;
 }
 
 void qn_pq_column_free(qn_pq_column *column) {
     if (!column) return;
     qn_pq_bytes_free(&column->chunk);
+    qn_pq_dictionary_free(&column->dictionary);
     qn_pq_codec_free(&column->codec);
     qn_pq_bytes_free(&column->repetition_levels.bytes);
     qn_pq_bytes_free(&column->definition_levels.bytes);
@@ -53,18 +54,12 @@ void qn_pq_column_start(qn_pq_column *column, const qn_pq_chunk *chunk, size_t r
     column->codec_number = chunk->codec;
     column->later_entries = chunk->entries;
     column->entries = 0;
-    column->has_dictionary = column->dictionary_read = false;
+    column->dictionary.present = false;
 }
 
 static bool next_page(qn_pq_column *column) {
     qn_pq_page page = qn_pq_page_next(&column->chunk, column->codec_number);
-    if (page.type == QN_PQ_DICTIONARY_PAGE) {
-        if (column->has_dictionary || (page.encoding != QN_PQ_PLAIN && page.encoding != QN_PQ_PLAIN_DICTIONARY))
-            return qn_pq_damaged(column->fault, "a dictionary is malformed");
-        column->dictionary = page;
-        column->has_dictionary = true;
-        return true;
-    }
+    if (page.type == QN_PQ_DICTIONARY_PAGE) return qn_pq_dictionary_set(&column->dictionary, &page);
     if (page.type != QN_PQ_DATA_PAGE && page.type != QN_PQ_DATA_PAGE_V2)
         return qn_pq_damaged(column->fault, "a page is of an unknown kind");
     if (page.entries > column->later_entries) return qn_pq_damaged(column->fault, "a page has too many values");
@@ -136,23 +131,10 @@ uint32_t qn_pq_column_definition(qn_pq_column *column) {
     }
 }
 
-static bool read_dictionary(qn_pq_column *column) {
-    if (!column->has_dictionary) return qn_pq_damaged(column->fault, "a dictionary is missing");
-    qn_pq_codec codec = {0};
-    qn_pq_page_open(&column->dictionary, column->file, &codec, NULL, NULL, column->fault);
-    qn_pq_values_read_dictionary(&column->values, &codec.out, column->dictionary.entries);
-    qn_pq_codec_free(&codec);
-    column->dictionary_read = true;
-    return true;
-}
-
 static qn_pq_value next_value(qn_pq_column *column) {
     const qn_pq_page *page = &column->page;
-    if (!column->values_started) {
-        if (qn_pq_uses_dictionary(page->encoding) && !column->dictionary_read) read_dictionary(column);
-        qn_pq_values_start(&column->values, &column->codec.out, page->encoding, page->entries);
-        column->values_started = true;
-    }
+    if (!column->values_started) qn_pq_values_start(&column->values, &column->codec.out, page->encoding, page->entries);
+    column->values_started = true;
     if (column->owed_values && !column->fault->status) qn_pq_values_skip(&column->values, column->owed_values);
     column->owed_values = 0;
     return column->fault->status ? (qn_pq_value){0} : qn_pq_values_next(&column->values);

@@ -4,7 +4,6 @@
 #define QN_DATA_PARQUET_COLUMN_H
 
 #include "data/parquet/footer.h"
-#include "data/parquet/page.h"
 #include "data/parquet/values.h"
 
 typedef struct qn_pq_column qn_pq_column;

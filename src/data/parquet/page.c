@@ -3,7 +3,6 @@
 #include <zlib.h>
 
 #include "data/parquet/thrift.h"
-#include "data/parquet/values.h"
 
 /* A dictionary's header starts in the same way. */
 static void read_version_1(qn_pq_page *page, qn_pq_field field, bool has_levels) {
@@ -62,7 +61,7 @@ static void copy_levels_1(qn_pq_levels *levels, qn_pq_bytes *in, size_t encoding
     if (levels->highest && encoding != QN_PQ_RLE)
         qn_pq_refuse(in->fault, "levels in %s encoding are not supported; write the file again with a recent writer",
                      encoding == QN_PQ_BIT_PACKED ? "the BIT_PACKED" : "an unknown");
-    qn_pq_bytes_copy(&levels->bytes, in, levels->highest ? qn_pq_little_endian(in, 4) : 0);
+    qn_pq_bytes_copy(&levels->bytes, in, levels->highest ? qn_pq_little_endian(in, QN_PQ_LENGTH_BYTES) : 0);
 }
 
 void qn_pq_page_open(const qn_pq_page *page, const qn_file *file, qn_pq_codec *codec, qn_pq_levels *repetitions,

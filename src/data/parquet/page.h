@@ -5,6 +5,17 @@
 #include "data/parquet/codec.h"
 
 enum { QN_PQ_DATA_PAGE = 0, QN_PQ_DICTIONARY_PAGE = 2, QN_PQ_DATA_PAGE_V2 };
+enum {
+    QN_PQ_PLAIN = 0,
+    QN_PQ_PLAIN_DICTIONARY = 2,
+    QN_PQ_RLE,
+    QN_PQ_BIT_PACKED,
+    QN_PQ_DELTA_BINARY_PACKED,
+    QN_PQ_DELTA_LENGTH_BYTE_ARRAY,
+    QN_PQ_DELTA_BYTE_ARRAY,
+    QN_PQ_RLE_DICTIONARY,
+    QN_PQ_BYTE_STREAM_SPLIT,
+};
 
 typedef struct {
     size_t type, entries, encoding;

@@ -1,6 +1,8 @@
 #include "data/parquet/values.h"
 
-enum { LENGTH_BYTES = 4 };
+static bool uses_dictionary(size_t encoding) {
+    return encoding == QN_PQ_PLAIN_DICTIONARY || encoding == QN_PQ_RLE_DICTIONARY;
+}
 
 static qn_pq_value missing(const qn_pq_values *values, const char *cause) {
     qn_pq_damaged(values->in->fault, cause);
@@ -12,27 +14,6 @@ static bool add_length(qn_pq_lengths *lengths, uint32_t length, qn_error *fault)
         return qn_pq_no_memory(fault);
     lengths->items[lengths->count++] = length;
     return true;
-}
-
-void qn_pq_values_read_dictionary(qn_pq_values *values, qn_pq_bytes *in, size_t count) {
-    qn_pq_bytes *dictionary = &values->dictionary;
-    size_t width = values->leaf->width;
-    qn_pq_bytes_copy(dictionary, in, width ? qn_mul(count, width) : qn_pq_left(in));
-    values->dictionary_count = count;
-    values->dictionary_ends.count = 0;
-    for (size_t i = 0; !width && i < count && !in->fault->status; i++) {
-        qn_pq_skip(dictionary, qn_pq_little_endian(dictionary, LENGTH_BYTES));
-        add_length(&values->dictionary_ends, (uint32_t)dictionary->at, in->fault);
-    }
-}
-
-static qn_pq_value look_up(qn_pq_values *values) {
-    size_t index = qn_pq_runs_next(&values->runs), width = values->leaf->width;
-    if (index >= values->dictionary_count) return missing(values, "an index is outside its dictionary");
-    if (width) return (qn_pq_value){values->dictionary.window + index * width, width};
-    const uint32_t *ends = values->dictionary_ends.items;
-    size_t start = (size_t)(index ? ends[index - 1] : 0) + LENGTH_BYTES;
-    return (qn_pq_value){values->dictionary.window + start, ends[index] - start};
 }
 
 static void read_lengths(qn_pq_values *values, qn_pq_lengths *lengths, size_t entries) {
@@ -56,7 +37,7 @@ static bool suits(size_t encoding, qn_pq_type type) {
     case QN_PQ_DELTA_LENGTH_BYTE_ARRAY: return type == QN_PQ_BYTE_ARRAY;
     case QN_PQ_DELTA_BYTE_ARRAY: return type == QN_PQ_BYTE_ARRAY || type == QN_PQ_FIXED_ARRAY;
     case QN_PQ_BYTE_STREAM_SPLIT: return type != QN_PQ_BOOLEAN && type != QN_PQ_BYTE_ARRAY;
-    default: return qn_pq_uses_dictionary(encoding) && type != QN_PQ_BOOLEAN;
+    default: return uses_dictionary(encoding) && type != QN_PQ_BOOLEAN;
     }
 }
 
@@ -77,10 +58,10 @@ void qn_pq_values_start(qn_pq_values *values, qn_pq_bytes *in, size_t encoding, 
                      "encoding number %zu is not supported for this type; write the file again with the "
                      "default encodings",
                      encoding);
-    } else if (qn_pq_uses_dictionary(encoding)) {
+    } else if (uses_dictionary(encoding)) {
         qn_pq_runs_start(&values->runs, in, qn_pq_byte(in));
     } else if (encoding == QN_PQ_RLE) {
-        qn_pq_skip(in, LENGTH_BYTES);
+        qn_pq_skip(in, QN_PQ_LENGTH_BYTES);
         qn_pq_runs_start(&values->runs, in, 1);
     } else if (encoding == QN_PQ_DELTA_BINARY_PACKED) {
         qn_pq_deltas_start(&values->deltas, in);
@@ -90,11 +71,6 @@ void qn_pq_values_start(qn_pq_values *values, qn_pq_bytes *in, size_t encoding, 
         if (encoding == QN_PQ_DELTA_BYTE_ARRAY) read_lengths(values, &values->prefixes, entries);
         read_lengths(values, &values->suffixes, entries);
     }
-}
-
-static qn_pq_value take(qn_pq_values *values, size_t length) {
-    if (length > QN_PQ_MAX_ROW && length <= qn_pq_left(values->in)) qn_pq_long_row(values->in->fault);
-    return (qn_pq_value){qn_pq_take(values->in, length), length};
 }
 
 static qn_pq_value from_number(qn_pq_values *values, uint64_t number) {
@@ -110,8 +86,7 @@ static qn_pq_value from_joined(qn_pq_values *values) {
 
 /* How many bytes the page has for the next value, in the encodings that keep them side by side. */
 static size_t next_length(qn_pq_values *values) {
-    if (values->encoding == QN_PQ_PLAIN)
-        return values->leaf->width ? values->leaf->width : qn_pq_little_endian(values->in, LENGTH_BYTES);
+    if (values->encoding == QN_PQ_PLAIN) return qn_pq_plain_length(values->in, values->leaf->width);
     if (values->index < values->suffixes.count) return values->suffixes.items[values->index++];
     return missing(values, "a page has too few values").length;
 }
@@ -119,7 +94,7 @@ static size_t next_length(qn_pq_values *values) {
 static qn_pq_value extend_prefix(qn_pq_values *values) {
     if (values->index >= values->prefixes.count) return missing(values, "a page has too few values");
     size_t prefix = values->prefixes.items[values->index], width = values->leaf->width;
-    qn_pq_value suffix = take(values, next_length(values));
+    qn_pq_value suffix = qn_pq_take_value(values->in, next_length(values));
     if (!suffix.bytes || prefix > values->joined.length || (width && prefix + suffix.length != width))
         return missing(values, "a prefix has the wrong length");
     values->joined.length = prefix;
@@ -137,22 +112,23 @@ static qn_pq_value join_streams(qn_pq_values *values) {
 }
 
 qn_pq_value qn_pq_values_next(qn_pq_values *values) {
-    if (qn_pq_uses_dictionary(values->encoding)) return look_up(values);
     switch (values->encoding) {
+    case QN_PQ_PLAIN_DICTIONARY:
+    case QN_PQ_RLE_DICTIONARY: return qn_pq_dictionary_get(values->dictionary, qn_pq_runs_next(&values->runs));
     case QN_PQ_RLE: return from_number(values, qn_pq_runs_next(&values->runs));
     case QN_PQ_DELTA_BINARY_PACKED: return from_number(values, qn_pq_deltas_next(&values->deltas));
     case QN_PQ_DELTA_BYTE_ARRAY: return extend_prefix(values);
     case QN_PQ_BYTE_STREAM_SPLIT: return join_streams(values);
     default:
         if (values->leaf->type == QN_PQ_BOOLEAN) return from_number(values, qn_pq_bits_read(&values->booleans, 1));
-        return take(values, next_length(values));
+        return qn_pq_take_value(values->in, next_length(values));
     }
 }
 
 void qn_pq_values_skip(qn_pq_values *values, size_t count) {
     size_t encoding = values->encoding;
     qn_pq_bytes *in = values->in;
-    if (qn_pq_uses_dictionary(encoding) || encoding == QN_PQ_RLE) {
+    if (uses_dictionary(encoding) || encoding == QN_PQ_RLE) {
         qn_pq_runs_skip(&values->runs, count);
     } else if (encoding == QN_PQ_BYTE_STREAM_SPLIT) {
         values->index += count;
@@ -168,8 +144,6 @@ void qn_pq_values_skip(qn_pq_values *values, size_t count) {
 }
 
 void qn_pq_values_free(qn_pq_values *values) {
-    qn_pq_bytes_free(&values->dictionary);
-    free(values->dictionary_ends.items);
     free(values->prefixes.items);
     free(values->suffixes.items);
     qn_text_free(&values->joined);
