@@ -51,7 +51,9 @@ lint: test-deps
 format: test-deps
 	scripts/lint.sh format "$(JUDGE)"
 
-bench: test-deps all
+bench: test-deps
+	$(RELEASE) $(STRICT)
+	cmake --build build --parallel $(JOBS)
 	PYTHONPATH=judges "$(JUDGE)/python" bench/benchmark.py $(BENCH_ARGS)
 
 clean:

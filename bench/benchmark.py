@@ -22,12 +22,14 @@ from calibrated import CalibratedCase
 from data_free import DataFreeCase
 from measure import Json, Setting
 from places import REAL_MODEL, ROOT
+from tokenizing import TokenizingCase
 
 TOOLS = ["quern", "llm-compressor"]
-CASES: dict[str, CalibratedCase | DataFreeCase] = {
+CASES: dict[str, CalibratedCase | DataFreeCase | TokenizingCase] = {
     "fp8-dynamic": DataFreeCase("fp8-dynamic.yaml"),
     "w4a16": DataFreeCase("w4a16.yaml"),
     "nvfp4a16": DataFreeCase("nvfp4a16.yaml"),
+    "tokenizing": TokenizingCase(),
     "awq-w4-g32": CalibratedCase("awq-w4-g32.yaml", REAL_MODEL),
 }
 

@@ -22,8 +22,8 @@ static const char *text_of(const yaml_node_t *node) {
 }
 
 static bool is_plain(const yaml_node_t *node, const char *word) {
-    const char *text = text_of(node);
-    return text && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && !strcasecmp(text, word);
+    return node && node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           !strcasecmp((const char *)node->data.scalar.value, word);
 }
 
 /* NULL if the key is absent or null. Of two the later counts. */
