@@ -10,6 +10,14 @@ FLOATS = {torch.float16, torch.bfloat16, torch.float32}
 ALWAYS_OPTIONAL = ("q_scale", "prob_scale", "_k_scale", "_v_scale", ".q_zero_point", ".k_zero_point", ".v_zero_point")
 
 
+def unused_keys_and_values(model: torch.nn.Module) -> list[str]:
+    """Parts of the names that Gemma 4's files keep for layers that borrow their keys and values."""
+    borrowers = [name for name, layer in model.named_modules() if getattr(layer, "is_kv_shared_layer", False)]
+    tails = [name.rpartition(".layers.")[2] for name in borrowers]
+    roots = ("model.layers", "model.language_model.layers")
+    return [f"{root}.{tail}.{part}." for root in roots for tail in tails for part in ("k_proj", "v_proj", "k_norm")]
+
+
 class Audit(TorchDispatchMode):
     """Watches the copies that vLLM makes while it holds each checkpoint tensor."""
 
@@ -23,6 +31,7 @@ class Audit(TorchDispatchMode):
         self.tensor, self.copied = "", 0
         self.unexpected: list[str] = []
         self.misread: list[str] = []
+        self.unused = unused_keys_and_values(model)
 
     def marks(self, t: torch.Tensor) -> torch.Tensor | None:
         flags = self.written.get(t.untyped_storage().data_ptr())
@@ -44,7 +53,8 @@ class Audit(TorchDispatchMode):
         for name, values in weights:
             self.tensor, self.copied = name, 0
             yield self.tensor, values
-            if not self.copied and not self.tensor.startswith("mtp."):  # only a draft model reads those
+            spare = name.startswith("mtp.") or any(part in name for part in self.unused)  # a draft model reads mtp
+            if not self.copied and not spare:
                 self.unexpected.append(self.tensor)
             elif 0 < self.copied < values.numel():
                 self.misread.append(f"{self.tensor}: cropped from {list(values.shape)}")

@@ -10,8 +10,9 @@ kernel runs, so their refusals are missed (CUTLASS has no int8 from capability 1
 count as absent, so a GPU may pick another kernel. Humming is a mock that accepts anything: a scheme "on Humming"
 is proven only in its names and shapes.
 --source and --text add judge.py's distance on 512 tokens, which affects the exit status only if it is not finite.
-vLLM's model code runs in float32 on the parameters it loaded, but serve_logits.py decodes them and does the
-attention, and activations and the KV cache stay unquantized. MoE and hybrid models give null.
+vLLM's model code runs in float32 on the parameters it loaded, but serve_logits.py decodes them,
+serve_layers.py stands in for attention, experts, convolutions and the delta rule, and activations and the KV cache
+stay unquantized.
 
 Run it in the environment that `scripts/environment.sh vllm` makes.
 """
@@ -38,6 +39,7 @@ os.environ.update(
     GLOO_SOCKET_IFNAME="lo",
     HF_HUB_OFFLINE="1",
     VLLM_PLUGINS="",
+    VLLM_DISABLE_SHARED_EXPERTS_STREAM="1",
     VLLM_LOGGING_STREAM="ext://sys.stderr",
     TORCHDYNAMO_DISABLE="1",
 )
@@ -112,7 +114,7 @@ def check(checkpoint: Path, args: argparse.Namespace) -> NoReturn:
             failed = any(faults.values())
             if args.source and not failed:
                 report["logits"] = logits = compare(config, model, args.source, args.text)
-                failed = logits is not None and not math.isfinite(logits["kl"])
+                failed = not math.isfinite(logits["kl"])
     except Exception as error:
         traceback.print_exc()
         failed, report["error"] = True, f"{type(error).__name__}: {error}"[:400]

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from judge import distance, load
+from serve_layers import replace_kernels
 from windows import windows
 
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0, -0.5, -1, -1.5, -2, -3, -4, -6])
@@ -43,31 +44,40 @@ def dense(layer: Any) -> torch.Tensor:
     return groups.flatten(1)
 
 
-def attend(layer: Any, *qkv: torch.Tensor) -> torch.Tensor:
-    """Causal attention over one sequence, with no cache."""
-    q, k, v = (t.unflatten(1, (-1, layer.head_size)).transpose(0, 1) for t in qkv)
-    seen = torch.ones(q.shape[1], q.shape[1], dtype=torch.bool).tril().triu(1 - (layer.sliding_window or q.shape[1]))
-    out = torch.nn.functional.scaled_dot_product_attention(q, k, v, seen, scale=layer.impl.scale, enable_gqa=True)
-    return out.transpose(0, 1).flatten(1)
+def dense_experts(layer: Any, stack: str, cols: int) -> torch.Tensor:
+    """As `dense`, for the stack "w13" or "w2". vLLM gives it a Linear's parameters with one more axis in front."""
+    parts = {name.removeprefix(f"{stack}_"): t for name, t in layer.named_parameters() if name.startswith(stack)}
+    experts, rows = parts["weight_packed" if "weight_packed" in parts else "weight"].shape[:2]
+    members = [rows // 2] * 2 if stack == "w13" else [rows]
+    block = getattr(layer, "weight_block_size", None)
+    sizes = dict(output_partition_sizes=members, input_size_per_partition=cols, weight_block_size=block)
+    each = ({name: torch.atleast_1d(t[expert]) for name, t in parts.items()} for expert in range(experts))
+    return torch.stack([dense(SimpleNamespace(**sizes, **tensors)) for tensors in each])
 
 
-def compare(config: Any, model: Any, source: str, text: Path) -> dict[str, float] | None:
-    from vllm.forward_context import set_forward_context
-    from vllm.model_executor.layers.attention import Attention
+def decode(model: Any) -> None:
     from vllm.model_executor.layers.linear import UnquantizedLinearMethod
 
-    if config.model_config.is_moe or config.model_config.is_hybrid:
-        return None
-    Attention.forward = attend
     for layer in model.modules():
-        if hasattr(layer, "scheme"):
+        if hasattr(layer, "w13_weight_scale"):
+            for stack, cols in dict(w13=layer.hidden_size, w2=layer.intermediate_size_per_partition).items():
+                setattr(layer, f"{stack}_weight", torch.nn.Parameter(dense_experts(layer, stack, cols)))
+        elif hasattr(layer, "scheme"):
             layer.weight, layer.quant_method = torch.nn.Parameter(dense(layer)), UnquantizedLinearMethod()
             layer._input_quant_key = None  # or the activation before it would quantize its input
     model.float()
 
+
+def compare(config: Any, model: Any, source: str, text: Path) -> dict[str, float]:
+    from vllm.forward_context import set_forward_context
+
+    replace_kernels(model)
+    decode(model)
+    text_model = model.get_language_model() if hasattr(model, "language_model") else model
+
     def forward(input_ids: torch.Tensor, **_: Any) -> Any:
         with set_forward_context(None, config):
-            hidden = model(input_ids=input_ids[0], positions=torch.arange(input_ids.shape[1]))
-            return SimpleNamespace(logits=model.compute_logits(hidden)[None])
+            hidden = text_model(input_ids=input_ids[0], positions=torch.arange(input_ids.shape[1]))
+            return SimpleNamespace(logits=text_model.compute_logits(hidden)[None])
 
     return distance(load(source)[0], forward, windows(source, text, 4, 128))

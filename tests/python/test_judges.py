@@ -7,9 +7,10 @@ import subprocess
 import pytest
 from safetensors.torch import load_file, save_file
 
+from common import changed_copy, quantization, write_recipe
 from judge import judge
 from places import JUDGES, VLLM_PYTHON
-from twins import FAMILIES, WORDS
+from twins import FAMILIES, NEW_FAMILIES, WORDS
 
 MISSING, UNEXPECTED = "model.layers.1.self_attn.k_proj.weight", "model.layers.0.self_attn.rotary_emb.inv_freq"
 
@@ -57,8 +58,33 @@ def test_serve_check_keeps_several_checkpoints_apart(twin, broken):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES + NEW_FAMILIES)
 def test_vllm_and_transformers_agree_on_a_twin(serve_check, twin, text, family):
     report, status = serve_check(twin(family), "--source", twin(family), "--text", text)
     assert status == 0, report
     assert report["logits"]["kl"] < 1e-3
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("family", "split"), [("lfm2_moe", {}), ("qwen3_5_moe", {"stacked_experts": False})])
+def test_both_engines_read_the_peers_experts_alike_and_see_two_swapped(
+    serve_check, twin, text, family, split, tmp_path
+):
+    from peer import run_oneshot
+
+    source, output = twin(family), tmp_path / "peer"
+    only_experts = quantization(targets=[r"re:.*\.experts\..*"])
+    run_oneshot(source, write_recipe(tmp_path, QuantizationModifier=only_experts), output)
+    shutil.copytree(source, output, ignore=shutil.ignore_patterns("config.json", "model*"), dirs_exist_ok=True)
+    judged = judge(source, output, text, 4, 128)
+    report, status = serve_check(output, "--source", source, "--text", text)
+    assert (judged["load_faults"], status) == (0, 0), report
+    assert report["logits"]["kl"] == pytest.approx(judged["kl"], rel=0.1)
+
+    def swap(tensors):
+        for name in [name for name in tensors if ".experts.0." in name]:
+            other = name.replace(".experts.0.", ".experts.1.")
+            tensors[name], tensors[other] = tensors[other], tensors[name]
+
+    swapped = changed_copy(twin(family, **split), tmp_path / "swapped", swap)
+    assert serve_check(swapped, "--source", source, "--text", text)[0]["logits"]["kl"] > 0.02
