@@ -1,5 +1,6 @@
 """Run quern and llm-compressor one after the other on the same inputs and threads, and compare them.
 
+The cases named after large models run quern alone on a few layers, and compare it with the machine's sgemm.
 Prints a table for each case, and saves all that was measured as JSON. Run it on an otherwise idle machine.
 Exits 1 if tensors differ that should be equal.
 """
@@ -22,15 +23,18 @@ from calibrated import CalibratedCase
 from data_free import DataFreeCase
 from measure import Json, Setting
 from places import REAL_MODEL, ROOT
+from published import MODELS
 from tokenizing import TokenizingCase
+from true_width import TrueWidthCase
 
 TOOLS = ["quern", "llm-compressor"]
-CASES: dict[str, CalibratedCase | DataFreeCase | TokenizingCase] = {
+CASES: dict[str, CalibratedCase | DataFreeCase | TokenizingCase | TrueWidthCase] = {
     "fp8-dynamic": DataFreeCase("fp8-dynamic.yaml"),
     "w4a16": DataFreeCase("w4a16.yaml"),
     "nvfp4a16": DataFreeCase("nvfp4a16.yaml"),
     "tokenizing": TokenizingCase(),
     "awq-w4-g32": CalibratedCase("awq-w4-g32.yaml", REAL_MODEL),
+    **{name: TrueWidthCase(name) for name in MODELS},
 }
 
 

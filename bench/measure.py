@@ -40,7 +40,7 @@ def settle(model: Path) -> None:
                 pass
 
 
-def measure(*command: object, threads: int) -> Measured:
+def measure(*command: object, threads: int, stderr: int | None = None) -> Measured:
     """A child's ru_maxrss starts from its parent's, so the small GNU time is the parent rather than Python."""
     words = [str(word) for word in command]
     pools = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
@@ -48,7 +48,7 @@ def measure(*command: object, threads: int) -> Measured:
         peak_kib = Path(folder) / "peak"
         timed = ["time", "--format=%M", f"--output={peak_kib}", *words]
         start = time.monotonic()
-        done = subprocess.run(timed, stdout=subprocess.PIPE, text=True, env=os.environ | pools)
+        done = subprocess.run(timed, stdout=subprocess.PIPE, stderr=stderr, text=True, env=os.environ | pools)
         seconds = time.monotonic() - start
         if done.returncode:
             raise SystemExit(f"{shlex.join(words)} exited with {done.returncode}\n{done.stdout}")

@@ -1,15 +1,21 @@
 """The parts of the benchmark that could skew a figure without anyone noticing."""
 
 import json
+import math
 import subprocess
 import sys
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 import torch
 from pyarrow import parquet
+from torch.utils.flop_counter import FlopCounterMode
 
 import generated
+import published
+import random_layers
+import true_width
 import wikitext
 from common import changed_copy
 from data_free import compare
@@ -85,3 +91,80 @@ def test_a_case_without_data_from_end_to_end(small_model, build_dir, tmp_path, m
     results = json.loads((tmp_path / "w4a16.json").read_text())["results"]
     assert list(results) == ["cp", "cp and sync", "quern --no-sync", "quern", "oneshot", "model_free_ptq"]
     assert results["oneshot"]["differing"] == results["model_free_ptq"]["differing"] == []
+
+
+def narrow(name):
+    sizes = {"vocab_size": 256, "hidden_size": 128, "intermediate_size": 256, "moe_intermediate_size": 32}
+    heads = {
+        "num_attention_heads": 16,
+        "num_key_value_heads": 4,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+    }
+    model = published.MODELS[name]
+    return replace(model, config=model.config | {key: n for key, n in (sizes | heads).items() if key in model.config})
+
+
+@pytest.mark.parametrize(("name", "billions"), [("gemma4-31b", 30.70), ("qwen3.5-9b", 8.95), ("lfm2-8b-a1b", 8.34)])
+def test_the_kinds_of_layer_add_up_to_the_published_text_model(name, billions):
+    model = published.MODELS[name]
+    counts = {str(index): count for index, count in enumerate(model.kinds.values())}
+    sizes = (counts.get(f"{key}.".split(".")[2], 1) * math.prod(shape) for key, shape in model.shapes().items())
+    assert round(sum(sizes) / 1e9, 2) == billions
+
+
+@pytest.mark.parametrize("name", published.MODELS)
+@torch.no_grad()
+def test_the_products_are_those_that_torch_counts(name, tmp_path):
+    """One token has no pairs to speak of. Only Linears and experts are plain products of matrices in transformers."""
+    model = narrow(name)
+    loaded, faults = load(random_layers.generate(tmp_path / "model", model))
+    assert faults == []
+    loaded.set_experts_implementation("eager")
+    with FlopCounterMode(display=False) as counter:
+        assert loaded.model(input_ids=torch.tensor([[7]]), use_cache=False).last_hidden_state.isfinite().all()
+    others = {
+        "gemma4-31b": 4 * 16 * (256 + 512),
+        "qwen3.5-9b": 2 * 4 * 1024 + 7 * 4 * 128 * 128 + 4 * 16 * 256,
+        "lfm2-8b-a1b": 2 * (2 * 3 * 128) + 4 * 128,
+    }
+    assert sum(model.flops(1, 1)) == counter.get_flop_counts()["Global"][torch.ops.aten.mm] + others[name]
+
+
+@pytest.mark.parametrize(("length", "window"), [(9, None), (9, 4), (3, 4)])
+def test_attention_counts_the_pairs_that_its_mask_lets_through(length, window):
+    pairs = torch.ones(length, length).tril().triu(1 - (window or length)).sum()
+    assert published.attention({"q": (5, 3)}, 10, length, window).flops == 2 * 15 * length + 4 * 10 * pairs
+
+
+@torch.no_grad()
+def test_the_generated_experts_get_about_equal_shares(tmp_path):
+    loaded, _ = load(random_layers.generate(tmp_path / "model", narrow("lfm2-8b-a1b")))
+    for logits in loaded(input_ids=torch.arange(256)[None], use_cache=False, output_router_logits=True).router_logits:
+        shares = logits.topk(4).indices.flatten().bincount(minlength=32) / 32
+        assert 0.3 < shares.min() < shares.max() < 2
+
+
+def test_layers_are_timed_by_the_progress_that_quern_shows():
+    def reached(seconds, layer):
+        return seconds, f"quantizing: 0%, {layer} of 2 layers, 1 s left"
+
+    lines = [(2, "checking weights: 100%, 1 GiB of 1 GiB"), *map(reached, (3, 9, 12, 13, 32), (0, 0, 1, 1, 2))]
+    assert true_width.layer_seconds([*lines, (33, "copying: 5%")], 2) == [10, 20]
+    assert true_width.layer_seconds(lines[1:], 2) == [12, 20]
+    assert true_width.layer_seconds([reached(2, 2)], 2) is None
+
+
+def test_the_projection_counts_each_kind_of_layer_and_the_rest_once():
+    result = true_width.figures(published.MODELS["gemma4-31b"], [800 * 10**9, 1000 * 10**9], [10, 20], 36, 100)
+    assert [layer["share"] for layer in result["layers"]] == pytest.approx([0.8, 0.5])
+    assert (result["share_of_layers"], result["share_of_run"]) == pytest.approx((0.6, 0.5))
+    assert result["projected_seconds"] == 50 * 10 + 10 * 20 + 6
+    assert result["projected_share"] == pytest.approx(500 / 706)
+
+
+def test_progress_is_read_in_whole_lines_and_warnings_are_passed_on(capsys):
+    script = r"printf '\rone: 5%%, '; sleep 0.1; printf '0 of 2\033[K\nwarning\n\rtwo\033[K\nerror\n'"
+    _, lines = true_width.measure_progress("sh", "-c", f"({script}) >&2", threads=1)
+    assert [line for _, line in lines] == ["one: 5%, 0 of 2", "two"]
+    assert capsys.readouterr().err.split() == ["warning", "error"]
