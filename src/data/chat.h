@@ -19,11 +19,11 @@ typedef struct {
  * only by qn_chat_render, so that it stops no one who has no conversations. */
 qn_status qn_chat_open(qn_chat **out, const char *model_folder, qn_error *err);
 
-/* Appends the conversation to `out` as UTF-8. Threads may share `chat`. After a failure `out` has its old length, and
- * the message starts with the template's file and line; the caller adds the row's place. The status says whose fault:
- *   QUERN_EINPUT        this conversation's: the template raised an exception, met a value that it can't use, or passed
- *                       a limit. Another conversation may do.
- *   QUERN_EUNSUPPORTED  the template's: it is malformed, or uses something that quern doesn't know. */
+/* Appends the conversation to `out` as UTF-8. Threads may share `chat`, but not messages. After a failure `out` has its
+ * old length, and the message starts with the template's file and line; the caller adds the row's place. The status
+ * says whose fault: QUERN_EINPUT        this conversation's: the template raised an exception, met a value that it
+ * can't use, or passed a limit. Another conversation may do. QUERN_EUNSUPPORTED  the template's: it is malformed, or
+ * uses something that quern doesn't know. */
 qn_status qn_chat_render(const qn_chat *chat, const qn_conversation *conversation, qn_text *out, qn_error *err);
 
 void qn_chat_close(qn_chat *chat); /* takes NULL */

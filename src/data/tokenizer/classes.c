@@ -106,6 +106,8 @@ static const qn_tokenizer_class *find_class(const char *name) {
     return NULL;
 }
 
+const qn_tokenizer_class *qn_named_class(const qn_tokenizer_files *files) { return find_class(class_name(files)); }
+
 static bool is_byte_level(const qn_json *pre_tokenizer) {
     const qn_json *parts = qn_json_get(pre_tokenizer, "pretokenizers");
     for (size_t i = 0; i < qn_json_length(parts); i++)

@@ -21,6 +21,8 @@ typedef struct {
     bool resets_special_tokens; /* they lose options such as lstrip */
 } qn_tokenizer_class;
 
+/* NULL if quern does not know it. This looks only at `config` and `model_config`. */
+const qn_tokenizer_class *qn_named_class(const qn_tokenizer_files *files);
 /* Chooses the class, and changes files->tokenizer as it would. */
 qn_status qn_apply_class(const qn_tokenizer_class **out, qn_tokenizer_files *files, qn_error *err);
 
