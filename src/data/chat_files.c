@@ -128,13 +128,24 @@ static bool set_defaults(qn_json *tokens, const qn_tokenizer_class *class) {
     return ok;
 }
 
+/* A saved tokenizer lists its named tokens a second time. That list counts only if the config names none otherwise. */
+static const qn_json *saved_tokens(const qn_json *config) {
+    const qn_json *saved = qn_json_get(config, "model_specific_special_tokens");
+    const qn_json *extra = qn_json_get(config, "extra_special_tokens");
+    if (!saved || (json_object_is_type(extra, json_type_object) && json_object_object_length(extra))) return NULL;
+    struct json_object_iter field;
+    json_object_object_foreachC(config, field) {
+        if (qn_ends_with(field.key, "_token") && !is_role(field.key) && qn_json_string(field.val)) return NULL;
+    }
+    return saved;
+}
+
 /* From the weakest source to the strongest. For roles the map wins over the config, and for other names it loses. */
 static bool gather_tokens(qn_json *tokens, const qn_tokenizer_files *files) {
     const qn_json *config = files->config, *map = files->special_tokens;
     return set_defaults(tokens, qn_named_class(files)) && set_tokens(tokens, config, "", true) &&
            set_tokens(tokens, map, "", true) && set_tokens(tokens, map, "_token", false) &&
-           set_tokens(tokens, qn_json_get(config, "model_specific_special_tokens"), "", false) &&
-           set_tokens(tokens, config, "_token", false) &&
+           set_tokens(tokens, saved_tokens(config), "", false) && set_tokens(tokens, config, "_token", false) &&
            set_tokens(tokens, qn_json_get(config, "extra_special_tokens"), "", false) &&
            set_tokens(tokens, qn_json_get(map, "extra_special_tokens"), "", false);
 }

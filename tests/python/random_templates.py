@@ -1,4 +1,4 @@
-"""Random templates and data. Expressions are mostly of the type that their place asks for, so that most templates run."""
+"""Random templates and data. Expressions mostly have the type that their place asks for, so most templates run."""
 
 import random
 import re
@@ -39,41 +39,45 @@ FORMS = {
         $A|safe ; $S|truncate(5, $B, '~', $I) ; $A|tojson ; $A|tojson(indent=$I) ; $D|tojson($B, sort_keys=$B)
         $A|tojson(separators=($S, $S)) ; $L|join ; $G|join($S) ; $S.join($S.split()) ; $S.strip() ; $S.lstrip($S)
         $S.rstrip($S) ; $S.title() ; $S.capitalize() ; $S.upper() ; $S.lower() ; $S.replace($S, $S, $I)
-        $S.removeprefix($S) ; $S.removesuffix($S) ; $S.zfill($I) ; $S.ljust($I) ; $S.rjust($I, '.') ; $S.center($I, 'é')
-        '%s|%r' % ($A, $A) ; '%s' % $A ; '%+05d %-4x|%7.2f %e %g' % ($N, $I, $N, $N, $N) ; '%(a)5.2s%%' % $D ; $S % $A
-        '%s-%s'|format($A, $A) ; '{} {!r} {{}}'.format($A, $A) ; '{1}{0:>4}{k:*^5}'.format($S, $A, k=$I)
-        '{:+07.2f}{:03d}'.format($N, $I) ; $S.format($A) ; f($A) ; f($A, y=$A) ; g($A, $A, k=$A) ; $S|first ; $S|last""",
-    "I": """i ; j ; $I + $I ; $I - $I ; $I * $I ; $I // $I ; $I % $I ; -$I ; $I ** 2 ; $S|length ; $L|length ; $D|count
-        $A|int ; $S|int($I) ; $I|abs ; $S.find($S) ; $S.rfind($S, $I) ; $S.index($S) ; $S.count($S, $I, $I)
+        $S.removeprefix($S) ; $S.removesuffix($S) ; $S.zfill($I) ; $S.ljust($I) ; $S.rjust($I, '.')
+        $S.center($I, 'é') ; '%s|%r' % ($A, $A) ; '%s' % $A ; '%+05d %-4x|%7.2f %e %g' % ($N, $I, $N, $N, $N)
+        '%(a)5.2s%%' % $D ; $S % $A ; '%s-%s'|format($A, $A) ; '{} {!r} {{}}'.format($A, $A)
+        '{1}{0:>4}{k:*^5}'.format($S, $A, k=$I) ; '{:+07.2f}{:03d}'.format($N, $I) ; $S.format($A) ; f($A)
+        f($A, y=$A) ; g($A, $A, k=$A) ; $S|first ; $S|last""",
+    "I": """i ; j ; $I + $I ; $I - $I ; $I * $I ; $I // $I ; $I % $I ; -$I ; $I ** 2 ; $S|length ; $L|length
+        $D|count ; $A|int ; $S|int($I) ; $I|abs ; $S.find($S) ; $S.rfind($S, $I) ; $S.index($S) ; $S.count($S, $I, $I)
         $S.find($S, $I, $I) ; $L.count($A) ; $L.index($A) ; range($I, $I)|sum ; ns.n""",
-    "N": """$I ; r ; r ; $N + $N ; $N - $N ; $N * $N ; $N / $N ; $N // $N ; $N % $N ; $N ** $I ; +$N ; $A|float ; $N|abs
-        $N|round ; $N|round(2) ; $N|round(1, 'ceil') ; $N|round(method='floor') ; [$N, $N]|max ; [$N, $N]|sum""",
+    "N": """$I ; r ; r ; $N + $N ; $N - $N ; $N * $N ; $N / $N ; $N // $N ; $N % $N ; $N ** $I ; +$N ; $A|float
+        $N|abs ; $N|round ; $N|round(2) ; $N|round(1, 'ceil') ; $N|round(method='floor') ; [$N, $N]|max
+        [$N, $N]|sum""",
     "B": """$A == $A ; $A != $A ; $N < $N ; $N >= $N <= $N ; $S > $S ; $L < $L ; $S in $S ; $A in $L ; $A not in $D
         $A in $G ; not $A ; $A is $T ; $A is not $T ; $I is divisibleby $I ; $A is in $L ; $N is ge($N)
         $A is sameas false ; $S.startswith($S) ; $S.endswith(($S, $S)) ; $S.startswith($S, $I, $I) ; $S.isdigit()
         $S.isalpha() ; $S.isalnum() ; $S.isspace() ; $S.islower() ; $S.isupper() ; $B and $B ; $B or $B""",
-    "L": """l ; m ; w ; [] ; [$A] ; [$A, $A, $A] ; [$S, $S, $S] ; [$N, $N] ; ($A,) ; ($A, $A) ; $L + $L ; $L * $I ; $L[$I:]
-        $L[$I:$I] ; $L[$I:$I:$I] ; $L[::-1] ; $G|list ; $G|list ; $A|list ; $S.split() ; $S.split($S) ; $S.split(none, $I)
-        $S.rsplit($S, $I) ; $S.rsplit(maxsplit=$I) ; $S.splitlines() ; $S.splitlines(true) ; $S.partition($S)
-        $S.rpartition($S) ; $L|sort ; w|sort($B, $B) ; m|sort(attribute='role,a') ; $D|dictsort ; $D|dictsort($B, 'value')
-        $D.keys() ; $D.values() ; $D.items() ; range($I) ; range($I, $I, $I)""",
-    "D": """d ; e ; {} ; {$S: $A} ; {'a': $A, $A: $A} ; dict(a=$A) ; dict($D, b=$A) ; dict($D|items) ; $D.copy() ; m[$I]""",
+    "L": """l ; m ; w ; [] ; [$A] ; [$A, $A, $A] ; [$S, $S, $S] ; [$N, $N] ; ($A,) ; ($A, $A) ; $L + $L ; $L * $I
+        $L[$I:] ; $L[$I:$I] ; $L[$I:$I:$I] ; $L[::-1] ; $G|list ; $G|list ; $A|list ; $S.split() ; $S.split($S)
+        $S.split(none, $I) ; $S.rsplit($S, $I) ; $S.rsplit(maxsplit=$I) ; $S.splitlines() ; $S.splitlines(true)
+        $S.partition($S) ; $S.rpartition($S) ; $L|sort ; w|sort($B, $B) ; m|sort(attribute='role,a') ; $D|dictsort
+        $D|dictsort($B, 'value') ; $D.keys() ; $D.values() ; $D.items() ; range($I) ; range($I, $I, $I)""",
+    "D": """d ; e ; {} ; {$S: $A} ; {'a': $A, $A: $A} ; dict(a=$A) ; dict($D, b=$A) ; dict($D|items) ; $D.copy()
+        m[$I]""",
     "G": """$L ; $L|map('string') ; $L|map('default', $A, true) ; m|map(attribute='role') ; $L|select ; $G|reject
         $L|map(attribute='a.0', default=$A) ; $G|select('$T') ; $L|reject('eq', $A) ; m|selectattr('a') ; $G|unique
         m|rejectattr('role', 'in', $L) ; m|selectattr('b', '$T') ; w|unique($B) ; $G|reverse ; $D|items""",
-    "A": """$S ; $S ; $I ; $N ; $B ; $L ; $D ; x ; y ; z ; x ; y ; z ; ns.v ; none ; $L[$I] ; $D[$S] ; $D.a ; $D.role ; $A.b
-        $D.pop ; $D._x ; $D['items'] is mapping ; $D.get($S) ; $D.get('a', $A) ; $A[$A] ; $A|default($A) ; $A|d($A, $B)
-        $A if $A else $A ; $A if $B ; $A and $A ; $A or $A ; $G|first ; $L|last ; $L|min ; w|max($B)""",
-    "T": """defined ; undefined ; none ; string ; mapping ; iterable ; sequence ; number ; integer ; float ; boolean ; true
-        false ; callable ; lower ; upper ; odd ; even ; escaped""",
+    "A": """$S ; $S ; $I ; $N ; $B ; $L ; $D ; x ; y ; z ; x ; y ; z ; ns.v ; none ; $L[$I] ; $D[$S] ; $D.a ; $D.role
+        $A.b ; $D.pop ; $D._x ; $D['items'] is mapping ; $D.get($S) ; $D.get('a', $A) ; $A[$A] ; $A|default($A)
+        $A|d($A, $B) ; $A if $A else $A ; $A if $B ; $A and $A ; $A or $A ; $G|first ; $L|last ; $L|min
+        w|max($B)""",
+    "T": """defined ; undefined ; none ; string ; mapping ; iterable ; sequence ; number ; integer ; float ; boolean
+        true ; false ; callable ; lower ; upper ; odd ; even ; escaped""",
     "P": """index ; index0 ; revindex ; revindex0 ; first ; last ; length ; previtem ; nextitem ; depth ; depth0
         cycle(1, 2) ; changed(x)""",
 }
 FORMS = {kind: re.split(r" ; |\n +", forms) for kind, forms in FORMS.items()}
 LEAVES = {"S": "st", "I": "ij", "N": "ir", "L": "lmw", "G": "lmw", "D": "de", "A": "xyzsil", "B": ["true", "false"]}
 
-# The double brackets around a tag get random white space control. $V is a variable, $X a body, $Y one that is in a loop, and
-# $Z one that is in a macro.
+# The double brackets around a tag get random white space control. $V is a variable, $X a body, $Y one that is in a
+# loop, and $Z one that is in a macro.
 STATEMENTS = [
     *["⟦set $V = $A⟧"] * 4,
     "⟦set $V, $V = $A, $A⟧",
@@ -131,9 +135,17 @@ class Maker:
 
     def variables(self):
         return {
-            **{"s": self.string(), "t": self.string(), "i": self.integer(), "j": self.integer()},
-            **{"r": self.pick(FLOATS), "d": self.dict(), "e": self.dict(), "x": self.value(), "y": self.value()},
-            **{"l": self.several(self.value), "w": self.several(self.string)},
+            "s": self.string(),
+            "t": self.string(),
+            "i": self.integer(),
+            "j": self.integer(),
+            "r": self.pick(FLOATS),
+            "d": self.dict(),
+            "e": self.dict(),
+            "x": self.value(),
+            "y": self.value(),
+            "l": self.several(self.value),
+            "w": self.several(self.string),
             "m": self.several(lambda: self.dict() | {"role": self.pick(["user", "User", "tool"])}),
         }
 

@@ -24,19 +24,19 @@ void qn_print_formatted(qn_run *run, const char *format, ...) {
 
 /* Writes d.ddde+xx with enough digits to give `number` back, and no more but for zeros. */
 static void shortest_digits(qn_run *run, char text[32], double number) {
-    for (int decimals = number < DBL_MIN ? 1 : DBL_DIG - 1;; decimals++) {
+    for (int decimals = number < DBL_MIN ? 0 : DBL_DIG - 1;; decimals++) {
         qn_spend(run, FLOAT_STEPS);
-        snprintf(text, 32, "%.*e", decimals, number);
+        snprintf(text, 32, "%#.*e", decimals, number);
         if (strtod(text, NULL) == number) return;
         /* Above a power of two the doubles lie wider apart, so the farther neighbour may do. */
-        if (text[decimals + 1]++ != '9' && strtod(text, NULL) == number) return;
+        if (text[decimals ? decimals + 1 : 0]++ != '9' && strtod(text, NULL) == number) return;
     }
 }
 
 static void print_float(qn_run *run, double number) {
     if (signbit(number) && !isnan(number)) qn_run_puts(run, "-");
-    if (!isfinite(number) || fabs(number) == DBL_TRUE_MIN) {
-        qn_run_puts(run, isnan(number) ? "nan" : isinf(number) ? "inf" : "5e-324");
+    if (!isfinite(number)) {
+        qn_run_puts(run, isnan(number) ? "nan" : "inf");
         return;
     }
     static const char zeros[] = "000000000000000";

@@ -5,9 +5,13 @@ static qn_node *parse_statements(qn_parser *p, const char *enders);
 
 /* The rest of a tag, and the statements up to one of `enders`, whose name comes next. */
 static qn_node *parse_body(qn_parser *p, const char *enders) {
+    size_t line = p->token->line;
     qn_parser_take(p, ":");
     qn_parser_expect_kind(p, QN_TOKEN_CLOSE_TAG, "'%}'");
-    return parse_statements(p, enders);
+    qn_node *body = parse_statements(p, enders);
+    if (p->token->kind != QN_TOKEN_END) return body;
+    p->run->line = line;
+    qn_run_fail(p->run, "'%s' is missing", strstr(enders, "end"));
 }
 
 /* The same, for a tag that has a scope of its own and nothing before its end. */
@@ -249,14 +253,9 @@ static qn_node *parse_statement(qn_parser *p, const char *enders) {
 
 static qn_node *parse_statements(qn_parser *p, const char *enders) {
     qn_node *first = NULL, **end = &first;
-    size_t first_line = p->run->line;
     qn_descend(p->run);
     while (p->token->kind != QN_TOKEN_END && (*end = parse_statement(p, enders))) end = &(*end)->next;
     qn_ascend(p->run);
-    if (*enders && p->token->kind == QN_TOKEN_END) {
-        p->run->line = first_line;
-        qn_run_fail(p->run, "'%s' is missing", strstr(enders, "end"));
-    }
     return first;
 }
 
