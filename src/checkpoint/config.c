@@ -85,6 +85,33 @@ double qn_setting_number(qn_settings *settings, const char *key, double fallback
     return 1;
 }
 
+size_t qn_setting_count(qn_settings *settings, const char *key, size_t fallback) {
+    const qn_json *value = qn_json_get(settings->object, key);
+    size_t count = fallback;
+    if ((!value || qn_json_size(value, &count)) && count <= QN_MAX_SETTING) return count;
+    qn_setting_refuse(settings, QUERN_EINPUT, key, "but must be a whole number from 0 to 16777216; mend it");
+    return 0;
+}
+
+double qn_setting_number_or_zero(qn_settings *settings, const char *key) {
+    return qn_json_get(settings->object, key) ? qn_setting_number(settings, key, QN_REQUIRED) : 0;
+}
+
+void qn_setting_expect(qn_settings *settings, const char *key, const char *values) {
+    static const char joint[] = " or ";
+    qn_json *value = qn_json_get(settings->object, key);
+    const char *given = value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN) : NULL;
+    if (!value) return;
+    for (const char *choice = values, *end; given && choice; choice = end ? end + strlen(joint) : NULL) {
+        end = strstr(choice, joint);
+        size_t length = end ? (size_t)(end - choice) : strlen(choice);
+        if (length == strlen(given) && !memcmp(choice, given, length)) return;
+    }
+    qn_error problem;
+    qn_error_set(&problem, QUERN_EUNSUPPORTED, "but for this family quern implements only %s", values);
+    qn_setting_refuse(settings, QUERN_EUNSUPPORTED, key, problem.message);
+}
+
 bool qn_setting_bool(qn_settings *settings, const char *key, bool fallback) {
     const qn_json *value = qn_json_get(settings->object, key);
     if (value && !qn_json_bool(value, &fallback))

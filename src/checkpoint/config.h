@@ -33,8 +33,12 @@ enum { QN_REQUIRED = 0, QN_MAX_SETTING = 1 << 24 };
  * fallback is QN_REQUIRED. After a fault they come back as 1, so that arithmetic on them stays harmless. */
 size_t qn_setting_size(qn_settings *settings, const char *key, size_t fallback);
 double qn_setting_number(qn_settings *settings, const char *key, double fallback);
+size_t qn_setting_count(qn_settings *settings, const char *key, size_t fallback); /* may be zero */
+double qn_setting_number_or_zero(qn_settings *settings, const char *key);         /* zero if it is absent or null */
 bool qn_setting_bool(qn_settings *settings, const char *key, bool fallback);
 const char *qn_setting_string(qn_settings *settings, const char *key, const char *fallback);
+/* Refuses as unsupported a key that is there, not null, and none of `values`: compact JSON, joined by " or ". */
+void qn_setting_expect(qn_settings *settings, const char *key, const char *values);
 /* Records a fault in a key, quoting its value. `problem` continues the sentence and gives the remedy. */
 void qn_setting_refuse(qn_settings *settings, qn_status status, const char *key, const char *problem);
 

@@ -144,7 +144,7 @@ void qn_store_close(qn_store *store) {
 
 qn_tensor_name qn_tensor_name_of(const char *module, const char *suffix) {
     qn_tensor_name name;
-    snprintf(name.text, sizeof name.text, "%s.%s", module, suffix);
+    snprintf(name.text, sizeof name.text, "%s%s%s", module, *suffix ? "." : "", suffix);
     return name;
 }
 
@@ -157,8 +157,8 @@ qn_status qn_store_require(const qn_tensor **out, const qn_store *store, const c
     const qn_tensor *tensor = qn_store_find(store, module, suffix);
     if (!tensor)
         return qn_fail(err, QUERN_EINPUT,
-                       "%s: tensor %s.%s is missing; check that the weights are whole and belong with " QN_CONFIG_FILE,
-                       store->folder, module, suffix);
+                       "%s: tensor %s is missing; check that the weights are whole and belong with " QN_CONFIG_FILE,
+                       store->folder, qn_tensor_name_of(module, suffix).text);
     if (!qn_shape_equal(tensor->shape, shape))
         return qn_fail(
             err, QUERN_EINPUT,

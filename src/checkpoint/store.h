@@ -39,7 +39,8 @@ const qn_tensor *qn_store_find(const qn_store *store, const char *module, const 
 qn_status qn_store_require(const qn_tensor **out, const qn_store *store, const char *module, const char *suffix,
                            qn_shape shape, qn_error *err);
 
-/* "module.suffix". Module names come from quern's own descriptions, so they are short. */
+/* "module.suffix", or "module" if the suffix is empty. Module names come from quern's own descriptions, so they are
+ * short. */
 typedef struct {
     char text[256];
 } qn_tensor_name;

@@ -1,6 +1,6 @@
-/* Patterns for the modules of a model that no family describes. Its names differ among the file, transformers and
- * vLLM, mostly in their first words. Patterns allow for that, stay few however many experts there are, and unlike the
- * class Linear they leave alone what quern has not seen. */
+/* Patterns for the modules of a model whose names may differ among the file, transformers and vLLM, mostly in their
+ * first words. Patterns allow for that, stay few however many experts there are, and unlike the class Linear they leave
+ * alone what quern has not seen. */
 #include <ctype.h>
 #include <string.h>
 

@@ -48,12 +48,22 @@ static int compare_names(const void *first, const void *second) {
     return order ? order : (a->number > b->number) - (a->number < b->number);
 }
 
-static void append_ranges(qn_text *text, const cut_name *names, size_t count) {
+void qn_numbers_in_brief(qn_text *text, const size_t *numbers, size_t count) {
     for (size_t first = 0, last = 0; first < count; first = ++last) {
-        while (last + 1 < count && names[last + 1].number <= names[last].number + 1) last++;
-        qn_text_printf(text, "%c%zu", first ? ',' : '.', names[first].number);
-        if (names[last].number > names[first].number) qn_text_printf(text, "-%zu", names[last].number);
+        while (last + 1 < count && numbers[last + 1] <= numbers[last] + 1) last++;
+        qn_text_printf(text, "%s%zu", first ? "," : "", numbers[first]);
+        if (numbers[last] > numbers[first]) qn_text_printf(text, "-%zu", numbers[last]);
     }
+}
+
+static void append_ranges(qn_text *text, const cut_name *names, size_t count) {
+    size_t *numbers = qn_calloc(count, sizeof *numbers);
+    text->failed |= !numbers;
+    if (!numbers) return;
+    for (size_t i = 0; i < count; i++) numbers[i] = names[i].number;
+    qn_text_printf(text, ".");
+    qn_numbers_in_brief(text, numbers, count);
+    free(numbers);
 }
 
 /* One line for names that differ only in their numbers: the head and the ranges, then a tab and the tail. */

@@ -9,4 +9,7 @@
  * out. */
 char *qn_names_in_brief(const char *const *names, size_t count);
 
+/* Appends rising numbers, such as "0-3,7". */
+void qn_numbers_in_brief(qn_text *text, const size_t *numbers, size_t count);
+
 #endif

@@ -1,5 +1,7 @@
 #include "job/describe.h"
 
+#include <string.h>
+
 #include "job/assumed.h"
 #include "model/assumed.h"
 
@@ -38,13 +40,22 @@ static bool add_plain_name(qn_strings *out, const qn_module *module) {
     return (prefix && !qn_starts_with(module->name + prefix, "0.")) || qn_strings_add(out, module->name);
 }
 
-/* The modules that have this scheme, or for NULL the Linears that have none. */
-static qn_status add_entries(qn_strings *out, const qn_plan *plan, const qn_scheme *scheme, qn_error *err) {
+typedef bool chooser(const qn_plan *plan, const qn_module *module, const qn_scheme *scheme);
+
+static bool has_scheme(const qn_plan *plan, const qn_module *module, const qn_scheme *scheme) {
+    return qn_scheme_equal(plan->schemes[module->index], scheme) && (scheme || module->kind == QN_LINEAR);
+}
+
+static bool is_no_linear(const qn_plan *plan, const qn_module *module, const qn_scheme *scheme) {
+    return has_scheme(plan, module, scheme) && (module->kind == QN_EMBEDDING || module == plan->model->head);
+}
+
+static qn_status add_entries(qn_strings *out, const qn_plan *plan, chooser *choose, const qn_scheme *scheme,
+                             qn_error *err) {
     const qn_model *model = plan->model;
     bool *chosen = qn_calloc(model->module_count, sizeof *chosen);
     if (!chosen) return qn_fail_memory(err);
-    for (size_t i = 0; i < model->module_count; i++)
-        chosen[i] = qn_scheme_equal(plan->schemes[i], scheme) && (scheme || model->modules[i].kind == QN_LINEAR);
+    for (size_t i = 0; i < model->module_count; i++) chosen[i] = choose(plan, &model->modules[i], scheme);
     qn_status rc = qn_assumed_patterns(out, model, chosen, err);
     for (size_t i = 0; !rc && i < model->module_count; i++)
         if (chosen[i] && !add_plain_name(out, &model->modules[i])) rc = qn_fail_memory(err);
@@ -52,24 +63,51 @@ static qn_status add_entries(qn_strings *out, const qn_plan *plan, const qn_sche
     return rc;
 }
 
+/* Loaders rearrange some towers, and may build Linears there that no file has. */
+static bool ignore_annexes(qn_strings *ignore, const qn_plan *plan) {
+    const qn_model *model = plan->model;
+    for (size_t i = model->described_count; i < model->module_count; i++)
+        if (plan->schemes[i]) return true;
+    if (!model->variant->annexes) return true;
+    char *pattern = qn_format("re:(.*\\.)?(%s)\\.", model->variant->annexes);
+    for (char *blank = pattern; blank && (blank = strchr(blank, ' '));) *blank = '|';
+    bool added = pattern && qn_strings_add(ignore, pattern);
+    free(pattern);
+    return added;
+}
+
 /* transformers takes the first group that mentions experts for theirs, and shared experts are mentioned too. */
-static qn_status describe_assumed(qn_quantization *out, const qn_plan *plan, qn_error *err) {
+static bool add_groups(qn_quantization *out, const qn_plan *plan) {
     const qn_model *model = plan->model;
     for (size_t i = 0; i < model->module_count; i++)
         if (plan->schemes[i] && model->modules[i].duty == QN_DUTY_EXPERT && !group_for(out, plan->schemes[i]))
-            return qn_fail_memory(err);
-    for (size_t i = 0; i < model->module_count; i++)
-        if (plan->schemes[i] && !group_for(out, plan->schemes[i])) return qn_fail_memory(err);
-    qn_status rc = add_entries(&out->ignore, plan, NULL, err);
+            return false;
+    for (size_t i = 0; i < model->module_count; i++) {
+        if (plan->schemes[i] && model->modules[i].kind == QN_CACHE)
+            out->cache = *plan->schemes[i];
+        else if (plan->schemes[i] && !group_for(out, plan->schemes[i]))
+            return false;
+    }
+    return true;
+}
+
+/* Without a family the class would also take Linears that quern has not seen. */
+static qn_status describe_respelt(qn_quantization *out, const qn_plan *plan, qn_error *err) {
+    if (!add_groups(out, plan) || (plan->model->family && !ignore_annexes(&out->ignore, plan)))
+        return qn_fail_memory(err);
+    bool by_class = plan->model->family && out->group_count == 1;
+    if (by_class && !qn_strings_add(&out->groups->targets, "Linear")) return qn_fail_memory(err);
+    qn_status rc = add_entries(&out->ignore, plan, has_scheme, NULL, err);
     for (size_t i = 0; !rc && i < out->group_count; i++)
-        rc = add_entries(&out->groups[i].targets, plan, &out->groups[i].scheme, err);
+        rc = add_entries(&out->groups[i].targets, plan, by_class ? is_no_linear : has_scheme, &out->groups[i].scheme,
+                         err);
     return rc;
 }
 
 /* The two engines rank patterns differently, so a recipe's own are never passed on. One scheme targets the class,
  * several list their modules, and every other Linear is ignored by name. */
 static qn_status describe_plan(qn_quantization *out, const qn_plan *plan, qn_error *err) {
-    if (!plan->model->family) return describe_assumed(out, plan, err);
+    if (plan->model->wrappers) return describe_respelt(out, plan, err);
     for (size_t i = 0; i < plan->model->module_count; i++)
         if (!describe_module(out, &plan->model->modules[i], plan->schemes[i])) return qn_fail_memory(err);
     return out->group_count != 1 || target_the_class(out->groups, plan) ? QUERN_OK : qn_fail_memory(err);

@@ -20,10 +20,20 @@ static qn_status declare_like(qn_export *out, const char *name, const qn_tensor 
     return qn_writer_declare(&out->writer, name, source->dtype, source->shape, err);
 }
 
+/* Experts that stay as they are go back into their stack, whose parts come in the order of the modules. */
+static qn_tensor_name weight_name(const qn_module *module) {
+    return module->stack ? qn_tensor_name_of(module->stack->name, "")
+                         : qn_tensor_name_of(module->name, qn_module_suffix(module));
+}
+
+static qn_status declare_weight(qn_export *out, const qn_module *module, qn_error *err) {
+    if (module->stack && module->weight->offset != module->stack->offset) return QUERN_OK;
+    return declare_like(out, weight_name(module).text, module->stack ? module->stack : module->weight, err);
+}
+
 static qn_status declare_module(qn_export *out, const qn_module *module, qn_error *err) {
     qn_status rc = module->bias ? declare_like(out, module->bias->name, module->bias, err) : QUERN_OK;
-    if (!rc && keeps_weight(out, module))
-        return declare_like(out, qn_tensor_name_of(module->name, "weight").text, module->weight, err);
+    if (!rc && keeps_weight(out, module)) return declare_weight(out, module, err);
     qn_layout layout = qn_module_layout(module, out->schemes[module->index]);
     return rc || !layout.scheme ? rc : qn_layout_declare(&out->writer, &layout, err);
 }
@@ -44,9 +54,9 @@ qn_status qn_export_begin(qn_export *out, const char *folder, qn_error *err) {
     return qn_writer_begin(&out->writer, folder, SHARD_BYTES, err);
 }
 
-/* A tensor of no module may be a mask that holds infinities. Without a family, norms and stacked experts have none. */
+/* A tensor of no module may be a mask that holds infinities. Norms and stacked experts have none. */
 static bool must_be_finite(const qn_model *model, const qn_tensor *extra) {
-    return !model->family && qn_dtype_is_real(extra->dtype) &&
+    return (!model->family || qn_model_annexes(model, extra->name)) && qn_dtype_is_real(extra->dtype) &&
            (qn_ends_with(extra->name, ".weight") || strstr(extra->name, ".experts.") ||
             (qn_ends_with(extra->name, ".bias") && extra->shape.rank == 1));
 }
@@ -99,8 +109,7 @@ qn_status qn_export_unquantized(qn_export *out, const qn_module *module, const q
     qn_status rc =
         module->bias ? write_dense(out, module->bias->name, module->bias, loaded ? loaded->bias : NULL, err) : QUERN_OK;
     if (rc || !keeps_weight(out, module)) return rc;
-    return write_dense(out, qn_tensor_name_of(module->name, "weight").text, module->weight,
-                       loaded ? loaded->weight : NULL, err);
+    return write_dense(out, weight_name(module).text, module->weight, loaded ? loaded->weight : NULL, err);
 }
 
 static bool scales_are_finite(qn_device *device, const qn_packed *band) {

@@ -2,6 +2,7 @@
 #ifndef QN_JOB_EXPORT_H
 #define QN_JOB_EXPORT_H
 
+#include "model/layer.h"
 #include "model/matrix.h"
 
 /* Start from {0}. */

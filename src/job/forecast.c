@@ -3,6 +3,7 @@
 #include "job/export.h"
 #include "job/prepare.h"
 #include "job/stream.h"
+#include "method/statistics.h"
 
 /* Measured with GNU time. */
 enum {
@@ -38,7 +39,14 @@ static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
                    WRITTEN_TENSOR_BYTES * tensors->writer.tensors.count +
                    OBSERVED_UNIT_BYTES * most_observed_units(&p->plan);
     if (!p->plan.needs_data) return bytes;
-    return qn_add(bytes + CALIBRATION_BYTES, qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len));
+    size_t statistics = 0;
+    bool rehearses = false;
+    for (size_t i = 0; i < p->model->dims.layers; i++)
+        statistics = qn_max(statistics, qn_statistics_bytes(&p->model->layers[i]));
+    for (size_t i = 0; p->plan.strict && i < p->model->module_count; i++)
+        rehearses |= p->plan.schemes[i] && qn_args_need_data(&p->plan.schemes[i]->inputs);
+    return qn_add(bytes + CALIBRATION_BYTES + statistics,
+                  qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len, rehearses));
 }
 
 static qn_status forecast(result *r, qn_preparation *p, qn_error *err) {

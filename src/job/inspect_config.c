@@ -62,20 +62,17 @@ static void check_module(qn_inspection *in, const qn_module *module) {
 }
 
 static void check_experts(qn_inspection *in) {
-    const qn_scheme *const *schemes = in->description.schemes;
-    const qn_module *first = NULL; /* of its layer, whose experts the model lists side by side */
-    for (size_t i = 0; i < in->model->module_count; i++) {
-        const qn_module *module = &in->model->modules[i];
-        if (module->duty != QN_DUTY_EXPERT) continue;
-        if (!first || strncmp(first->name, module->name, qn_experts_prefix(first->name)) != 0) first = module;
-        if (qn_starts_with(qn_model_type(in->model), "lfm2") && qn_ends_with(module->name, "_proj"))
-            qn_inspect_report(in, QN_FAULT,
-                              "%s: %s is not spelt w1, w2 or w3; loaders drop LFM2's experts without a word",
-                              in->model->store->folder, module->name);
-        if (!qn_scheme_equal(schemes[first->index], schemes[i]))
-            qn_inspect_report(in, QN_FAULT,
-                              "%s: %s and %s are treated differently; loaders read a layer's experts by one scheme",
-                              in->model->config.path.text, first->name, module->name);
+    const qn_model *model = in->model;
+    qn_error refusal;
+    if (qn_serving_check_experts(model, in->description.schemes, &refusal))
+        qn_inspect_report(in, QN_FAULT, "%s: %s", model->config.path.text, refusal.message);
+    const qn_tensors *tensors = &model->store->tensors;
+    for (size_t i = 0; qn_starts_with(qn_model_type(model), "lfm2") && i < tensors->count; i++) {
+        const char *name = tensors->items[i].name;
+        if (!qn_experts_prefix(name) || !strstr(name, "_proj.")) continue;
+        qn_inspect_report(in, QN_FAULT, "%s: %s is not spelt w1, w2 or w3; loaders drop LFM2's experts without a word",
+                          model->store->folder, name);
+        return;
     }
 }
 

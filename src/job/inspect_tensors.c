@@ -117,13 +117,22 @@ static const qn_module *weight_owner(walk *w, const qn_module *module) {
     return model->head;
 }
 
+/* The first part checks the whole. */
+static void check_stack(walk *w, qn_module *module, const qn_stacking *stacking) {
+    const qn_tensor *stack = stacking->position ? NULL : check_real(w, stacking->name.text, "", stacking->shape);
+    if (stack) module->dtype = stack->dtype;
+}
+
 static void check_module(walk *w, qn_module *module) {
     const qn_scheme *scheme = w->in->description.schemes[module->index];
     module->dtype = module->index ? module[-1].dtype : QN_BF16; /* until a tensor of its own tells */
     if (module->has_bias) check_real(w, module->name, "bias", QN_VECTOR(module->rows));
     if (scheme) check_parts(w, module, scheme);
     const qn_module *owner = scheme || module->kind == QN_CACHE ? NULL : weight_owner(w, module);
-    if (owner && (module->weight = check_real(w, owner->name, "weight", qn_module_shape(module))))
+    qn_stacking stacking;
+    if (owner && qn_module_stacking(&stacking, w->in->model, module))
+        check_stack(w, module, &stacking);
+    else if (owner && (module->weight = check_real(w, owner->name, qn_module_suffix(module), qn_module_shape(module))))
         module->dtype = module->weight->dtype;
 }
 
@@ -173,7 +182,10 @@ static void check_unclaimed(walk *w, const qn_tensor *tensor) {
     qn_inspection *in = w->in;
     const char *name = tensor->name, *problem = stray_part(name);
     claim(w, tensor);
-    if (is_harmless(name))
+    if (!problem && (qn_model_annexes(in->model, name) || qn_model_bypasses(in->model, name))) {
+        /* A tower's bounds for clipping may be infinite. */
+        if (qn_ends_with(name, ".weight") || qn_ends_with(name, ".bias")) qn_inspect_values(in, tensor, QN_ANY_FINITE);
+    } else if (is_harmless(name))
         qn_inspect_report(in, QN_WARNING, "%s: tensor %s is not needed; loaders skip it", tensor->file->path, name);
     else if (problem || in->model->family)
         qn_inspect_report(in, QN_FAULT, "%s: tensor %s %s", tensor->file->path, name,

@@ -1,6 +1,7 @@
 #include "job/layers.h"
 
 #include "job/rounding.h"
+#include "job/starved.h"
 #include "job/stream.h"
 #include "method/awq.h"
 
@@ -35,64 +36,66 @@ static qn_awq_grid grid_of(const qn_awq_modifier *awq) {
     }
 }
 
-static qn_status smooth_layer(const qn_plan *plan, const qn_layer_weights *weights, qn_statistics *statistics,
-                              qn_error *err) {
+/* This reports no progress, but lets the caller stop. */
+static qn_status ask(const qn_rounding *r, qn_error *err) {
+    return qn_progress(r->monitor, TASK, QUERN_UNIT_LAYERS, 0, 0, err);
+}
+
+static qn_status smooth(const qn_rounding *r, const qn_module *producer, qn_error *err) {
+    if (!r->plan->smoothed[producer->index]) return QUERN_OK;
+    qn_site site = qn_site_of(producer, r->loaded, r->statistics, r->plan->model);
+    return qn_awq_smooth(&site, r->plan->schemes, grid_of(r->plan->recipe->awq), err);
+}
+
+static qn_status for_each_place(const qn_rounding *r, const qn_layer *layer, module_step *step, qn_error *err) {
     qn_status rc = QUERN_OK;
-    for (size_t slot = 0; !rc && slot < QN_MAX_SLOTS; slot++) {
-        const qn_module *producer = weights->slots[slot].module;
-        if (!producer || !plan->smoothed[producer->index]) continue;
-        qn_site site = qn_site_of(producer, weights, statistics, plan->model);
-        const qn_scheme *schemes[QN_MAX_SLOTS] = {0};
-        for (size_t i = 0; i < site.consumer_count; i++) schemes[i] = plan->schemes[site.consumers[i]->module->index];
-        rc = qn_awq_smooth(&site, schemes, grid_of(plan->recipe->awq), err);
-    }
+    for (size_t i = 0; !rc && i < layer->place_count; i++)
+        if (layer->places[i] && !(rc = ask(r, err))) rc = step(r, layer->places[i], err);
     return rc;
 }
 
-/* Under --strict, static scales come from the recipe's observers. Returns whether the layer has any. */
-static bool start_watch(qn_watch *watch, const qn_rounding *r, const qn_layer *layer, qn_error *err) {
-    *watch = (qn_watch){.device = r->out->device, .err = err};
-    bool any = false;
-    for (size_t slot = 0; r->plan->strict && slot < QN_MAX_SLOTS; slot++) {
-        const qn_group *group = layer->slots[slot] ? r->plan->groups[layer->slots[slot]->index] : NULL;
+/* Under --strict, static scales come from the recipe's observers. Sets `r->watch` if the layer has any. */
+static qn_status start_watch(qn_watch *watch, qn_rounding *r, const qn_layer *layer, qn_error *err) {
+    *watch = (qn_watch){r->out->device, qn_calloc(layer->place_count, sizeof *watch->places), layer->place_count,
+                        .err = err};
+    if (!watch->places) return qn_fail_memory(err);
+    for (size_t i = 0; r->plan->strict && i < layer->place_count; i++) {
+        const qn_group *group = layer->places[i] ? r->plan->groups[layer->places[i]->index] : NULL;
         if (!group || !qn_args_need_data(&group->scheme.inputs)) continue;
-        watch->slots[slot] = (struct qn_watched){.args = &group->scheme.inputs, .observer = &group->input_observer};
-        any = true;
+        watch->places[i] = (struct qn_watched){.args = &group->scheme.inputs, .observer = &group->input_observer};
+        r->watch = watch;
     }
-    return any;
+    return QUERN_OK;
 }
 
 /* Smoothing leaves a layer's output as it was, so the pass that gathers statistics also makes the next input. Only
  * observers that go sample by sample need a second, since they must see the inputs as smoothing left them. */
 static qn_status calibrate_layer(qn_rounding r, qn_stream *stream, const qn_layer *layer, qn_error *err) {
-    qn_statistics statistics;
+    qn_statistics statistics = {0};
     qn_watch watch;
-    bool watched = start_watch(&watch, &r, layer, err);
-    qn_status rc = qn_statistics_begin(&statistics, stream->device, layer, err);
-    if (!rc) rc = qn_stream_load(stream, layer, err);
-    if (!rc) rc = qn_stream_pass(stream, qn_statistics_tap(&statistics), watched ? QN_REHEARSE : QN_ADVANCE, err);
-    if (!rc) rc = qn_statistics_finish(&statistics, err);
-    if (!rc) rc = smooth_layer(r.plan, &stream->weights, &statistics, err);
-    if (!rc && watched && !(rc = qn_stream_pass(stream, qn_watch_tap(&watch), QN_ADVANCE, err))) rc = watch.status;
     r.loaded = &stream->weights;
     r.statistics = &statistics;
-    r.watch = watched ? &watch : NULL;
-    for (size_t slot = 0; !rc && slot < QN_MAX_SLOTS; slot++)
-        if (layer->slots[slot] && !(rc = qn_progress(r.monitor, TASK, QUERN_UNIT_LAYERS, 0, 0, err)))
-            rc = qn_round_module(&r, layer->slots[slot], err);
+    qn_status rc = start_watch(&watch, &r, layer, err);
+    if (!rc) rc = qn_statistics_begin(&statistics, stream->device, layer, err);
+    if (!rc) rc = qn_stream_load(stream, layer, err);
+    if (!rc) rc = qn_stream_pass(stream, qn_statistics_tap(&statistics), r.watch ? QN_REHEARSE : QN_ADVANCE, err);
+    if (!rc) rc = qn_statistics_finish(&statistics, err);
+    if (!rc) rc = for_each_place(&r, layer, smooth, err);
+    if (!rc && r.watch && !(rc = qn_stream_pass(stream, qn_watch_tap(&watch), QN_ADVANCE, err))) rc = watch.status;
+    if (!rc) rc = for_each_place(&r, layer, qn_round_module, err);
     qn_watch_free(&watch);
     qn_statistics_free(&statistics);
     return rc;
 }
 
-/* The embedding and the head can each be larger than a layer, so they stream from the source. */
+/* The embedding and the head can each be larger than a layer, so they stream from the source, as towers do. */
 static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err) {
     const qn_model *model = r.plan->model;
-    qn_statistics statistics;
+    qn_statistics statistics = {0};
     qn_watch watch;
-    r.watch = start_watch(&watch, &r, &model->ends, err) ? &watch : NULL;
     r.statistics = &statistics;
-    qn_status rc = qn_statistics_begin(&statistics, stream->device, &model->ends, err);
+    qn_status rc = start_watch(&watch, &r, &model->ends, err);
+    if (!rc) rc = qn_statistics_begin(&statistics, stream->device, &model->ends, err);
     if (!rc) rc = qn_stream_finish(stream, err);
     if (!rc) {
         qn_stream_show(stream, qn_statistics_tap(&statistics));
@@ -100,7 +103,7 @@ static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err)
         if (!(rc = watch.status)) rc = qn_statistics_finish(&statistics, err);
     }
     for (size_t i = 0; !rc && i < model->module_count; i++)
-        if (!model->modules[i].layer) rc = qn_round_module(&r, &model->modules[i], err);
+        if (!model->modules[i].layer && !(rc = ask(&r, err))) rc = qn_round_module(&r, &model->modules[i], err);
     qn_watch_free(&watch);
     qn_statistics_free(&statistics);
     return rc;
@@ -109,12 +112,20 @@ static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err)
 static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_error *err) {
     const qn_model *model = r->plan->model;
     qn_stream stream = {0};
+    qn_starved starved = {0};
     /* One more reading of the weights takes seconds, and a NaN in the last layer would otherwise cost the whole run. */
     qn_status rc = for_each_module(r, "checking weights", check_module, err);
     if (!rc) rc = qn_stream_open(&stream, r->out->device, model, samples, r->monitor, TASK, err);
-    for (size_t i = 0; !rc && i < model->dims.layers; i++) rc = calibrate_layer(*r, &stream, &model->layers[i], err);
+    for (size_t i = 0; !rc && i < model->dims.layers; i++) {
+        const qn_module *expert = model->layers[i].places[QN_EXPERT_GATE];
+        rc = calibrate_layer(*r, &stream, &model->layers[i], err);
+        if (!rc && expert && r->plan->schemes[expert->index])
+            rc = qn_starved_add(&starved, expert->layer, &stream.dispatch, r->monitor, err);
+    }
+    if (!rc) rc = qn_starved_report(&starved, r->monitor, err);
     if (!rc) rc = calibrate_ends(*r, &stream, err);
     qn_stream_close(&stream);
+    qn_text_free(&starved.list);
     return rc;
 }
 

@@ -1,23 +1,19 @@
 /* Where AWQ smooths. The model's description says where it can; a recipe's mappings only choose among those places. */
 #include "job/plan.h"
 
-static bool folds_into(const qn_module *consumer, const qn_module *producer) {
-    return consumer && consumer->kind == QN_LINEAR && consumer->producer == producer && producer->smoothable;
+static const char *slot_name(const qn_plan *plan, const qn_module *module) {
+    return qn_slot_name(plan->model->family, module->slot);
 }
 
 static qn_status choose_site(qn_plan *plan, const qn_module *producer, qn_monitor *monitor, qn_error *err) {
-    bool quantized = false, shared = false;
-    for (size_t slot = 0; producer->layer && slot < QN_MAX_SLOTS; slot++) {
-        const qn_module *consumer = producer->layer->slots[slot];
-        if (!folds_into(consumer, producer)) continue;
+    bool quantized = false;
+    for (const qn_module *consumer = producer->consumers; consumer; consumer = consumer->next_consumer)
         quantized |= plan->schemes[consumer->index] != NULL;
-        shared |= consumer->cols != producer->rows;
-    }
-    if (!quantized || plan->smoothed[producer->index]) return QUERN_OK;
-    if (shared && plan->strict)
+    if (!producer->layer || !producer->smoothable || !quantized || plan->smoothed[producer->index]) return QUERN_OK;
+    if (plan->strict && producer->consumers->cols > producer->rows)
         return qn_warn(monitor, err,
                        "--strict: %s is not smoothed, since llm-compressor skips it where heads are shared",
-                       plan->model->family->slots[producer->slot].name);
+                       slot_name(plan, producer));
     plan->smoothed[producer->index] = true;
     plan->smoothed_count++;
     return QUERN_OK;
@@ -30,7 +26,7 @@ typedef struct {
 static qn_status find_roles(role *roles, const qn_model *model, const qn_mapping *mapping, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < model->module_count; i++) {
-        if (model->modules[i].kind == QN_CACHE) continue;
+        if (model->modules[i].kind == QN_CACHE || model->modules[i].kind == QN_PARAMETER) continue;
         qn_module_id id = qn_module_id_of(&model->modules[i]);
         if (!(rc = qn_target_matches(&mapping->smooth_layer, id, &roles[i].smooths, err)))
             rc = qn_targets_match(&mapping->balance_layers, id, &roles[i].balances, err);
@@ -38,48 +34,85 @@ static qn_status find_roles(role *roles, const qn_model *model, const qn_mapping
     return rc;
 }
 
-/* Whether the mapping names a smooth layer beside `module`. Patterns for balance layers often match in all layers,
- * while the one for the smooth layer picks some. */
-static bool smooths_in_layer_of(const role *roles, const qn_model *model, const qn_module *module) {
-    if (!module->layer) return module->producer && roles[module->producer->index].smooths;
-    for (size_t slot = 0; slot < model->family->slot_count; slot++)
-        if (module->layer->slots[slot] && roles[module->layer->slots[slot]->index].smooths) return true;
-    return false;
+/* Whether the mapping gives a role to a module beside this one. Patterns for one role often match in all layers, while
+ * those for the other pick some. */
+static role roles_in(const role *roles, const qn_layer *layer) {
+    role any = {0};
+    for (size_t i = 0; i < layer->place_count; i++) {
+        if (!layer->places[i]) continue;
+        any.smooths |= roles[layer->places[i]->index].smooths;
+        any.balances |= roles[layer->places[i]->index].balances;
+    }
+    return any;
 }
 
 static qn_status check_balance_layer(const role *roles, const qn_model *model, const qn_module *module,
                                      const qn_mapping *mapping, qn_error *err) {
     const qn_module *producer = module->producer;
-    bool foldable = producer && (folds_into(module, producer) || module == model->head);
-    if ((foldable && roles[producer->index].smooths) || !smooths_in_layer_of(roles, model, module)) return QUERN_OK;
+    bool foldable = module->kind == QN_LINEAR && producer && producer->smoothable;
+    if (!module->slot || (foldable && roles[producer->index].smooths) ||
+        !roles_in(roles, module->layer ? module->layer : &model->ends).smooths)
+        return QUERN_OK;
     qn_error_set(err, QUERN_EINPUT, "%s: smoothing '%s' against %s would change the model's function",
                  mapping->smooth_layer.place, mapping->smooth_layer.text, module->name);
-    if (!foldable) return qn_fail(err, QUERN_EINPUT, "%s; take it out of balance_layers", err->message);
-    return qn_fail(err, QUERN_EINPUT, "%s; its smooth_layer is %s", err->message, producer->name);
+    if (foldable) return qn_fail(err, QUERN_EINPUT, "%s; its smooth_layer is %s", err->message, producer->name);
+    return qn_fail(err, QUERN_EINPUT, "%s, since %s; take it out of balance_layers", err->message,
+                   module->kind != QN_LINEAR ? "that is no Linear"
+                   : producer                ? "a norm stands between that and what feeds it"
+                                             : "no weight before that can take the inverse scale");
+}
+
+static qn_status skip_outside(const qn_plan *plan, const qn_module *producer, const qn_mapping *mapping,
+                              qn_monitor *monitor, qn_error *err) {
+    const qn_model *model = plan->model;
+    const char *place = mapping->smooth_layer.place;
+    if (producer != model->head->producer) return QUERN_OK;
+    if (plan->schemes[model->head->index])
+        return qn_warn(monitor, err, "%s: %s is not smoothed, since quern smooths only within layers", place,
+                       producer->name);
+    if (!model->dims.tied) return QUERN_OK;
+    return qn_warn(monitor, err,
+                   "%s: %s is not smoothed, since the head is not quantized, and rescaling it would corrupt the "
+                   "embedding that it is tied to",
+                   place, producer->name);
+}
+
+static const qn_module *find_consumer(const role *roles, const qn_module *producer, bool balancing) {
+    const qn_module *consumer = producer->smoothable ? producer->consumers : NULL;
+    while (consumer && roles[consumer->index].balances != balancing) consumer = consumer->next_consumer;
+    return consumer;
+}
+
+/* A pattern that fits some layers may also match a module in layers of another kind. */
+static bool fits_elsewhere(const role *roles, const qn_model *model, const qn_module *producer) {
+    if (roles_in(roles, producer->layer).balances) return false;
+    for (const qn_layer *layer = model->layers; layer < model->layers + model->dims.layers; layer++) {
+        const qn_module *like = layer->places[producer->slot];
+        if (like && roles[like->index].smooths && find_consumer(roles, like, true)) return true;
+    }
+    return false;
 }
 
 static qn_status take_smooth_layer(qn_plan *plan, const role *roles, const qn_module *producer,
                                    const qn_mapping *mapping, qn_monitor *monitor, qn_error *err) {
-    if (!producer->layer && plan->schemes[plan->model->head->index])
-        return qn_warn(monitor, err, "%s: %s is not smoothed, since quern smooths only within layers",
-                       mapping->smooth_layer.place, producer->name);
-    if (!producer->layer) return QUERN_OK;
-    const qn_module *named = NULL, *forgotten = NULL;
-    for (size_t slot = 0; slot < QN_MAX_SLOTS; slot++) {
-        const qn_module *consumer = producer->layer->slots[slot];
-        if (folds_into(consumer, producer)) *(roles[consumer->index].balances ? &named : &forgotten) = consumer;
-    }
+    const char *place = mapping->smooth_layer.place;
+    if (!producer->layer) return skip_outside(plan, producer, mapping, monitor, err);
+    bool named = find_consumer(roles, producer, true);
+    if (!named && fits_elsewhere(roles, plan->model, producer))
+        return qn_warn(monitor, err, "%s: this mapping is skipped in the layers that have none of its balance_layers",
+                       place);
     if (!named)
         return qn_fail(
             err, QUERN_EINPUT,
             "%s: %s feeds none of the balance_layers, so smoothing it would change the model's function; mend "
             "or remove the mapping",
-            mapping->smooth_layer.place, producer->name);
+            place, producer->name);
+    const qn_module *forgotten = find_consumer(roles, producer, false);
     qn_status rc = choose_site(plan, producer, monitor, err);
     if (rc || !forgotten || !plan->smoothed[producer->index]) return rc;
-    const qn_slot *slots = plan->model->family->slots;
-    return qn_warn(monitor, err, "%s: %s also feeds %s, which the mapping leaves out; it is rescaled too",
-                   plan->recipe->place, slots[producer->slot].name, slots[forgotten->slot].name);
+    return qn_warn(monitor, err, "%s: %s also feeds %s%s, which the mapping leaves out; it is rescaled too",
+                   plan->recipe->place, slot_name(plan, producer),
+                   forgotten->duty == QN_DUTY_EXPERT ? "an expert's " : "", slot_name(plan, forgotten));
 }
 
 /* Sets `*used` if the mapping's smooth layer is in the model. */

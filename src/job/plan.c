@@ -2,6 +2,8 @@
 #include "job/plan.h"
 
 #include "job/assumed.h"
+#include "job/serving.h"
+#include "model/assumed.h"
 
 static size_t greatest_common_divisor(size_t a, size_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
@@ -39,12 +41,31 @@ static qn_status check_module(const qn_plan *plan, const qn_module *module, bool
     return rc ? rc : check_group_size(plan, module, &scheme->inputs, from_preset, err);
 }
 
-static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_error *err) {
+/* Only the decoder is run, so nothing is known of a tower's inputs. */
+static qn_status check_annex(const qn_plan *plan, const qn_module *module, const qn_group *group, qn_monitor *monitor,
+                             qn_error *err) {
+    qn_word tower = qn_word_at(qn_core_name(plan->model, module->name));
+    if (qn_args_need_data(&group->scheme.inputs))
+        return qn_fail(err, QUERN_EUNSUPPORTED,
+                       "%s: %s needs calibrated input scales, but quern runs only the language model; add "
+                       "'re:.*%.*s.*' to 'ignore'",
+                       group->place, module->name, (int)tower.length, tower.text);
+    return qn_warn(monitor, err,
+                   "%s: this quantizes %.*s too, by plain rounding, since quern runs only the language model; to keep "
+                   "it as it is, add 're:.*%.*s.*' to 'ignore'",
+                   group->place, (int)tower.length, tower.text, (int)tower.length, tower.text);
+}
+
+static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_monitor *monitor, qn_error *err) {
     const qn_recipe *recipe = plan->recipe;
     const qn_group *group = recipe->cache;
     qn_status rc =
         module->kind == QN_CACHE ? QUERN_OK : qn_recipe_group_of(recipe, qn_module_id_of(module), &group, err);
     if (rc || !group) return rc;
+    if (module->slot && module->duty == QN_DUTY_ROUTER)
+        return qn_warn(monitor, err, "%s: %s stays as it is in every layer, since vLLM takes no quantized router",
+                       group->place, qn_slot_name(plan->model->family, module->slot));
+    if (plan->model->family && !module->slot && (rc = check_annex(plan, module, group, monitor, err))) return rc;
     plan->groups[module->index] = group;
     plan->schemes[module->index] = group == recipe->cache ? &group->scheme : &plan->written[group - recipe->groups];
     plan->quantized_count += module->kind != QN_CACHE;
@@ -53,13 +74,14 @@ static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_error 
     return QUERN_OK;
 }
 
-static qn_status assign_schemes(qn_plan *plan, qn_error *err) {
+static qn_status assign_schemes(qn_plan *plan, qn_monitor *monitor, qn_error *err) {
     const qn_model *model = plan->model;
     const char *example = "model.layers.0.mlp.up_proj";
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < model->module_count; i++) {
-        rc = assign_scheme(plan, &model->modules[i], err);
-        if (model->modules[i].kind == QN_LINEAR && &model->modules[i] != model->head) example = model->modules[i].name;
+        rc = assign_scheme(plan, &model->modules[i], monitor, err);
+        if (model->modules[i].kind == QN_LINEAR && model->modules[i].duty <= QN_DUTY_EXPERT)
+            example = model->modules[i].name;
     }
     if (rc || plan->quantized_count || !plan->recipe->group_count) return rc;
     if (model->has_conv1d)
@@ -82,9 +104,12 @@ qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, 
     for (size_t i = 0; i < recipe->group_count; i++) plan->written[i] = recipe->groups[i].scheme;
     bool from_preset = !job->options.recipe;
     qn_status rc =
-        from_preset && !model->family ? qn_assumed_adapt_preset(recipe, model, &job->monitor, err) : QUERN_OK;
-    if (!rc) rc = assign_schemes(plan, err);
-    if (!rc && !model->family) rc = qn_assumed_check(plan, job->options.engine, &job->monitor, err);
+        from_preset && model->wrappers ? qn_assumed_adapt_preset(recipe, model, &job->monitor, err) : QUERN_OK;
+    if (!rc) rc = assign_schemes(plan, &job->monitor, err);
+    if (!rc && !model->family) rc = qn_assumed_check(plan, err);
+    if (!rc && qn_serving_check_experts(model, plan->schemes, err))
+        rc = qn_fail(err, QUERN_EINPUT, "%s: %s", recipe->place, err->message);
+    if (!rc) rc = qn_plan_check_transformers(plan, job->options.engine, &job->monitor, err);
     for (size_t i = 0; !rc && i < model->module_count; i++)
         if (plan->schemes[i]) rc = check_module(plan, &model->modules[i], from_preset, err);
     if (!rc) rc = qn_plan_check_targets(plan, &job->monitor, err);

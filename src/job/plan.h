@@ -20,7 +20,7 @@ typedef struct {
     qn_scheme *written; /* for each of the recipe's groups */
 } qn_plan;
 
-/* A preset's recipe is adapted to a model without a family, so that it says what really runs. */
+/* A preset's recipe is adapted to the model, so that it says what really runs. */
 qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, qn_job *job, qn_error *err);
 void qn_plan_free(qn_plan *plan);
 
@@ -32,6 +32,7 @@ static inline qn_module_id qn_module_id_of(const qn_module *module) {
 /* Steps of qn_plan_make, once the schemes are assigned. */
 qn_status qn_plan_choose_sites(qn_plan *plan, qn_monitor *monitor, qn_error *err);
 qn_status qn_plan_check_targets(const qn_plan *plan, qn_monitor *monitor, qn_error *err);
+qn_status qn_plan_check_transformers(const qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err);
 /* It may change the form in which a scheme is written. */
 qn_status qn_plan_check_serving(qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err);
 

@@ -15,6 +15,11 @@ typedef struct {
     bool searched;
 } weight;
 
+static qn_status fetch(const qn_rounding *r, const qn_module *module, qn_error *err) {
+    return r->loaded ? qn_layer_fetch(r->loaded, module, err) : QUERN_OK;
+}
+
+/* This and the next are for a module that was fetched. */
 static const qn_weights *loaded_of(const qn_rounding *r, const qn_module *module) {
     return r->loaded ? &r->loaded->slots[module->slot] : NULL;
 }
@@ -42,13 +47,15 @@ static bool has_global_scale(const qn_rounding *r, const qn_module *module) {
 }
 
 static qn_status widen_largest(float *largest, const qn_rounding *r, const qn_module *module, qn_error *err) {
+    qn_status rc = fetch(r, module, err);
+    if (rc) return rc;
     weight w = weight_of(r, module);
     if (w.observer->kind == QN_OBSERVE_MINMAX) { /* then one range for the whole says as much as one for each group */
         w.coding.unit_rows = QN_ALL_ROWS;
         w.coding.unit = module->cols;
     }
     qn_observation seen = {0};
-    qn_status rc = observe(&seen, &w, err);
+    rc = observe(&seen, &w, err);
     if (!rc) *largest = fmaxf(*largest, qn_observation_largest(&seen));
     qn_observation_free(&seen);
     qn_matrix_close(&w.matrix);
@@ -96,7 +103,7 @@ static qn_status round_weight(const qn_rounding *r, const qn_module *module, qn_
 static qn_status round_inputs(const qn_rounding *r, const qn_module *module, qn_error *err) {
     qn_coding coding = qn_activation_coding(module, &r->out->schemes[module->index]->inputs);
     qn_observation extremes = {0};
-    const qn_observation *seen = r->watch ? &r->watch->slots[module->slot].seen : &extremes;
+    const qn_observation *seen = r->watch ? &r->watch->places[qn_module_place(module)].seen : &extremes;
     qn_status rc =
         r->watch ? QUERN_OK : qn_activation_extremes(&extremes, qn_statistics_of(r->statistics, module), &coding, err);
     if (!rc && coding.scale_type == QN_SCALE_E4M3)
@@ -108,7 +115,8 @@ static qn_status round_inputs(const qn_rounding *r, const qn_module *module, qn_
 
 qn_status qn_round_module(const qn_rounding *r, const qn_module *module, qn_error *err) {
     const qn_scheme *scheme = r->out->schemes[module->index];
-    qn_status rc = qn_export_unquantized(r->out, module, loaded_of(r, module), err);
+    qn_status rc = fetch(r, module, err);
+    if (!rc) rc = qn_export_unquantized(r->out, module, loaded_of(r, module), err);
     if (!rc && scheme && scheme->weights.bits) rc = round_weight(r, module, err);
     if (!rc && scheme && qn_args_need_data(&scheme->inputs)) rc = round_inputs(r, module, err);
     return rc;

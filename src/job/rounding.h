@@ -12,7 +12,7 @@ typedef struct {
     qn_monitor *monitor;
     float *global_scales; /* for each module; zero until its fused set has been measured */
     /* Each may be NULL: without `loaded`, weights stream from the source. */
-    const qn_layer_weights *loaded;
+    qn_layer_weights *loaded;
     qn_statistics *statistics;
     const qn_watch *watch;
 } qn_rounding;

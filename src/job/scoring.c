@@ -52,9 +52,10 @@ static qn_status add_slice(const scoring *s, size_t first_id, size_t ids, qn_err
     for (size_t first = 0; first < s->tokens; first += SLICE_TOKENS) {
         size_t tokens = qn_min(SLICE_TOKENS, s->tokens - first);
         for (size_t i = 0; i < s->count; i++) {
-            size_t width = s->streams[i].model->dims.hidden;
-            device->linear(device, s->sides[i].logits, s->streams[i].hidden + first * width, s->sides[i].head, NULL,
-                           tokens, ids, width, false);
+            const qn_dims *dims = &s->streams[i].model->dims;
+            device->linear(device, s->sides[i].logits, s->streams[i].states.hidden + first * dims->hidden,
+                           s->sides[i].head, NULL, tokens, ids, dims->hidden, false);
+            if (dims->logit_cap > 0) device->soft_cap(device, s->sides[i].logits, dims->logit_cap, tokens * ids);
         }
         for (size_t i = 0; i < s->count; i++) {
             qn_logit_slice slice = {

@@ -1,6 +1,10 @@
 /* The rules are those of vLLM 0.33 on NVIDIA GPUs. transformers decodes almost anything to plain weights. */
 #include "job/serving.h"
 
+#include <string.h>
+
+#include "model/assumed.h"
+
 #define OTHER_ENGINE ", or pass --engine transformers"
 
 enum { FP8_BLOCK = 128, W4AFP8_TILE = 128, WORD_BITS = 32, VOCAB_PADDING = 64 };
@@ -180,8 +184,24 @@ qn_status qn_serving_check_module(const qn_module *module, const qn_scheme *cons
     if (engine != QUERN_ENGINE_VLLM) return check_for_transformers(module, scheme, err);
     qn_status rc = check_fused(module, schemes, err);
     if (rc || !scheme || !scheme->weights.bits) return rc;
-    const char *fault = module->kind == QN_EMBEDDING ? embedding_fault(module, scheme) : linear_fault(module, scheme);
+    const char *fault = module->plain_in_vllm ? "vLLM takes it only unquantized in this family; add it to 'ignore'"
+                        : module->kind == QN_EMBEDDING ? embedding_fault(module, scheme)
+                                                       : linear_fault(module, scheme);
     if (!fault) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT, "%s is %zu by %zu: %s" OTHER_ENGINE, module->name, module->rows, module->cols,
                    fault);
+}
+
+qn_status qn_serving_check_experts(const qn_model *model, const qn_scheme *const *schemes, qn_error *err) {
+    const qn_module *first = NULL; /* of its layer, whose experts the model lists side by side */
+    for (const qn_module *module = model->modules; module < model->modules + model->module_count; module++) {
+        if (module->duty != QN_DUTY_EXPERT) continue;
+        if (!first || strncmp(first->name, module->name, qn_experts_prefix(first->name)) != 0) first = module;
+        if (!qn_scheme_equal(schemes[first->index], schemes[module->index]))
+            return qn_fail(err, QUERN_EINPUT,
+                           "%s and %s are treated differently, but loaders apply one scheme to all experts of a "
+                           "layer; treat them alike",
+                           first->name, module->name);
+    }
+    return QUERN_OK;
 }

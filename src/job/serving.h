@@ -11,6 +11,9 @@ qn_status qn_serving_check_scheme(const qn_scheme *scheme, quern_engine engine, 
 qn_status qn_serving_check_module(const qn_module *module, const qn_scheme *const *schemes, quern_engine engine,
                                   qn_error *err);
 
+/* Both engines make one module of a layer's experts. */
+qn_status qn_serving_check_experts(const qn_model *model, const qn_scheme *const *schemes, qn_error *err);
+
 /* Why vLLM may be slow on a scheme that it accepts, or run it otherwise than it says; or NULL. */
 const char *qn_serving_doubt(const qn_scheme *scheme);
 /* The GPUs on which vLLM runs the scheme natively, in words. */

@@ -3,25 +3,29 @@
 #define QN_JOB_STREAM_H
 
 #include "data/samples.h"
-#include "model/blocks.h"
+#include "model/experts.h"
 
 /* Start from {0}. */
 typedef struct {
     qn_device *device;
     const qn_model *model;
     const qn_samples *samples;
-    QN_DEV float *hidden; /* [tokens, dims.hidden] */
+    qn_states states;
+    QN_DEV float *embedded; /* the first hidden states, if each layer needs them */
     QN_DEV float *angles, *work, *rounded, *rehearsed;
+    const qn_rope *rope; /* of the angles */
     size_t batch_tokens; /* the most */
     qn_monitor *monitor;
-    const char *task;         /* of its progress */
+    const char *task; /* of its progress */
+    qn_layer_weights ends;
     qn_layer_weights weights; /* of the layer that ran last */
+    qn_dispatch dispatch;     /* likewise, if it has experts */
 } qn_stream;
 
 /* Refuses samples that are too long for the model, or warns of them. Needs no weights. */
 qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_monitor *monitor, qn_error *err);
 /* What a stream of so many full samples allocates, its largest layer included. */
-size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len);
+size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, bool rehearses);
 /* Embeds the samples. */
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
                          qn_monitor *monitor, const char *task, qn_error *err);
@@ -32,7 +36,7 @@ typedef enum { QN_ADVANCE, QN_REHEARSE } qn_pass_kind;
 qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_error *err);
 /* After the last layer: makes the hidden states the head's input, and lets go of all else. */
 qn_status qn_stream_finish(qn_stream *stream, qn_error *err);
-void qn_stream_show(const qn_stream *stream, qn_tap tap); /* the head's input */
+void qn_stream_show(const qn_stream *stream, qn_tap tap); /* the inputs of the Linears outside the layers */
 /* Runs all layers, and finishes. */
 qn_status qn_stream_run(qn_stream *stream, qn_error *err);
 void qn_stream_close(qn_stream *stream);

@@ -23,7 +23,7 @@ typedef struct {
 static int compare_names(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
 
 static bool is_candidate(const candidates *c, const qn_module *module) {
-    return module->kind != QN_CACHE && (c->with_norms || module->kind != QN_NORM);
+    return module->kind == QN_LINEAR || module->kind == QN_EMBEDDING || (c->with_norms && module->kind != QN_CACHE);
 }
 
 static bool list_candidates(candidates *c) {

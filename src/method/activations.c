@@ -27,7 +27,7 @@ static float remember(float before, float now, const qn_observer *observer, qn_d
 }
 
 static qn_status see_sample(qn_watch *watch, const qn_module *module, const float *x, size_t tokens) {
-    struct qn_watched *watched = &watch->slots[module->slot];
+    struct qn_watched *watched = &watch->places[qn_module_place(module)];
     qn_coding coding = qn_activation_coding(module, watched->args);
     qn_matrix sample = qn_matrix_of_values(watch->device, x, tokens, module->cols, &coding);
     qn_observation now = {0};
@@ -44,7 +44,7 @@ static qn_status see_sample(qn_watch *watch, const qn_module *module, const floa
 
 static void see(void *context, const qn_module *module, const float *x, qn_batch batch) {
     qn_watch *watch = context;
-    for (size_t s = 0; watch->slots[module->slot].args && !watch->status && s < batch.count; s++)
+    for (size_t s = 0; watch->places[qn_module_place(module)].args && !watch->status && s < batch.count; s++)
         watch->status = see_sample(watch, module, x + (batch.starts[s] - batch.starts[0]) * module->cols,
                                    batch.starts[s + 1] - batch.starts[s]);
 }
@@ -52,5 +52,6 @@ static void see(void *context, const qn_module *module, const float *x, qn_batch
 qn_tap qn_watch_tap(qn_watch *watch) { return (qn_tap){see, watch}; }
 
 void qn_watch_free(qn_watch *watch) {
-    for (size_t slot = 0; slot < QN_MAX_SLOTS; slot++) qn_observation_free(&watch->slots[slot].seen);
+    for (size_t i = 0; watch->places && i < watch->place_count; i++) qn_observation_free(&watch->places[i].seen);
+    free(watch->places);
 }

@@ -16,10 +16,11 @@ qn_status qn_activation_extremes(qn_observation *out, const qn_input_statistics 
 typedef struct {
     qn_device *device;
     struct qn_watched {
-        const qn_quant_args *args; /* NULL if the slot is not watched */
+        const qn_quant_args *args; /* NULL if the place is not watched */
         const qn_observer *observer;
         qn_observation seen;
-    } slots[QN_MAX_SLOTS];
+    } * places;
+    size_t place_count;
     qn_status status; /* the first failure, with its message in `err` */
     qn_error *err;
 } qn_watch;

@@ -10,7 +10,7 @@ typedef struct {
     size_t plain, duo;
 } qn_awq_grid;
 
-/* Smooths the site. `schemes` has each consumer's, or NULL for one that stays unquantized. */
+/* Smooths the site. `schemes` has one for each of the model's modules, or NULL if it stays unquantized. */
 qn_status qn_awq_smooth(const qn_site *site, const qn_scheme *const *schemes, qn_awq_grid grid, qn_error *err);
 
 #endif

@@ -5,27 +5,25 @@
 
 #include "method/statistics.h"
 
-/* A producer of a loaded layer, with every Linear that it feeds. */
+/* A producer of a loaded layer, with every Linear that it feeds. Those need not all see the same tokens. */
 typedef struct {
-    qn_device *device;
-    const qn_weights *producer;
-    const qn_weights *consumers[QN_MAX_SLOTS];
-    size_t consumer_count;
-    qn_input_statistics *input;
-    qn_input_statistics *cached; /* the producer's output in the KV cache, or NULL */
-    float largest_factor;        /* and its inverse is the smallest */
-    size_t channels, columns;    /* of the producer, and of the consumers */
-    size_t run, repeats;         /* each run of channels serves this many runs of columns */
+    qn_layer_weights *weights;
+    qn_statistics *statistics;
+    const qn_module *producer;
+    float largest_factor;     /* and its inverse is the smallest */
+    size_t first_row;         /* of the producer, where its channels start */
+    size_t channels, columns; /* of the producer, and of the consumers */
+    size_t run, repeats;      /* each run of channels serves this many runs of columns */
 } qn_site;
 
-qn_site qn_site_of(const qn_module *producer, const qn_layer_weights *weights, qn_statistics *statistics,
+qn_site qn_site_of(const qn_module *producer, qn_layer_weights *weights, qn_statistics *statistics,
                    const qn_model *model);
 
 static inline size_t qn_site_channel(const qn_site *site, size_t column) {
     return column / (site->repeats * site->run) * site->run + column % site->run;
 }
 
-/* Applies factors[channels] to the weights and the statistics. It may first move them by a rounding error. */
+/* Applies factors[channels] to the weights and the statistics. It first moves them to what the producer can store. */
 qn_status qn_site_smooth(const qn_site *site, float *factors, qn_error *err);
 
 #endif

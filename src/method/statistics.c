@@ -4,10 +4,11 @@
 
 qn_status qn_statistics_begin(qn_statistics *statistics, qn_device *device, const qn_layer *layer, qn_error *err) {
     *statistics = (qn_statistics){.device = device, .layer = layer};
-    for (size_t slot = 0; slot < QN_MAX_SLOTS; slot++) {
-        const qn_module *module = layer->slots[slot];
+    if (!(statistics->inputs = qn_calloc(layer->place_count, sizeof *statistics->inputs))) return qn_fail_memory(err);
+    for (size_t i = 0; i < layer->place_count; i++) {
+        const qn_module *module = layer->places[i];
         if (!module || module->leader != module) continue;
-        qn_input_statistics *input = &statistics->inputs[slot];
+        qn_input_statistics *input = &statistics->inputs[i];
         input->width = module->cols;
         input->sums = device->alloc(device, QN_MOMENTS * input->width, sizeof *input->sums);
         float *vectors = input->mean = qn_calloc(QN_MOMENTS * input->width, sizeof(float));
@@ -51,18 +52,26 @@ static qn_status finish_input(qn_input_statistics *input, qn_device *device, con
 
 qn_status qn_statistics_finish(qn_statistics *statistics, qn_error *err) {
     qn_status rc = QUERN_OK;
-    for (size_t slot = 0; !rc && slot < QN_MAX_SLOTS; slot++)
-        if (statistics->inputs[slot].width)
-            rc = finish_input(&statistics->inputs[slot], statistics->device, statistics->layer->slots[slot], err);
+    for (size_t i = 0; !rc && i < statistics->layer->place_count; i++)
+        if (statistics->inputs[i].width)
+            rc = finish_input(&statistics->inputs[i], statistics->device, statistics->layer->places[i], err);
     return rc;
 }
 
 void qn_statistics_free(qn_statistics *statistics) {
-    for (size_t slot = 0; statistics->device && slot < QN_MAX_SLOTS; slot++) {
-        statistics->device->release(statistics->device, statistics->inputs[slot].sums);
-        free(statistics->inputs[slot].mean); /* which holds the other vectors too */
+    for (size_t i = 0; statistics->inputs && i < statistics->layer->place_count; i++) {
+        statistics->device->release(statistics->device, statistics->inputs[i].sums);
+        free(statistics->inputs[i].mean); /* which holds the other vectors too */
     }
+    free(statistics->inputs);
     *statistics = (qn_statistics){0};
+}
+
+size_t qn_statistics_bytes(const qn_layer *layer) {
+    size_t channels = 0;
+    for (size_t i = 0; i < layer->place_count; i++)
+        if (layer->places[i] && layer->places[i]->leader == layer->places[i]) channels += layer->places[i]->cols;
+    return channels * QN_MOMENTS * (sizeof(double) + sizeof(float));
 }
 
 void qn_input_statistics_divide(qn_input_statistics *input, const float *factors) {

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     qn_device *device;
     const qn_layer *layer;
-    qn_input_statistics inputs[QN_MAX_SLOTS]; /* at the slot of each input's leader */
+    qn_input_statistics *inputs; /* at the place of each input's leader */
 } qn_statistics;
 
 qn_status qn_statistics_begin(qn_statistics *statistics, qn_device *device, const qn_layer *layer, qn_error *err);
@@ -26,9 +26,10 @@ qn_tap qn_statistics_tap(qn_statistics *statistics);
 /* Turns the sums into means. Fails if the activations overflowed. */
 qn_status qn_statistics_finish(qn_statistics *statistics, qn_error *err);
 void qn_statistics_free(qn_statistics *statistics);
+size_t qn_statistics_bytes(const qn_layer *layer);
 
 static inline qn_input_statistics *qn_statistics_of(qn_statistics *statistics, const qn_module *module) {
-    return &statistics->inputs[module->leader->slot];
+    return &statistics->inputs[qn_module_place(module->leader)];
 }
 
 /* Makes them those of the input divided by `factors`, without a second pass. */

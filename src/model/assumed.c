@@ -49,8 +49,8 @@ static qn_module *find_sibling(const qn_model *model, const qn_module *module, c
     qn_tensor_name name;
     snprintf(name.text, sizeof name.text, "%.*s%s", (int)(qn_last_word(module->name).text - module->name), module->name,
              leaf);
-    qn_module *found =
-        bsearch(&(qn_module){.name = name.text}, model->modules, model->module_count, sizeof *found, compare_modules);
+    qn_module *found = bsearch(&(qn_module){.name = name.text}, model->modules + model->described_count,
+                               model->module_count - model->described_count, sizeof *found, compare_modules);
     return found && found->kind == QN_LINEAR && !found->fused_as ? found : NULL;
 }
 
@@ -71,8 +71,9 @@ static void fuse(const qn_model *model, const qn_module *first, const struct fus
 }
 
 static void order_and_fuse(qn_model *model) {
-    qsort(model->modules, model->module_count, sizeof *model->modules, compare_modules);
-    for (size_t i = 0; i < model->module_count; i++) {
+    size_t first = model->described_count;
+    qsort(model->modules + first, model->module_count - first, sizeof *model->modules, compare_modules);
+    for (size_t i = first; i < model->module_count; i++) {
         model->modules[i].index = i;
         for (size_t set = 0; set < QN_COUNT(FUSED_SETS); set++)
             if (qn_word_among(qn_last_word(model->modules[i].name), FUSED_SETS[set].members[0]))
@@ -184,4 +185,10 @@ qn_status qn_model_assume(qn_model *model, qn_monitor *monitor, qn_error *err) {
     qn_assume_duties(model);
     order_and_fuse(model);
     return tie_ends(model) && qn_assume_spellings(model) ? warn(model, monitor, err) : qn_fail_memory(err);
+}
+
+bool qn_assume_annexes(qn_model *model) {
+    qn_assume_duties(model);
+    order_and_fuse(model);
+    return qn_assume_spellings(model);
 }

@@ -1,21 +1,26 @@
-/* A model that no family describes. What its modules are is assumed from the names and shapes of its tensors, which is
- * enough to round weights but not to run them. */
+/* What no family describes: a whole model, or what stands beside a known decoder. Its modules are assumed from the
+ * names and shapes of its tensors, which is enough to round weights but not to run them. */
 #ifndef QN_MODEL_ASSUMED_H
 #define QN_MODEL_ASSUMED_H
 
 #include "model/model.h"
 
 enum { QN_MAX_MODULE_NAME = 200 };
+#define QN_USUAL_WRAPPERS "model language_model"
 
 /* Lists the tensors, fills in the modules, and warns of what was assumed. `model->why_unknown` must be set. */
 qn_status qn_model_assume(qn_model *model, qn_monitor *monitor, qn_error *err);
 
-/* Steps of qn_model_assume. */
-/* Appends the modules that have tensors, with their names, shapes and dtypes. Leaves room for one more. */
+/* Finishes the assumed modules of a model that has a family, and the spellings of all. False if memory runs out. */
+bool qn_assume_annexes(qn_model *model);
+
+/* Steps of those. */
+/* Appends the modules that have tensors, with their names, shapes and dtypes; with a family, only those of its annexes.
+ * Leaves room for one more. */
 qn_status qn_assume_shapes(qn_model *model, qn_error *err);
-/* Gives each module its kind, class and duty. */
+/* Gives each assumed module its kind, class and duty. */
 void qn_assume_duties(qn_model *model);
-/* Fills in the wrappers and aliases; false if memory runs out. */
+/* Fills in the aliases, and the wrappers if there are none; false if memory runs out. */
 bool qn_assume_spellings(qn_model *model);
 
 /* Whether the module has tensors that only quantizing makes. */

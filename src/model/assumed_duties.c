@@ -76,7 +76,7 @@ static bool is_head(const qn_module *module, size_t vocab) {
 
 static qn_duty duty_of(const qn_model *model, const qn_module *module, size_t vocab) {
     if (is_draft(model, module->name)) return QN_DUTY_DRAFT;
-    if (module->kind == QN_EMBEDDING) return QN_DUTY_ASIDE;
+    if (module->kind == QN_EMBEDDING || model->family) return QN_DUTY_ASIDE;
     if (is_head(module, vocab)) return QN_DUTY_HEAD;
     if (is_router(module)) return QN_DUTY_ROUTER;
     if (is_aside(module->name)) return QN_DUTY_ASIDE;
@@ -101,12 +101,12 @@ static const char *class_of(const qn_model *model, const qn_module *module) {
 }
 
 void qn_assume_duties(qn_model *model) {
-    qn_module *end = model->modules + model->module_count;
+    qn_module *first = model->modules + model->described_count, *end = model->modules + model->module_count;
     size_t vocab = 0;
     qn_json_size(qn_text_setting(model, "vocab_size"), &vocab);
-    for (qn_module *module = model->modules; module < end; module++)
+    for (qn_module *module = first; module < end; module++)
         model->has_conv1d |= module->kind != QN_CACHE && is_transposed(model, module);
-    for (qn_module *module = model->modules; module < end; module++) {
+    for (qn_module *module = first; module < end; module++) {
         if (module->kind == QN_CACHE) continue;
         module->kind = is_embedding(module->name) ? QN_EMBEDDING : QN_LINEAR;
         module->duty = duty_of(model, module, vocab);

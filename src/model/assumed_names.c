@@ -64,7 +64,7 @@ static bool any_tensor_under(const qn_model *model, const char *first_words) {
 
 /* Most classes keep their base model under "model". The others have a word of their own, which a file may lack. */
 static char *list_wrappers(const qn_model *model) {
-    static const char usual[] = "model language_model", others[] = "transformer backbone bert roberta";
+    static const char usual[] = QN_USUAL_WRAPPERS, others[] = "transformer backbone bert roberta";
     if (any_tensor_under(model, usual)) return qn_strdup(usual);
     qn_word type = qn_word_at(qn_model_type(model));
     bool fits = type.length && strspn(type.text, NAME_LETTERS) == strlen(type.text) && !qn_word_among(type, others);
@@ -75,6 +75,7 @@ static char *list_wrappers(const qn_model *model) {
 static const char *loaded_wrapping(const qn_model *model, const qn_module *module, bool multimodal) {
     const char *core = qn_core_name(model, module->name);
     if (module->duty == QN_DUTY_HEAD) return "";
+    if (module->slot) return model->variant->nested ? "model.language_model." : "model.";
     if (multimodal && qn_word_among(qn_word_at(core), "layers embed_tokens")) return "model.language_model.";
     if (qn_starts_with(core, "h.")) return "transformer.";
     if (qn_starts_with(core, "encoder.layer.")) return strstr(qn_model_type(model), "roberta") ? "roberta." : "bert.";
@@ -109,7 +110,7 @@ static bool add_aliases(const qn_model *model, qn_module *module, bool multimoda
 bool qn_assume_spellings(qn_model *model) {
     const qn_json *config = model->config.json;
     bool multimodal = qn_json_get(config, "text_config") || qn_json_get(config, "vision_config");
-    bool done = (model->wrappers = list_wrappers(model)) != NULL;
+    bool done = model->wrappers || (model->wrappers = list_wrappers(model));
     for (size_t i = 0; done && i < model->module_count; i++) done = add_aliases(model, &model->modules[i], multimodal);
     return done;
 }

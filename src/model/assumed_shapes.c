@@ -119,7 +119,7 @@ static qn_status consider(survey *s, const qn_tensor *tensor) {
     const qn_store *store = s->model->store;
     qn_word suffix = qn_last_word(tensor->name);
     bool is_matrix = qn_word_among(suffix, "weight") && tensor->shape.rank == 2 && tensor->bytes;
-    bool is_cache = s->quantization.cache.inputs.bits && qn_word_among(suffix, "k_scale v_scale");
+    bool is_cache = !s->model->family && s->quantization.cache.inputs.bits && qn_word_among(suffix, "k_scale v_scale");
     bool is_packed = qn_word_among(suffix, "weight_packed");
     bool is_scale = s->quantized && qn_word_among(suffix, "weight_scale") && tensor->shape.rank <= 2;
     if (suffix.text == tensor->name || !(is_matrix || is_cache || is_packed || is_scale)) return QUERN_OK;
@@ -147,9 +147,12 @@ qn_status qn_assume_shapes(qn_model *model, qn_error *err) {
     /* Whoever needs the schemes reads them again, and reports their faults. */
     qn_status rc = s.quantized ? qn_quantization_read(&s.quantization, &model->config, err) : QUERN_OK;
     if (rc != QUERN_ENOMEM) rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < model->store->tensors.count; i++) rc = consider(&s, &model->store->tensors.items[i]);
+    for (size_t i = 0; !rc && i < model->store->tensors.count; i++) {
+        const qn_tensor *tensor = &model->store->tensors.items[i];
+        if (!model->family || qn_model_annexes(model, tensor->name)) rc = consider(&s, tensor);
+    }
     qn_quantization_free(&s.quantization);
-    if (rc || model->module_count) return rc;
+    if (rc || model->module_count || model->family) return rc;
     return qn_fail(err, QUERN_EUNSUPPORTED,
                    "%s: no matrix has a name that ends in .weight, so quern finds no Linear; use a model that "
                    "transformers saved",

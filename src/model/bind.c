@@ -5,7 +5,6 @@
 
 typedef struct {
     qn_model *model;
-
     bool *claimed; /* for each tensor of the store */
     qn_monitor *monitor;
     qn_error *err;
@@ -35,6 +34,21 @@ static qn_status bind_quantized(binding *b, qn_module *module) {
     return rc;
 }
 
+static qn_status bind_slice(binding *b, qn_module *module, const qn_stacking *stacking) {
+    qn_model *model = b->model;
+    qn_status rc = bind_real(b, &module->stack, stacking->name.text, "", stacking->shape);
+    if (rc) return rc;
+    if (!model->slices && !(model->slices = qn_calloc(model->module_count, sizeof *model->slices)))
+        return qn_fail_memory(b->err);
+    qn_tensor *slice = &model->slices[module->index];
+    *slice = *module->stack;
+    slice->shape = qn_module_shape(module);
+    slice->bytes = module->rows * module->cols * qn_dtype_size(slice->dtype);
+    slice->offset += stacking->position * slice->bytes;
+    module->weight = slice;
+    return QUERN_OK;
+}
+
 /* `stored_as` is the module whose name the weight has on disk. */
 static qn_status bind_module(binding *b, qn_module *module, const qn_module *stored_as) {
     const qn_store *store = b->model->store;
@@ -49,9 +63,12 @@ static qn_status bind_module(binding *b, qn_module *module, const qn_module *sto
         return qn_fail(b->err, QUERN_EINPUT,
                        "%s: %s is already quantized, though config.json does not say so; use the original model",
                        store->folder, module->name);
-    if ((rc = bind_real(b, &module->weight, stored_as->name, "weight", qn_module_shape(module)))) return rc;
-    module->dtype = module->weight->dtype;
-    return QUERN_OK;
+    qn_stacking stacking;
+    rc = qn_module_stacking(&stacking, b->model, module)
+             ? bind_slice(b, module, &stacking)
+             : bind_real(b, &module->weight, stored_as->name, qn_module_suffix(module), qn_module_shape(module));
+    if (!rc) module->dtype = module->weight->dtype;
+    return rc;
 }
 
 /* A tied model stores its shared matrix under either name. */
@@ -77,18 +94,36 @@ static qn_status same_bytes(bool *same, const qn_tensor *a, const qn_tensor *b, 
     return rc;
 }
 
-/* A stray tensor is harmless, unless it shows that some loader or the model's own code runs another function. */
-static qn_status check_extra(const binding *b, const qn_tensor *extra) {
+static qn_status report_strays(const binding *b) {
+    enum { MOST_NAMED = 5 };
     const qn_model *model = b->model;
-    const char *prefix = model->family->layer_prefix;
-    if (!qn_starts_with(extra->name, prefix) ||
-        !(qn_ends_with(extra->name, ".weight") || qn_ends_with(extra->name, ".bias")))
-        return QUERN_OK;
-    return qn_fail(
-        b->err, QUERN_EINPUT,
-        "%s: tensor %s has no place in the %s that config.json describes; mend the config (biases, the number "
-        "of layers), or remove the tensor",
-        extra->file->path, extra->name, model->family->class_name);
+    qn_text names = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < model->extra_count; i++) {
+        const char *name = model->extras[i]->name;
+        if (!qn_model_annexes(model, name) && !qn_model_bypasses(model, name) && count++ < MOST_NAMED)
+            qn_text_printf(&names, "%s%.200s", names.length ? ", " : "", name);
+    }
+    qn_status rc = names.failed ? qn_fail_memory(b->err) : QUERN_OK;
+    if (!rc && count)
+        rc = qn_warn(b->monitor, b->err,
+                     "%s: the %s that config.json describes has no use for %zu of the tensors, such as %s; they are "
+                     "left as they are, though vLLM stops at most tensors that it does not know; if they should count, "
+                     "mend the config (biases, the number of layers)",
+                     model->store->folder, model->variant->class_name, count, names.data);
+    qn_text_free(&names);
+    return rc;
+}
+
+/* A fine-tune of the text alone often drops its towers, and keeps their settings. */
+static qn_status check_tower(const binding *b, const char *key, const char *word) {
+    const qn_model *model = b->model;
+    if (!model->variant->nested || !qn_json_get(model->config.json, key)) return QUERN_OK;
+    for (size_t i = model->described_count; i < model->module_count; i++)
+        if (strstr(model->modules[i].name, word)) return QUERN_OK;
+    return qn_warn(b->monitor, b->err,
+                   "%s: it has '%s', but the weights have no such tower; loaders will make up a random one",
+                   model->config.path.text, key);
 }
 
 static qn_status collect_extras(binding *b) {
@@ -98,20 +133,14 @@ static qn_status collect_extras(binding *b) {
     for (size_t i = 0; i < tensors->count; i++)
         if (!b->claimed[i]) model->extras[model->extra_count++] = &tensors->items[i];
     if (!model->family) return QUERN_OK;
-    for (size_t i = 0; i < model->extra_count; i++) {
-        qn_status rc = check_extra(b, model->extras[i]);
-        if (rc) return rc;
-    }
-    if (!model->extra_count) return QUERN_OK;
-    return qn_warn(b->monitor, b->err,
-                   "%s: a %s has no use for %zu of the tensors, such as %s; they are left as they are, though vLLM "
-                   "stops at most tensors that it does not know",
-                   model->store->folder, model->family->class_name, model->extra_count, model->extras[0]->name);
+    qn_status rc = check_tower(b, "vision_config", "vis");
+    if (!rc) rc = check_tower(b, "audio_config", "audio");
+    return rc ? rc : report_strays(b);
 }
 
 /* A weight that has the model's dtype, or NULL. */
 static const qn_tensor *typical_weight(const qn_model *model) {
-    if (model->family) return model->layers[0].slots[1]->weight;
+    if (model->family) return model->layers[0].places[QN_MIX_NORM]->weight;
     for (size_t i = 0; i < model->module_count; i++)
         if (model->modules[i].duty == QN_DUTY_DECODER) return model->modules[i].weight;
     return NULL;

@@ -1,60 +1,45 @@
+/* The blocks that take each token by itself. */
 #include "model/blocks.h"
 
-#include <math.h>
-
-/* Shows a module's input to the tap, and returns it as the module takes it: rounded into `room`, or as it was. */
-static const float *take_input(const qn_pass *pass, const qn_weights *w, float *room, const float *x) {
+const float *qn_block_input(const qn_pass *pass, qn_slot_id slot, float *room, const float *x) {
+    const qn_weights *w = &pass->weights->slots[slot];
     if (pass->tap.see) pass->tap.see(pass->tap.context, w->module, x, pass->batch);
     if (!w->input.active) return x;
     qn_input_rounding_apply(&w->input, pass->device, room, x, pass->batch, w->module->cols);
     return room;
 }
 
-static void project(const qn_pass *pass, int slot, float *y, const float *x, bool accumulate) {
+void qn_block_linear(const qn_pass *pass, qn_slot_id slot, qn_sink out, const float *x) {
     const qn_weights *w = &pass->weights->slots[slot];
-    x = take_input(pass, w, pass->rounded, x);
-    pass->device->linear(pass->device, y, x, w->weight, w->bias, pass->tokens, w->module->rows, w->module->cols,
-                         accumulate);
+    x = qn_block_input(pass, slot, pass->rounded, x);
+    pass->device->linear(pass->device, out.y, x, w->weight, w->bias, pass->tokens, w->module->rows, w->module->cols,
+                         out.accumulate);
 }
 
-void qn_block_norm(const qn_pass *pass, int slot, float *y, const float *x, size_t rows) {
-    const qn_weights *w = &pass->weights->slots[slot];
-    pass->device->rms_norm(pass->device, y, qn_rows_of(x, w->module->rows), rows, w->module->rows,
-                           (qn_norm){w->weight, 0, pass->dims->norm_epsilon});
+qn_norm qn_pass_norm(const qn_pass *pass, qn_slot_id slot) {
+    return (qn_norm){qn_pass_weight(pass, slot), qn_slot_offset(slot, pass->dims), pass->dims->norm_epsilon};
 }
 
-static void project_heads(const qn_pass *pass, int slot, int norm, size_t heads, float *y, const float *x) {
-    project(pass, slot, y, x, false);
-    if (pass->weights->slots[norm].module) qn_block_norm(pass, norm, y, y, pass->tokens * heads);
-    pass->device->rope(pass->device, y, pass->angles, pass->batch, heads, pass->dims->head_dim,
-                       pass->dims->head_dim / 2);
+void qn_block_norm(const qn_pass *pass, qn_slot_id slot, float *y, const float *x) {
+    size_t width = pass->weights->slots[slot].module->rows;
+    pass->device->rms_norm(pass->device, y, qn_rows_of(x, width), pass->tokens, width, qn_pass_norm(pass, slot));
 }
 
-size_t qn_block_attention_work(const qn_dims *dims) { return 2 * (dims->heads + dims->kv_heads) * dims->head_dim; }
-
-void qn_block_attention(const qn_pass *pass, qn_attention_slots slots, const float *x, float *work) {
-    const qn_dims *dims = pass->dims;
-    size_t per_head = pass->tokens * dims->head_dim;
-    float *q = work, *mixed = q + dims->heads * per_head;
-    float *k = mixed + dims->heads * per_head, *v = k + dims->kv_heads * per_head;
-    project_heads(pass, slots.q, slots.q_norm, dims->heads, q, x);
-    project_heads(pass, slots.k, slots.k_norm, dims->kv_heads, k, x);
-    project(pass, slots.v, v, x, false);
-    take_input(pass, &pass->weights->slots[slots.keys], k, k);
-    take_input(pass, &pass->weights->slots[slots.values], v, v);
-    qn_attention shape = {dims->heads, dims->kv_heads, dims->head_dim, pass->weights->layer->window,
-                          1 / sqrtf((float)dims->head_dim)};
-    pass->device->attention(pass->device, mixed, q, k, v, pass->batch, &shape);
-    project(pass, slots.out, pass->hidden, mixed, true);
+/* The slots of up and down follow that of the gate. */
+static void gated_mlp(const qn_pass *pass, qn_slot_id gate_slot, qn_sink out, const float *x, float *work) {
+    size_t width = pass->weights->slots[gate_slot].module->rows;
+    float *gate = work, *up = gate + pass->tokens * width;
+    qn_block_linear(pass, gate_slot, qn_into(gate), x);
+    qn_block_linear(pass, gate_slot + 1, qn_into(up), x);
+    pass->device->gate(pass->device, gate, pass->dims->activation, qn_rows_of(gate, width), qn_rows_of(up, width),
+                       pass->tokens, width);
+    qn_block_linear(pass, gate_slot + 2, out, gate);
 }
 
-size_t qn_block_gated_mlp_work(const qn_dims *dims) { return 2 * dims->mlp; }
+void qn_block_mlp(const qn_pass *pass, qn_sink out, const float *x, float *work) {
+    gated_mlp(pass, QN_GATE, out, x, work);
+}
 
-void qn_block_gated_mlp(const qn_pass *pass, qn_mlp_slots slots, const float *x, float *work) {
-    size_t count = pass->tokens * pass->dims->mlp;
-    float *gate = work, *up = gate + count;
-    project(pass, slots.gate, gate, x, false);
-    project(pass, slots.up, up, x, false);
-    pass->device->gate(pass->device, gate, QN_SILU, qn_rows_of(gate, count), qn_rows_of(up, count), 1, count);
-    project(pass, slots.down, pass->hidden, gate, true);
+void qn_block_expert(const qn_pass *pass, qn_sink out, const float *x, float *work) {
+    gated_mlp(pass, QN_EXPERT_GATE, out, x, work);
 }

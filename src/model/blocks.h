@@ -1,8 +1,8 @@
-/* The blocks that forward functions are made of. Every float pointer here is on the device. */
+/* The blocks that a layer is made of. Every float pointer here is on the device. */
 #ifndef QN_MODEL_BLOCKS_H
 #define QN_MODEL_BLOCKS_H
 
-#include "model/weights.h"
+#include "model/layer.h"
 
 /* Sees the input of each Linear and each cache, [tokens, module->cols]. */
 typedef struct {
@@ -10,34 +10,61 @@ typedef struct {
     void *context;
 } qn_tap;
 
+/* What outlasts a batch. Each has a row for every token of all samples, or is NULL if the model has no use for it. */
+typedef struct {
+    float *hidden; /* the residual stream */
+    float *expert_input;
+    float *expert_output; /* where that is normed before it joins the stream */
+    qn_route *routes;
+    float *layer_input;
+    float *keys[2], *values[2]; /* that are lent, without and with a window */
+} qn_states;
+
 /* One batch on its way through one layer. */
-struct qn_pass {
+typedef struct {
     qn_device *device;
     const qn_dims *dims;
-    const qn_layer_weights *weights;
+    qn_layer_weights *weights;
+    const qn_states *states;
     qn_batch batch;
     size_t tokens;
-    float *hidden; /* [tokens, dims->hidden]: the residual stream, which the layer updates */
     float *work;
     float *rounded; /* room for the widest input, if the model quantizes any */
     const float *angles;
     qn_tap tap; /* `see` may be NULL */
-};
+} qn_pass;
 
+/* The batch's rows in one of the states. */
+static inline float *qn_pass_rows(const qn_pass *pass, float *state, size_t width) {
+    return state + pass->batch.starts[0] * width;
+}
+static inline bool qn_pass_has(const qn_pass *pass, qn_slot_id slot) { return pass->weights->layer->places[slot]; }
+static inline const float *qn_pass_weight(const qn_pass *pass, qn_slot_id slot) {
+    return pass->weights->slots[slot].weight; /* NULL if the layer has no such module */
+}
+
+/* Where a block's result goes. It may be the block's input. */
 typedef struct {
-    int q, k, v, q_norm, k_norm, keys, values, out; /* the norms may be absent */
-} qn_attention_slots;
+    float *y;
+    bool accumulate;
+} qn_sink;
 
-typedef struct {
-    int gate, up, down;
-} qn_mlp_slots;
+static inline qn_sink qn_into(float *y) { return (qn_sink){y, false}; }
 
-void qn_block_norm(const qn_pass *pass, int slot, float *y, const float *x, size_t rows);
+/* Shows a module's input to the tap, and returns it as the module takes it: rounded into `room`, or as it was. */
+const float *qn_block_input(const qn_pass *pass, qn_slot_id slot, float *room, const float *x);
+void qn_block_linear(const qn_pass *pass, qn_slot_id slot, qn_sink out, const float *x);
+qn_norm qn_pass_norm(const qn_pass *pass, qn_slot_id slot);
+void qn_block_norm(const qn_pass *pass, qn_slot_id slot, float *y, const float *x); /* of whole tokens */
 
-/* These add their result to the residual stream. `work` holds as many floats per token as their *_work says. */
-void qn_block_attention(const qn_pass *pass, qn_attention_slots slots, const float *x, float *work);
+/* Each of these needs as many floats of `work` for each token as its *_work says. */
+typedef void qn_block(const qn_pass *pass, qn_sink out, const float *x, float *work);
+
+qn_block qn_block_attention, qn_block_delta_rule, qn_block_short_conv, qn_block_mlp, qn_block_expert;
 size_t qn_block_attention_work(const qn_dims *dims);
-void qn_block_gated_mlp(const qn_pass *pass, qn_mlp_slots slots, const float *x, float *work);
-size_t qn_block_gated_mlp_work(const qn_dims *dims);
+size_t qn_block_delta_rule_work(const qn_dims *dims);
+size_t qn_block_short_conv_work(const qn_dims *dims);
+static inline size_t qn_block_mlp_work(const qn_dims *dims) { return 2 * dims->mlp; }
+static inline size_t qn_block_expert_work(const qn_dims *dims) { return 2 * dims->expert_mlp; }
 
 #endif

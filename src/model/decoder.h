@@ -1,23 +1,15 @@
-/* The decoder layer that Llama made common: attention and a gated MLP, each behind an RMS norm. */
+/* A layer's forward pass: the blocks that its traits call for. It has two halves. If it has experts, they run between
+ * the halves, once all batches are through the first. */
 #ifndef QN_MODEL_DECODER_H
 #define QN_MODEL_DECODER_H
 
-#include "model/family.h"
+#include "model/blocks.h"
 
-enum { QN_DECODER_SLOTS = 14 };
+/* Mixes the tokens, and routes them. */
+void qn_decoder_first_half(const qn_pass *pass);
+void qn_decoder_second_half(const qn_pass *pass);
 
-extern const qn_slot qn_decoder_slots[QN_DECODER_SLOTS];
-size_t qn_decoder_work_per_token(const qn_dims *dims);
-void qn_decoder_forward(const qn_pass *pass);
-void qn_decoder_check(qn_settings *config);
-
-/* The fields of a qn_family that is built of such layers. */
-#define QN_DECODER_FAMILY                                                                                              \
-    .embedding = "model.embed_tokens", .layer_prefix = "model.layers", .final_norm = "model.norm", .head = "lm_head",  \
-    .slots = qn_decoder_slots, .slot_count = QN_DECODER_SLOTS, .work_per_token = qn_decoder_work_per_token,            \
-    .check = qn_decoder_check, .forward = qn_decoder_forward
-
-/* The key `sliding_window`, as a family that has one reads it: 4096 if absent, and none (zero) if null. */
-size_t qn_decoder_read_window(qn_settings *config);
+/* The floats of pass->work that each token needs, in the experts too. */
+size_t qn_decoder_work(const qn_dims *dims);
 
 #endif

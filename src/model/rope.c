@@ -5,10 +5,13 @@
 
 #include "base/alloc.h"
 
+static const char PARTIAL[] = "partial_rotary_factor";
+static const double USUAL_THETA = 10000;
+
 /* The settings of a RoPE type, with what the top level of config.json supplies. */
 typedef struct {
     qn_settings settings;
-    double theta;
+    double theta, share;
     size_t positions;          /* after scaling */
     size_t original_positions; /* before it */
 } scaling;
@@ -22,6 +25,14 @@ static void slow_down(qn_rope *rope, size_t i, double factor, double share) {
 static void scale_linear(qn_rope *rope, scaling *s) {
     double factor = qn_setting_number(&s->settings, "factor", QN_REQUIRED);
     for (size_t i = 0; i < rope->pairs; i++) slow_down(rope, i, factor, 1);
+}
+
+/* Its pairs span the whole head, as do their frequencies, but only the first turn. */
+static void scale_proportional(qn_rope *rope, scaling *s) {
+    double factor = qn_setting_number(&s->settings, "factor", 1);
+    for (size_t i = 0; i < rope->pairs; i++)
+        rope->frequencies[i] =
+            (double)(i + 1) <= s->share * (double)rope->pairs ? rope->frequencies[i] / (float)factor : 0;
 }
 
 /* It changes nothing until a sample is longer than the model's positions. */
@@ -64,64 +75,96 @@ static void scale_yarn(qn_rope *rope, scaling *s) {
     rope->amplitude = (float)qn_setting_number(keys, "attention_factor", amplitude);
 }
 
-static const struct {
+static const struct rope_type {
     const char *name;
     void (*apply)(qn_rope *rope, scaling *s);
-} TYPES[] = {{"default", NULL},
-             {"linear", scale_linear},
-             {"dynamic", scale_dynamic},
-             {"llama3", scale_llama3},
-             {"yarn", scale_yarn}};
+} TYPES[] = {{"default", NULL},        {"linear", scale_linear}, {"dynamic", scale_dynamic},
+             {"llama3", scale_llama3}, {"yarn", scale_yarn},     {"proportional", scale_proportional}};
 
-static void apply_type(qn_rope *rope, scaling *s) {
-    const char *key = qn_json_has(s->settings.object, "rope_type") ? "rope_type" : "type";
-    const char *name = qn_setting_string(&s->settings, key, "default");
-    for (size_t i = 0; i < QN_COUNT(TYPES); i++) {
-        if (strcmp(name, TYPES[i].name) != 0) continue;
-        if (TYPES[i].apply) TYPES[i].apply(rope, s);
-        return;
-    }
-    qn_setting_refuse(&s->settings, QUERN_EUNSUPPORTED, key,
-                      "a RoPE that quern lacks; it has default, linear, dynamic, llama3 and yarn");
+static const struct rope_type *find_type(qn_settings *keys, const char *fallback) {
+    const char *key = qn_json_has(keys->object, "rope_type") ? "rope_type" : "type";
+    const char *name = qn_setting_string(keys, key, fallback ? fallback : "default");
+    for (size_t i = 0; i < QN_COUNT(TYPES); i++)
+        if (!strcmp(name, TYPES[i].name)) return &TYPES[i];
+    qn_setting_refuse(keys, QUERN_EUNSUPPORTED, key,
+                      "a RoPE that quern lacks; it has default, linear, dynamic, llama3, yarn and proportional");
+    return TYPES;
 }
 
 static void refuse_partial(qn_settings *settings) {
-    if (qn_setting_number(settings, "partial_rotary_factor", 1) != 1)
-        qn_setting_refuse(settings, QUERN_EUNSUPPORTED, "partial_rotary_factor", "but quern turns whole heads only");
+    if (qn_setting_number(settings, PARTIAL, 1) != 1)
+        qn_setting_refuse(settings, QUERN_EUNSUPPORTED, PARTIAL, "but in this family quern turns whole heads only");
+}
+
+static bool is_by_kind(const qn_json *parameters) {
+    return qn_json_has(parameters, "full_attention") || qn_json_has(parameters, "sliding_attention");
 }
 
 /* The older `rope_scaling` wins over `rope_parameters`, as in transformers. */
-static const qn_json *find_parameters(qn_settings *top) {
+void qn_rope_find(qn_rope_settings *settings, qn_settings *config) {
     static const char *const keys[] = {"rope_scaling", "rope_parameters"};
-    for (size_t i = 0; i < QN_COUNT(keys); i++) {
-        const qn_json *found = qn_json_get(top->object, keys[i]);
+    for (size_t i = 0; !settings->parameters && i < QN_COUNT(keys); i++) {
+        const qn_json *found = qn_json_get(config->object, keys[i]);
         if (!found) continue;
-        if (!json_object_is_type(found, json_type_object) || qn_json_has(found, "full_attention") ||
-            qn_json_has(found, "sliding_attention"))
-            qn_setting_refuse(top, QUERN_EUNSUPPORTED, keys[i], "but must be one object for all layers; mend it");
+        if (!json_object_is_type(found, json_type_object) || is_by_kind(found))
+            qn_setting_refuse(config, QUERN_EUNSUPPORTED, keys[i], "but must be one object for all layers; mend it");
         else if (json_object_object_length(found))
-            return found;
+            settings->parameters = found;
     }
-    return NULL;
+    settings->theta = qn_setting_number(config, "rope_theta", settings->theta > 0 ? settings->theta : USUAL_THETA);
+    if (settings->share > 0)
+        settings->share = qn_setting_number(config, PARTIAL, settings->share);
+    else
+        refuse_partial(config);
 }
 
-qn_status qn_rope_read(qn_rope *rope, const qn_config *config, const qn_dims *dims, qn_error *err) {
-    static const char original[] = "original_max_position_embeddings";
-    qn_settings top = {config->path.text, config->json, err, QUERN_OK};
-    scaling s = {.settings = top, .positions = dims->positions};
-    s.settings.object = find_parameters(&top);
-    s.theta = qn_setting_number(&s.settings, "rope_theta", qn_setting_number(&top, "rope_theta", 10000));
-    s.original_positions = qn_setting_size(&top, original, qn_setting_size(&s.settings, original, dims->positions));
-    refuse_partial(&top);
-    if (top.status) return top.status;
-    refuse_partial(&s.settings);
+void qn_rope_find_by_kind(qn_rope_settings *settings, qn_settings *config, bool slides) {
+    const qn_json *kinds = qn_json_get(config->object, "rope_parameters");
+    qn_settings own = *config;
+    own.object = settings->parameters = qn_json_get(kinds, slides ? "sliding_attention" : "full_attention");
+    settings->theta = qn_setting_number(&own, "rope_theta", settings->theta > 0 ? settings->theta : USUAL_THETA);
+    config->status = own.status;
+    if (kinds && !(own.object && json_object_is_type(own.object, json_type_object)))
+        qn_setting_refuse(config, QUERN_EUNSUPPORTED, "rope_parameters",
+                          "but must have an object for full_attention and one for sliding_attention; mend it");
+    refuse_partial(config);
+}
 
-    *rope = (qn_rope){.pairs = dims->head_dim / 2, .amplitude = 1, .longest = SIZE_MAX};
-    if (!(rope->frequencies = qn_calloc(rope->pairs, sizeof *rope->frequencies))) return qn_fail_memory(err);
+static size_t count_pairs(scaling *s, const struct rope_type *type, bool may_be_partial, size_t head_dim) {
+    if (type->apply == scale_proportional) return head_dim / 2;
+    if (!may_be_partial) refuse_partial(&s->settings);
+    size_t width = (size_t)((double)head_dim * fmin(s->share, 1));
+    if (s->share > 1 || !width || width % 2)
+        qn_setting_refuse(&s->settings, QUERN_EINPUT, PARTIAL, "but must leave whole pairs within a head; mend it");
+    return width / 2;
+}
+
+void qn_rope_make(qn_rope *rope, const qn_rope_settings *settings, qn_settings *config, size_t head_dim,
+                  size_t positions) {
+    static const char original[] = "original_max_position_embeddings";
+    size_t stated = qn_json_get(config->object, original) ? qn_setting_size(config, original, QN_REQUIRED) : 0;
+    scaling s = {.settings = *config, .positions = positions};
+    s.settings.object = settings->parameters;
+    s.theta = qn_setting_number(&s.settings, "rope_theta", settings->theta);
+    s.share = qn_setting_number(&s.settings, PARTIAL, settings->share > 0 ? settings->share : 1);
+    s.original_positions = stated ? stated : qn_setting_size(&s.settings, original, positions);
+    const struct rope_type *type = find_type(&s.settings, settings->type);
+    *rope = (qn_rope){count_pairs(&s, type, settings->share > 0, head_dim), .amplitude = 1, .longest = SIZE_MAX};
+    if ((config->status = s.settings.status)) return;
+    if (!(rope->frequencies = qn_calloc(rope->pairs, sizeof *rope->frequencies))) {
+        config->status = qn_fail_memory(config->err);
+        return;
+    }
     for (size_t i = 0; i < rope->pairs; i++)
         rope->frequencies[i] = 1 / powf((float)s.theta, (float)i / (float)rope->pairs);
-    apply_type(rope, &s);
-    return s.settings.status;
+    if (type->apply) type->apply(rope, &s);
+    config->status = s.settings.status;
+}
+
+bool qn_rope_equal(const qn_rope *a, const qn_rope *b) {
+    bool equal = a->pairs == b->pairs && a->amplitude == b->amplitude;
+    for (size_t i = 0; equal && i < a->pairs; i++) equal = a->frequencies[i] == b->frequencies[i];
+    return equal;
 }
 
 void qn_rope_free(qn_rope *rope) {

@@ -2,7 +2,20 @@
 #ifndef QN_MODEL_ROPE_H
 #define QN_MODEL_ROPE_H
 
-#include "model/family.h"
+#include "checkpoint/config.h"
+
+/* An object of config.json, which may be NULL, and what holds where that is silent. */
+typedef struct {
+    const qn_json *parameters;
+    const char *type; /* NULL for "default" */
+    double theta;     /* zero for 10,000 */
+    double share;     /* of each head that turns; zero in a family that turns whole heads, whatever it is told */
+} qn_rope_settings;
+
+/* For a config.json with one RoPE for all layers. */
+void qn_rope_find(qn_rope_settings *settings, qn_settings *config);
+/* For one whose `rope_parameters` has an object for each kind of attention. */
+void qn_rope_find_by_kind(qn_rope_settings *settings, qn_settings *config, bool slides);
 
 typedef struct {
     size_t pairs;
@@ -11,7 +24,10 @@ typedef struct {
     size_t longest; /* sample for which these frequencies hold */
 } qn_rope;
 
-qn_status qn_rope_read(qn_rope *rope, const qn_config *config, const qn_dims *dims, qn_error *err);
+/* `positions` are those that the model was made for. A fault is left in `config`. */
+void qn_rope_make(qn_rope *rope, const qn_rope_settings *settings, qn_settings *config, size_t head_dim,
+                  size_t positions);
+bool qn_rope_equal(const qn_rope *a, const qn_rope *b);
 void qn_rope_free(qn_rope *rope);
 
 /* Fills row[2 * pairs] with the cosines, then the sines. */

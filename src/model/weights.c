@@ -112,43 +112,12 @@ qn_status qn_module_load_rows(float *to, qn_device *device, const qn_module *mod
     return load_dense(to, device, module->weight, first_row * module->cols, rows * module->cols, err);
 }
 
+qn_status qn_module_load_bias(float *to, qn_device *device, const qn_module *module, qn_error *err) {
+    return load_dense(to, device, module->bias, 0, module->rows, err);
+}
+
 qn_status qn_module_check(qn_device *device, const qn_module *module, qn_error *err) {
     if (!module->weight) return QUERN_OK;
     qn_status rc = load_dense(NULL, device, module->weight, 0, module->rows * module->cols, err);
-    return rc || !module->bias ? rc : load_dense(NULL, device, module->bias, 0, module->rows, err);
-}
-
-static void unload(qn_weights *w, qn_device *device) {
-    device->release(device, w->weight);
-    device->release(device, w->bias);
-    qn_input_rounding_free(&w->input);
-    *w = (qn_weights){0};
-}
-
-static qn_status load(qn_weights *w, qn_device *device, const qn_module *module, qn_error *err) {
-    if (!module || !w->module || w->module->rows != module->rows || w->module->cols != module->cols ||
-        w->module->has_bias != module->has_bias)
-        unload(w, device);
-    if (!(w->module = module)) return QUERN_OK;
-    qn_input_rounding_free(&w->input);
-    qn_status rc = qn_input_rounding_load(&w->input, module, err);
-    if (rc || module->kind == QN_CACHE) return rc;
-    if (!w->weight) w->weight = device->alloc(device, module->rows * module->cols, sizeof(float));
-    if (!w->bias && module->has_bias) w->bias = device->alloc(device, module->rows, sizeof(float));
-    if (!w->weight || (module->has_bias && !w->bias))
-        return qn_fail(err, QUERN_ENOMEM, "%s: out of memory for its %zu MiB; one whole layer must fit, in float32",
-                       module->name, module->rows * module->cols * sizeof(float) >> 20);
-    rc = qn_module_load_rows(w->weight, device, module, 0, module->rows, err);
-    return rc || !module->has_bias ? rc : load_dense(w->bias, device, module->bias, 0, module->rows, err);
-}
-
-qn_status qn_layer_load(qn_layer_weights *weights, qn_device *device, const qn_layer *layer, qn_error *err) {
-    qn_status rc = QUERN_OK;
-    weights->layer = layer;
-    for (size_t i = 0; !rc && i < QN_MAX_SLOTS; i++) rc = load(&weights->slots[i], device, layer->slots[i], err);
-    return rc;
-}
-
-void qn_layer_unload(qn_layer_weights *weights, qn_device *device) {
-    for (size_t i = 0; i < QN_MAX_SLOTS; i++) unload(&weights->slots[i], device);
+    return rc || !module->bias ? rc : qn_module_load_bias(NULL, device, module, err);
 }

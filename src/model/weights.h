@@ -17,25 +17,10 @@ void qn_input_rounding_apply(const qn_input_rounding *rounding, qn_device *devic
                              const QN_DEV float *x, qn_batch batch, size_t cols);
 void qn_input_rounding_free(qn_input_rounding *rounding);
 
-typedef struct {
-    const qn_module *module;
-    QN_DEV float *weight, *bias;
-    qn_input_rounding input;
-} qn_weights;
-
-/* Start from {0}. */
-typedef struct {
-    const qn_layer *layer;
-    qn_weights slots[QN_MAX_SLOTS];
-} qn_layer_weights;
-
-/* Replaces the layer that `weights` holds, and keeps the buffers that fit. */
-qn_status qn_layer_load(qn_layer_weights *weights, qn_device *device, const qn_layer *layer, qn_error *err);
-void qn_layer_unload(qn_layer_weights *weights, qn_device *device);
-
 /* For a quantized module, `first_row` is a multiple of its qn_packed_row_step. */
 qn_status qn_module_load_rows(QN_DEV float *to, qn_device *device, const qn_module *module, size_t first_row,
                               size_t rows, qn_error *err);
+qn_status qn_module_load_bias(QN_DEV float *to, qn_device *device, const qn_module *module, qn_error *err);
 /* The least number of rows, from `wanted` up, at which the module can be cut as it is stored. */
 size_t qn_module_cut(const qn_module *module, size_t wanted);
 

@@ -11,7 +11,8 @@ static qn_status write_logits(const qn_stream *stream, const char *path, qn_erro
     float *w = device->alloc(device, head->rows * head->cols + count, sizeof *w),
           *logits = qn_calloc(count, sizeof *logits);
     qn_status rc = w && logits ? qn_module_load_rows(w + count, device, head, 0, head->rows, err) : qn_fail_memory(err);
-    if (!rc) device->linear(device, w, stream->hidden, w + count, NULL, tokens, head->rows, head->cols, false);
+    if (!rc) device->linear(device, w, stream->states.hidden, w + count, NULL, tokens, head->rows, head->cols, false);
+    if (!rc && stream->model->dims.logit_cap > 0) device->soft_cap(device, w, stream->model->dims.logit_cap, count);
     if (!rc) rc = device->download(device, logits, QN_F32, w, count, err);
     if (!rc) rc = qn_write_whole(path, logits, count * sizeof *logits, err);
     device->release(device, w);

@@ -13,6 +13,7 @@ static qn_status write_smoothed(qn_job *job, const qn_plan *plan, const char *fo
     if (!rc) rc = qn_job_load_samples(&samples, job, job->options.model, model->dims.vocab, err);
     if (!rc) rc = qn_export_declare(&out, device, model, no_schemes, err);
     if (!rc) rc = qn_export_begin(&out, folder, err);
+    if (!rc) rc = qn_export_extras(&out, &job->monitor, err);
     if (!rc) rc = qn_layers_quantize(&out, plan, &samples, &job->monitor, err);
     if (!rc) rc = qn_writer_finish(&out.writer, err);
     qn_export_close(&out);

@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from judge import load
 
 FAMILIES = ["llama", "mistral", "qwen2", "qwen3"]
+ALL_BUT_THE_DECODER = ["re:.*lm_head", "re:.*(vis|audio|mtp|projector|router|shared_expert_gate).*"]
 FEW_SAMPLES = ["--samples", 8, "--seq-len", 128]
 W4 = ["--scheme", "W4A16", "--group-size", 32, *FEW_SAMPLES]
 
@@ -83,3 +84,18 @@ def quern_logits(build_dir, model, rows, folder, env=None):
     output.unlink(missing_ok=True)
     subprocess.run([build_dir / "tests/c/probe_logits", model, write_rows(folder, rows), output], check=True, env=env)
     return torch.from_numpy(np.fromfile(output, np.float32)).reshape(sum(map(len, rows)), -1)
+
+
+def assert_agree(got, want, tolerance=2e-4):
+    assert want.std() > 1
+    torch.testing.assert_close(got, want, rtol=0, atol=tolerance)
+
+
+def smoothed_copy(build_dir, model, rows, folder):
+    """The model after AWQ's smoothing, with nothing rounded."""
+    output = folder / "smoothed"
+    output.mkdir()
+    recipe = write_recipe(folder, AWQModifier=quantization(ignore=ALL_BUT_THE_DECODER))
+    subprocess.run([build_dir / "tests/c/probe_smoothing", model, recipe, write_rows(folder, rows), output], check=True)
+    shutil.copy(model / "config.json", output)
+    return output

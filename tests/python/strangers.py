@@ -1,4 +1,4 @@
-"""Tiny random models of architectures that quern has no family for, as transformers builds and saves them."""
+"""Tiny random models that quern cannot run, for their architecture or an option, as transformers saves them."""
 
 import torch
 import transformers
@@ -32,7 +32,7 @@ STRANGERS = {
     "classifier": ("LlamaForSequenceClassification", GROUPED | {"num_labels": 64}),
     "bert": ("BertForMaskedLM", TEXT),
     "mixtral": ("MixtralForCausalLM", GROUPED | {"num_local_experts": 2}),
-    "qwen3_moe": ("Qwen3MoeForCausalLM", HEADED | EXPERTS | {"num_experts": 2}),
+    "qwen3_moe": ("Qwen3MoeForCausalLM", HEADED | EXPERTS | {"num_experts": 2, "hidden_act": "gelu"}),
     "deepseek_v3": ("DeepseekV3ForCausalLM", TEXT | EXPERTS | MLA | ROUTING | {"num_key_value_heads": 2}),
     "gpt_oss": ("GptOssForCausalLM", HEADED | {"num_local_experts": 2, "num_experts_per_tok": 2}),
     "llava": (
@@ -47,7 +47,7 @@ STRANGERS = {
     "gemma3": (
         "Gemma3ForConditionalGeneration",
         {
-            "text_config": HEADED,
+            "text_config": HEADED | {"attn_logit_softcapping": 50.0},
             "vision_config": TOWER | {"vision_use_head": False},
             "mm_tokens_per_image": 4,
             "image_token_index": IMAGE_TOKEN,

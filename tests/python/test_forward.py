@@ -3,8 +3,6 @@
 import json
 import os
 import platform
-import shutil
-import subprocess
 
 import pytest
 import torch
@@ -12,13 +10,12 @@ import torch
 from common import (
     FAMILIES,
     W4,
-    quantization,
+    assert_agree,
     quern_logits,
     random_rows,
     read_tensors,
     reference_logits,
-    write_recipe,
-    write_rows,
+    smoothed_copy,
 )
 from judge import judge
 from twins import REMOVE
@@ -61,11 +58,6 @@ VARIANTS = {
 }
 
 
-def assert_agree(got, want, tolerance=2e-4):
-    assert want.std() > 1
-    torch.testing.assert_close(got, want, rtol=0, atol=tolerance)
-
-
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_logits_of_twins(variant, twin, sanitized_dir, tmp_path):
     family, options = VARIANTS[variant]
@@ -83,15 +75,6 @@ def test_logits_with_other_kernels_and_several_batches(level, twin, build_dir, t
 def test_logits_of_the_real_model(real_model, build_dir, evaluation_text, tmp_path):
     rows = windows(real_model, evaluation_text, 2, 300)
     assert_agree(quern_logits(build_dir, real_model, rows, tmp_path), reference_logits(real_model, rows), 2e-3)
-
-
-def smoothed_copy(build_dir, model, rows, folder):
-    output = folder / "smoothed"
-    output.mkdir()
-    recipe = write_recipe(folder, AWQModifier=quantization())
-    subprocess.run([build_dir / "tests/c/probe_smoothing", model, recipe, write_rows(folder, rows), output], check=True)
-    shutil.copy(model / "config.json", output)
-    return output
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -318,11 +318,11 @@ def test_harmless_changes_pass(quern, sound, tmp_path, name):
 
 @pytest.fixture(scope="module")
 def experts(quern, twin, tmp_path_factory):
-    """Checkpoints of an architecture that quern does not know, by llm-compressor and by quern."""
+    """Checkpoints of a model that quern cannot run, by llm-compressor and by quern."""
     folder = tmp_path_factory.mktemp("experts")
     source = shutil.copytree(twin("qwen3", layers=2), folder / "source")
     sizes = {"vocab_size": 512, "hidden_size": 128, "moe_intermediate_size": 128, "num_hidden_layers": 2}
-    config = Qwen3MoeConfig(**sizes, num_attention_heads=4, num_experts=2, num_experts_per_tok=1)
+    config = Qwen3MoeConfig(**sizes, num_attention_heads=4, num_experts=2, num_experts_per_tok=1, hidden_act="gelu")
     Qwen3MoeForCausalLM(config).bfloat16().save_pretrained(source)
     recipe = write_recipe(folder, QuantizationModifier={"scheme": "NVFP4A16", "ignore": ["lm_head"]})
     run_oneshot(source, recipe, folder / "theirs")
@@ -344,7 +344,7 @@ def test_an_unknown_architecture(quern, experts, tmp_path, writer):
         "global_scale is 3, but": poke(f"{EXPERT}.up_proj.weight_global_scale", 3),
         "model.norm.weight is NaN": poke("model.norm.weight", math.nan),
         "no k_scale is stored": block(kv_cache_scheme=KV),
-        "experts by one scheme": block(ignore=["lm_head", f"{EXPERT}.down_proj"]),
+        "one scheme to all experts": block(ignore=["lm_head", f"{EXPERT}.down_proj"]),
     }
     folder = damaged(experts / writer, tmp_path / "copy", together(*changes.values()))
     faults = "\n".join(inspect(quern, folder, status=1)["faults"])

@@ -45,9 +45,10 @@ def test_a_missing_tokenizer_and_another_dtype_are_reported(twin, sanitized_quer
 
 
 @pytest.mark.parametrize("name", ["model.layers.0.self_attn.v_proj.bias", "model.layers.3.input_layernorm.weight"])
-def test_a_weight_that_the_config_does_not_account_for_is_refused(name, twin, sanitized_quern, tmp_path):
+def test_a_weight_that_the_config_does_not_account_for_is_kept_and_reported(name, twin, sanitized_quern, tmp_path):
     model = changed_copy(twin("llama"), tmp_path / "model", lambda tensors: tensors.update({name: torch.ones(64)}))
-    assert name in sanitized_quern("quantize", model, *W4, "-o", tmp_path / "out", status=1).stderr
+    assert name in sanitized_quern("quantize", model, *W4, "-o", tmp_path / "out").stdout
+    assert torch.equal(read_tensors(tmp_path / "out")[name], torch.ones(64))
 
 
 def test_nan_in_the_last_layer_is_found_before_the_first_one_runs(twin, sanitized_quern, tmp_path):

@@ -1,0 +1,181 @@
+/* From the slots and each layer's dims to a list of modules, wired to each other. */
+#include <string.h>
+
+#include "model/assumed.h"
+
+typedef struct {
+    qn_model *model;
+    qn_spelling spelling;
+    qn_module *next;               /* the first free one */
+    qn_module *latest[QN_SLOTS];   /* of each slot in this layer */
+    qn_module *last_fed[QN_SLOTS]; /* by each of those */
+    qn_module *last_linear;
+} listing;
+
+static const char *class_of(const qn_family *family, qn_slot_id slot, const qn_dims *dims) {
+    const char *const names[] = {[QN_EMBEDDING] = "Embedding", [QN_NORM] = family->norm_class,
+                                 [QN_LINEAR] = "Linear",       [QN_CACHE] = "",
+                                 [QN_CONVOLUTION] = "Conv1d",  [QN_PARAMETER] = ""};
+    return slot == QN_ROUTER && !qn_dims_have(dims, QN_LINEAR_ROUTER) ? "Router" : names[qn_slots[slot].kind];
+}
+
+static qn_duty duty_of(qn_slot_id slot) {
+    if (slot == QN_HEAD) return QN_DUTY_HEAD;
+    if (slot >= QN_EXPERT_GATE) return QN_DUTY_EXPERT;
+    return qn_slots[slot].routes ? QN_DUTY_ROUTER : QN_DUTY_DECODER;
+}
+
+static char *name_of(const listing *l, const qn_layer *layer, qn_slot_id slot, size_t expert) {
+    const qn_family *family = l->model->family;
+    const char *stem = l->spelling.stem, *own = qn_slot_name(family, slot);
+    if (slot == QN_HEAD) return qn_strdup(l->spelling.head);
+    if (slot < QN_HEAD) return qn_format("%s.%s", stem, own);
+    if (slot < QN_EXPERT_GATE) return qn_format("%s.layers.%zu.%s", stem, layer->index, own);
+    return qn_format("%s.layers.%zu.%s.%zu.%s", stem, layer->index, qn_experts_name(family), expert, own);
+}
+
+/* An expert sees only the tokens that are routed to it. */
+static bool see_the_same(const qn_module *a, const qn_module *b) {
+    return (a->duty == QN_DUTY_EXPERT) == (b->duty == QN_DUTY_EXPERT) && a->expert == b->expert;
+}
+
+static void feed(listing *l, qn_module *module) {
+    const qn_slot *slot = &qn_slots[module->slot];
+    qn_module *producer = l->latest[slot->fed_by] ? l->latest[slot->fed_by] : l->latest[slot->or_by];
+    module->producer = producer;
+    if (!producer || module->kind != QN_LINEAR) return;
+    qn_module *before = producer->consumers ? l->last_fed[producer->slot] : NULL;
+    *(before ? &before->next_consumer : &producer->consumers) = l->last_fed[producer->slot] = module;
+    if (before && see_the_same(before, module)) module->leader = before->leader;
+    producer->smoothable = (!before || producer->smoothable) && module->fold != QN_FOLD_NONE;
+}
+
+/* The members of a set follow each other. One that has no others is a layer of its own. */
+static void fuse(listing *l, qn_module *module) {
+    qn_module *before = l->last_linear;
+    const char *set = qn_slots[module->slot].fused_as, *renamed = l->model->family->gate_up;
+    l->last_linear = module;
+    if (!set || !before || !qn_slots[before->slot].fused_as || strcmp(set, qn_slots[before->slot].fused_as) != 0 ||
+        before->slot + 1 != module->slot)
+        return;
+    before->fused_as = module->fused_as = renamed && module->slot == QN_UP ? renamed : set;
+    module->next_fused = before->next_fused ? before->next_fused : before;
+    module->fused_position = before->fused_position + 1;
+    before->next_fused = module;
+}
+
+static bool add_module(listing *l, qn_layer *layer, qn_slot_id id, size_t expert) {
+    const qn_slot *slot = &qn_slots[id];
+    const qn_dims *dims = &layer->dims;
+    if (!qn_slot_is_used(id, dims)) return true;
+    qn_module *module = l->next++;
+    *module =
+        (qn_module){.name = name_of(l, layer, id, expert),
+                    .class_name = class_of(l->model->family, id, dims),
+                    .kind = slot->kind,
+                    .duty = duty_of(id),
+                    .index = (size_t)(module - l->model->modules),
+                    .rows = qn_dims_size(dims, slot->rows),
+                    .cols = qn_dims_size(dims, slot->cols),
+                    .has_bias = slot->bias_if & dims->traits,
+                    .plain_in_vllm = slot->routes || (id == QN_TOKENS && l->model->family->plain_embedding_in_vllm),
+                    .slot = id,
+                    .expert = expert,
+                    .layer = id > QN_HEAD ? layer : NULL,
+                    .leader = slot->kind == QN_LINEAR || slot->kind == QN_CACHE ? module : NULL,
+                    .fold = slot->rigid_if & dims->traits ? QN_FOLD_NONE : slot->fold};
+    layer->places[qn_place(id, expert)] = l->latest[id] = module;
+    feed(l, module);
+    if (slot->kind == QN_LINEAR) fuse(l, module);
+    return module->name != NULL;
+}
+
+static bool add_slots(listing *l, qn_layer *layer, qn_slot_id first, qn_slot_id end, size_t expert) {
+    bool added = true;
+    for (qn_slot_id slot = first; added && slot < end; slot++) added = add_module(l, layer, slot, expert);
+    return added;
+}
+
+static size_t experts_of(const qn_layer *layer) {
+    return qn_dims_have(&layer->dims, QN_EXPERTS) ? layer->dims.routing.experts : 0;
+}
+
+static bool make_places(qn_layer *layer, size_t experts) {
+    layer->place_count = qn_place(QN_EXPERT_GATE, qn_max(experts, 1));
+    return (layer->places = qn_calloc(layer->place_count, sizeof *layer->places)) != NULL;
+}
+
+static bool add_layer(listing *l, qn_layer *layer) {
+    memset(l->latest, 0, sizeof l->latest);
+    bool added = make_places(layer, experts_of(layer)) && add_slots(l, layer, QN_MIX_NORM, QN_EXPERT_GATE, 0);
+    for (size_t e = 0; added && e < experts_of(layer); e++) added = add_slots(l, layer, QN_EXPERT_GATE, QN_SLOTS, e);
+    return added;
+}
+
+static size_t count_slots(const qn_dims *dims, qn_slot_id first, qn_slot_id end) {
+    size_t count = 0;
+    for (qn_slot_id slot = first; slot < end; slot++) count += qn_slot_is_used(slot, dims);
+    return count;
+}
+
+/* Moves the modules that are there behind room for the described ones. */
+static bool make_room(qn_model *model) {
+    size_t count = count_slots(&model->dims, QN_TOKENS, QN_MIX_NORM);
+    for (const qn_layer *layer = model->layers; layer < model->layers + model->dims.layers; layer++)
+        count += count_slots(&layer->dims, QN_MIX_NORM, QN_EXPERT_GATE) + QN_EXPERT_SLOTS * experts_of(layer);
+    qn_module *modules = qn_calloc(count + model->module_count, sizeof *modules);
+    if (!modules) return false;
+    if (model->module_count) memcpy(modules + count, model->modules, model->module_count * sizeof *modules);
+    free(model->modules);
+    model->modules = modules;
+    model->module_count += model->described_count = count;
+    return true;
+}
+
+qn_status qn_model_list_modules(qn_model *model, qn_spelling spelling, qn_error *err) {
+    qn_layer *ends = &model->ends;
+    if (!make_room(model) || !make_places(ends, 0)) return qn_fail_memory(err);
+    listing l = {model, spelling, .next = model->modules};
+    bool added = add_slots(&l, ends, QN_TOKENS, QN_FINAL_NORM, 0);
+    for (size_t i = 0; added && i < model->dims.layers; i++) added = add_layer(&l, &model->layers[i]);
+    if (!added || !add_slots(&l, ends, QN_FINAL_NORM, QN_MIX_NORM, 0)) return qn_fail_memory(err);
+    model->embedding = ends->places[QN_TOKENS];
+    model->head = ends->places[QN_HEAD];
+    return QUERN_OK;
+}
+
+bool qn_model_annexes(const qn_model *model, const char *name) {
+    const char *annexes = model->variant ? model->variant->annexes : NULL;
+    return annexes && qn_word_among(qn_word_at(qn_core_name(model, name)), annexes);
+}
+
+/* The length of the start that all names of the layer share. */
+static size_t layer_prefix(const qn_model *model, const qn_layer *layer) {
+    return strlen(layer->places[QN_MIX_NORM]->name) - strlen(qn_slot_name(model->family, QN_MIX_NORM));
+}
+
+bool qn_model_bypasses(const qn_model *model, const char *tensor) {
+    for (const qn_layer *layer = model->layers; layer && layer < model->layers + model->dims.layers; layer++) {
+        if (!qn_dims_have(&layer->dims, QN_BORROWS_CACHE)) continue;
+        size_t prefix = layer_prefix(model, layer);
+        if (strncmp(tensor, layer->places[QN_MIX_NORM]->name, prefix) != 0) continue;
+        for (qn_slot_id slot = QN_MIX_NORM; slot < QN_SLOTS; slot++)
+            if (qn_slots[slot].unless & QN_BORROWS_CACHE &&
+                qn_starts_with(tensor + prefix, qn_slot_name(model->family, slot)))
+                return true;
+    }
+    return false;
+}
+
+bool qn_module_stacking(qn_stacking *out, const qn_model *model, const qn_module *module) {
+    if (module->slot < QN_EXPERT_GATE) return false;
+    size_t each = module->slot == QN_EXPERT_DOWN ? 1 : 2;
+    qn_tensor_name experts = qn_tensor_name_of(module->name, "");
+    experts.text[qn_experts_prefix(module->name) - 1] = '\0';
+    qn_tensor_name first = qn_tensor_name_of(experts.text, "gate_up_proj"),
+                   last = qn_tensor_name_of(experts.text, "down_proj");
+    *out = (qn_stacking){each == 1 ? last : first,
+                         {3, {experts_of(module->layer), each * module->rows, module->cols}},
+                         each * module->expert + (module->slot == QN_EXPERT_UP)};
+    return qn_store_find(model->store, first.text, "") || qn_store_find(model->store, last.text, "");
+}

@@ -1,0 +1,242 @@
+"""Whole runs on the hybrid, Gemma and expert families, judged by transformers, vLLM's loader and llm-compressor."""
+
+import json
+import re
+
+import pytest
+import torch
+
+from common import (
+    ALL_BUT_THE_DECODER,
+    FEW_SAMPLES,
+    assert_same_tensors,
+    changed_copy,
+    random_rows,
+    read_config,
+    read_tensors,
+    write_recipe,
+    write_rows,
+)
+from conftest import run
+from judge import distance, judge, load, load_in_float32
+from peer import run_oneshot
+from places import ROOT, VLLM_PYTHON
+from twins import FULL_DEPTH, NEW_FAMILIES
+from windows import windows
+
+ROWS = random_rows(*[128] * 8)
+AWQ = ["--scheme", "W4A16", "--group-size", 32]
+KV = {"num_bits": 8, "type": "float"}
+NOT_DECODER = re.compile("vis|audio|mtp|projector")
+# transformers cannot load the quantized experts of Gemma 4.
+FOR_BOTH_ENGINES = [family for family in NEW_FAMILIES if family != "gemma4_moe"]
+
+
+@pytest.fixture(scope="module")
+def made(twin, sanitized_quern, tmp_path_factory):
+    """made(family, how, *options) gives a checkpoint and its summary. `how` is flags, or a recipe's modifiers."""
+    folder = tmp_path_factory.mktemp("families")
+    data, known = write_rows(folder, ROWS), {}
+
+    def call(family, how=AWQ, *options):
+        key = repr((family, how, options))
+        if key not in known:
+            output = folder / f"{family}-{len(known)}"
+            how = how if isinstance(how, list) else ["--recipe", write_recipe(folder, **how)]
+            done = sanitized_quern("quantize", twin(family), *how, *options, "--data", data, "-o", output, "--json")
+            assert json.loads(sanitized_quern("inspect", output, "--json").stdout)["faults"] == []
+            known[key] = output, json.loads(done.stdout)
+        return known[key]
+
+    return call
+
+
+def kl_of(source, checkpoint):
+    other, faults = load_in_float32(checkpoint)
+    assert faults == []
+    return distance(load(source)[0], other, ROWS[:2])["kl"]
+
+
+def quern_kl(quern, source, checkpoint, folder):
+    return json.loads(quern("eval", source, checkpoint, "--data", write_rows(folder, ROWS[:2]), "--json").stdout)["kl"]
+
+
+def assert_served(checkpoints):
+    done = run([VLLM_PYTHON, ROOT / "judges/serve_check.py", *checkpoints])
+    reports = [json.loads(line) for line in done.stdout.splitlines()]
+    assert done.returncode == 0, [(path.name, report) for path, report in zip(checkpoints, reports, strict=True)]
+    assert len(reports) == len(checkpoints)
+    assert all(report["schemes"] for report in reports)
+
+
+@pytest.mark.parametrize("family", FOR_BOTH_ENGINES)
+def test_a_preset_needs_no_recipe(family, made, twin, quern, tmp_path):
+    checkpoint, summary = made(family)
+    assert summary["smoothed_inputs"] > 0
+    assert [warning for warning in summary["warnings"] if not re.search("tokens", warning)] == []
+    kl = kl_of(twin(family), checkpoint)
+    assert 0 < kl < 0.1
+    assert quern_kl(quern, twin(family), checkpoint, tmp_path) == pytest.approx(kl, rel=0.02)
+    source, written = read_tensors(twin(family)), read_tensors(checkpoint)
+    kept = [name for name in source if NOT_DECODER.search(name) or source[name].dtype == torch.float32]
+    assert_same_tensors({name: written[name] for name in kept}, {name: source[name] for name in kept})
+
+
+def test_vllm_loads_the_presets(made):
+    assert_served([made(family)[0] for family in ("gemma4_e", "gemma4_moe", "qwen3_5_moe", "lfm2_moe")])
+
+
+def only(scheme, **more):
+    return {"QuantizationModifier": {"scheme": scheme, "ignore": ALL_BUT_THE_DECODER, **more}}
+
+
+MIXED = {"FP8_DYNAMIC": ["Linear"], "W8A16": [r"re:.*(mlp|feed_forward|experts)\."]}
+OTHER_WAYS = {
+    "preset": (AWQ,),
+    "FP8": (["--scheme", "FP8_DYNAMIC"],),
+    "static": (only("FP8", kv_cache_scheme=KV),),
+    "strict": ({"AWQModifier": {}} | only("FP8"), "--strict"),
+    "NVFP4": (["--scheme", "NVFP4"],),
+    "mixed": (only(MIXED),),
+    "no attention": (only("W8A16", ignore=[*ALL_BUT_THE_DECODER, "re:.*self_attn"]),),
+    "head": (only("FP8_DYNAMIC", ignore=ALL_BUT_THE_DECODER[1:]),),
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("way", OTHER_WAYS)
+def test_vllm_loads_every_family(way, made):
+    assert_served([made(family, *OTHER_WAYS[way])[0] for family in NEW_FAMILIES])
+
+
+def ways():
+    quick = {"static": "gemma4_e", "strict": "lfm2_moe", "mixed": "qwen3_5_moe", "head": "gemma3", "NVFP4": "qwen3_5"}
+    for way in list(OTHER_WAYS)[1:]:
+        for family in NEW_FAMILIES:
+            yield pytest.param(way, family, marks=() if quick.get(way) == family else pytest.mark.long)
+
+
+@pytest.mark.parametrize(("way", "family"), ways())
+def test_other_schemes_load_or_say_that_they_will_not(way, family, made, twin, quern, tmp_path):
+    checkpoint, summary = made(family, *OTHER_WAYS[way])
+    kl = quern_kl(quern, twin(family), checkpoint, tmp_path)
+    assert 0 < kl < (0.3 if way == "NVFP4" else 0.05)
+    if any("for vLLM alone" in warning for warning in summary["warnings"]):
+        with pytest.raises((AssertionError, RuntimeError)):  # or else the warning is wrong
+            assert kl_of(twin(family), checkpoint) < 1.5 * kl + 1e-3
+    else:
+        assert kl_of(twin(family), checkpoint) < 1.5 * kl + 1e-3
+
+
+def test_gemma_4s_experts_are_for_vllm_alone_or_stay_stacked(made, twin, quern, tmp_path):
+    model, (checkpoint, summary) = twin("gemma4_moe"), made("gemma4_moe")
+    assert any("for vLLM alone" in warning for warning in summary["warnings"])
+    assert load(checkpoint)[1] != []  # once transformers can, the warning is wrong
+    assert 0 < quern_kl(quern, model, checkpoint, tmp_path) < 0.1
+    assert "re:.*experts.*" in quern("plan", model, *AWQ, "--engine", "transformers", status=1).stderr
+
+    recipe = {"AWQModifier": {}} | only("W8A16", ignore=["lm_head", "re:.*vis.*", "re:.*experts.*"])
+    checkpoint, summary = made("gemma4_moe", recipe, "--engine", "transformers")
+    assert [warning for warning in summary["warnings"] if "router.proj stays" in warning]
+    assert 0 < kl_of(model, checkpoint) < 0.005
+
+
+@pytest.mark.parametrize("family", ["gemma4", "qwen3_5_moe"])
+def test_plain_rounding_gives_llm_compressors_bytes(family, twin, quern, tmp_path):
+    recipe = write_recipe(tmp_path, **only("W4A16"))
+    quern("quantize", twin(family), "--recipe", recipe, "-o", tmp_path / "ours")
+    run_oneshot(twin(family), recipe, tmp_path / "theirs")
+    ours, theirs = (
+        {name: tensor for name, tensor in read_tensors(tmp_path / who).items() if ".weight_" in name}
+        for who in ("ours", "theirs")
+    )
+    assert len(ours) > 30
+    assert_same_tensors(ours, theirs)
+
+
+def test_a_recipe_may_round_a_tower_but_not_calibrate_it(made, twin, quern, tmp_path):
+    checkpoint, summary = made("qwen3_5", {"AWQModifier": {}} | only("FP8_DYNAMIC", ignore=["lm_head"]))
+    assert any("quantizes visual too" in warning for warning in summary["warnings"])
+    assert read_tensors(checkpoint)["model.visual.merger.linear_fc1.weight"].dtype == torch.float8_e4m3fn
+    assert read_tensors(checkpoint)["mtp.fc.weight"].dtype == torch.bfloat16
+    assert kl_of(twin("qwen3_5"), checkpoint) < 0.05
+    recipe = write_recipe(tmp_path, **only("FP8", ignore=["lm_head"]))
+    assert "add 're:.*visual.*' to 'ignore'" in quern("plan", twin("qwen3_5"), "--recipe", recipe, status=1).stderr
+
+
+def test_quantizing_lfm2s_head_unties_it_under_both_keys(twin, quern, tmp_path):
+    model = changed_copy(twin("lfm2"), tmp_path / "model", tie_embedding=True)
+    quern("quantize", model, "--recipe", write_recipe(tmp_path, **only("W8A16", ignore=[])), "-o", tmp_path / "out")
+    assert read_config(tmp_path / "out")["tie_embedding"] is False
+    assert 0 < kl_of(model, tmp_path / "out") < 0.005
+
+
+def test_an_expert_without_tokens_borrows_statistics(twin, sanitized_quern, tmp_path):
+    def starve(tensors):
+        tensors["model.layers.1.feed_forward.expert_bias"][[2, 3, 5]] = -10
+
+    model, data = changed_copy(twin("lfm2_moe"), tmp_path / "model", starve), write_rows(tmp_path, ROWS)
+    done = sanitized_quern("quantize", model, "--scheme", "FP8", "--data", data, "-o", tmp_path / "out")
+    assert re.search(r"borrow their layer's statistics.* layer 1: 2-3,5\b", done.stdout)
+    written = read_tensors(tmp_path / "out")
+    for name in ("w1", "w2"):
+        starved, fed = (written[f"model.layers.1.feed_forward.experts.{e}.{name}.input_scale"].item() for e in (2, 0))
+        assert fed / 5 < starved < fed * 5
+
+
+def test_offset_norms_hold_extreme_factors(twin, sanitized_quern, tmp_path):
+    """A channel of huge activations asks for a gain that 1 + w cannot store in BF16."""
+
+    def swell(tensors):
+        tensors["model.embed_tokens.weight"][:, 0] *= 1e5
+        tensors["model.layers.0.input_layernorm.weight"][0] = -0.9375
+
+    model = changed_copy(twin("qwen3_5_text"), tmp_path / "model", swell)
+    recipe = write_recipe(tmp_path, AWQModifier={"duo_scaling": False}, **only("W8A16"))
+    sanitized_quern("quantize", model, "--recipe", recipe, *FEW_SAMPLES, "-o", tmp_path / "out")
+    assert 1 + read_tensors(tmp_path / "out")["model.layers.0.input_layernorm.weight"][0].item() == 1 / 32
+    assert kl_of(model, tmp_path / "out") < 0.002
+
+
+def test_memory_does_not_grow_with_the_experts(twin, quern, build_dir, tmp_path):
+    few, many = (twin("qwen3_moe", layers=1, num_experts=n, moe_intermediate_size=1024) for n in (2, 32))
+    peaks = [
+        json.loads(quern("plan", model, *AWQ, *FEW_SAMPLES, "--json").stdout)["peak_memory"] for model in (few, many)
+    ]
+    assert peaks[1] - peaks[0] < 4 << 20  # the 30 more would take 45 MiB
+    command = ["/usr/bin/time", "-f", "%M", build_dir / "quern", "quantize", many, *AWQ, *FEW_SAMPLES]
+    done = run([*command, "--threads", 2, "-o", tmp_path / "out"])
+    assert done.returncode == 0
+    assert int(done.stderr.split()[-1]) << 10 < 1.3 * peaks[1]
+
+
+PUBLISHED = {
+    "gemma4": ("gemma4-awq-w4a16.yaml", 410),
+    "qwen3_5": ("qwen3_5-awq-g32.yaml", 200),
+    "lfm2_moe": ("lfm2-moe-awq-g32.yaml", 2112),
+}
+
+
+@pytest.mark.parametrize("family", PUBLISHED)
+def test_a_published_recipe_runs_unchanged(family, twin, shared, quern, tmp_path):
+    model, (recipe, count) = twin(family, **FULL_DEPTH[family]), PUBLISHED[family]
+    done = quern(
+        "quantize", model, "--recipe", shared / "recipes" / recipe, *FEW_SAMPLES, "-o", tmp_path / "out", "--json"
+    )
+    assert json.loads(done.stdout)["quantized_modules"] == count
+    assert sum(name.endswith(".weight_packed") for name in read_tensors(tmp_path / "out")) == count
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", PUBLISHED)
+def test_a_published_recipe_beats_llm_compressor(family, twin, shared, quern, tmp_path):
+    model, recipe = twin(family, **FULL_DEPTH[family]), shared / "recipes" / PUBLISHED[family][0]
+    rows = windows(model, shared / "data/wikitext-calibration.txt", 16, 128)
+    quern("quantize", model, "--recipe", recipe, "--data", write_rows(tmp_path, rows), "-o", tmp_path / "ours")
+    run_oneshot(model, recipe, tmp_path / "theirs", "float32", rows)
+    ours, theirs = (
+        judge(model, tmp_path / who, shared / "data/wikitext-evaluation.txt", 32, 128) for who in ("ours", "theirs")
+    )
+    assert ours["load_faults"] == theirs["load_faults"] == 0
+    assert ours["kl"] <= 0.9 * theirs["kl"]
+    assert_served([tmp_path / "ours"])
