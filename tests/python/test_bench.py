@@ -20,7 +20,7 @@ import wikitext
 from common import changed_copy
 from data_free import compare
 from judge import load
-from measure import measure
+from measure import Setting, measure
 from places import JUDGES, ROOT
 
 
@@ -168,3 +168,18 @@ def test_progress_is_read_in_whole_lines_and_warnings_are_passed_on(capsys):
     _, lines = true_width.measure_progress("sh", "-c", f"({script}) >&2", threads=1)
     assert [line for _, line in lines] == ["one: 5%, 0 of 2", "two"]
     assert capsys.readouterr().err.split() == ["warning", "error"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("name", "quantized", "smoothed"), [("gemma4-31b", 13, 5), ("qwen3.5-9b", 13, 4), ("lfm2-8b-a1b", 192, 2)]
+)
+def test_a_case_of_random_layers_from_end_to_end(name, quantized, smoothed, build_dir, tmp_path, monkeypatch):
+    monkeypatch.setitem(published.MODELS, name, narrow(name))
+    monkeypatch.setattr(true_width, "SGEMM_SIZE", 256)
+    case = true_width.TrueWidthCase(name, samples=4, seq_len=128)
+    results = dict(case.run(Setting(tmp_path, build_dir / "quern", 1, ["quern"], None)))
+    case.print_table(results)
+    report = results["quern"]["report"]
+    assert (report["quantized_modules"], report["smoothed_inputs"], report["tokens"]) == (quantized, smoothed, 512)
+    assert {"torch", "OpenBLAS"} <= results["quern"]["sgemm"].keys()
