@@ -2,7 +2,7 @@
 
 The cases named after large models run quern alone on a few layers, and compare it with the machine's sgemm.
 Prints a table for each case, and saves all that was measured as JSON. Run it on an otherwise idle machine.
-Exits 1 if tensors differ that should be equal.
+Exits 1 if tensors differ that should be equal, or if drawing samples takes too much memory.
 """
 
 import argparse
@@ -21,6 +21,7 @@ import torch  # noqa: F401 (before pyarrow and its like, which would load a libs
 import wikitext
 from calibrated import CalibratedCase
 from data_free import DataFreeCase
+from drawing import DrawingCase
 from measure import Json, Setting
 from places import REAL_MODEL, ROOT
 from published import MODELS
@@ -28,10 +29,11 @@ from tokenizing import TokenizingCase
 from true_width import TrueWidthCase
 
 TOOLS = ["quern", "llm-compressor"]
-CASES: dict[str, CalibratedCase | DataFreeCase | TokenizingCase | TrueWidthCase] = {
+CASES: dict[str, CalibratedCase | DataFreeCase | DrawingCase | TokenizingCase | TrueWidthCase] = {
     "fp8-dynamic": DataFreeCase("fp8-dynamic.yaml"),
     "w4a16": DataFreeCase("w4a16.yaml"),
     "nvfp4a16": DataFreeCase("nvfp4a16.yaml"),
+    "drawing": DrawingCase(),
     "tokenizing": TokenizingCase(),
     "awq-w4-g32": CalibratedCase("awq-w4-g32.yaml", REAL_MODEL),
     **{name: TrueWidthCase(name) for name in MODELS},
@@ -56,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--model", help="in place of the case's, as are the next three")
     for name in ("--samples", "--seq-len", "--eval-samples"):
         parser.add_argument(name, type=int)
+    parser.add_argument("--megabytes", type=int, help="of each file that the case drawing writes")
     return parser.parse_args()
 
 
@@ -80,7 +83,7 @@ def run_case(name: str, args: argparse.Namespace) -> dict[str, Json]:
 def main() -> int:
     args = parse_arguments()
     results = [result for name in args.case or CASES for result in run_case(name, args).values()]
-    return int(any(result.get("differing") for result in results))
+    return int(any(result.get("differing") or result.get("fault") for result in results))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ typedef struct {
     size_t size;       /* sizeof(quern_options), so that a newer library knows where this struct ends */
     const char *model; /* a folder, or a hub name: org/name[@revision] */
 
-    const char *const *data; /* sample files; without any, a built-in text serves */
+    const char *const *data; /* files, folders, "-" or hf:org/name[:split]; without any, a built-in text serves */
     size_t data_count;
     size_t samples; /* default 256, or 16 for quern_eval */
     size_t seq_len; /* default 512 */
@@ -88,6 +88,10 @@ typedef struct {
     quern_progress_fn *on_progress;
     quern_warning_fn *on_warning;
     void *context; /* passed to both */
+
+    const char *const *columns; /* the one that holds the sample, or a question's and its answer's */
+    size_t column_count;
+    bool decode; /* quern_tokenize: give the samples as text too */
 } quern_options;
 
 #ifdef __cplusplus
@@ -109,6 +113,7 @@ typedef struct {
     const char *device; /* kernels, BLAS and threads, in words */
     const char *const *warnings;
     size_t warning_count;
+    size_t rows_read, rows_used, rows_cut; /* the last are longer than seq_len; windows of plain text are no rows */
 } quern_summary;
 
 /* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. */
@@ -185,6 +190,10 @@ typedef struct {
     size_t count;
     const size_t *starts;
     const int32_t *ids;
+    size_t rows_read, rows_used, rows_cut; /* as in quern_summary */
+    /* With options->decode, UTF-8 that `text_starts` divides in the same way. It may hold any character, NUL too. */
+    const char *text;
+    const size_t *text_starts;
 } quern_samples;
 
 /* The samples that quern_quantize would calibrate on. */

@@ -43,12 +43,14 @@ enum {
     FORCE,
     NO_SYNC,
     DATA,
+    COLUMN,
     SAMPLES,
     SEQ_LEN,
     SEED,
     DEVICE,
     THREADS,
     JSON,
+    SHOW,
     QUIET,
     HELP
 };
@@ -69,13 +71,15 @@ static const flag FLAGS[] = {
     [STRICT] = {"--strict", NULL, NULL, PLANS, "keep to llm-compressor's choices: no search for scales"},
     [FORCE] = {"--force", NULL, NULL, PLANS, "replace the output folder if it exists"},
     [NO_SYNC] = {"--no-sync", NULL, NULL, PLANS, "do not wait until the checkpoint is on disk"},
-    [DATA] = {"--data", NULL, "FILE", SAMPLERS, "plain text or JSON Lines; may be repeated (default: a built-in text)"},
+    [DATA] = {"--data", NULL, "FILE", SAMPLERS, "samples (see below); may be repeated (default: a built-in text)"},
+    [COLUMN] = {"--column", NULL, "NAME", SAMPLERS, "the column with the sample; twice, a question's and its answer's"},
     [SAMPLES] = {"--samples", NULL, "N", SAMPLERS, "the most samples to use (default 256; for eval 16)"},
     [SEQ_LEN] = {"--seq-len", NULL, "N", SAMPLERS, "the most tokens in a sample (default 512)"},
     [SEED] = {"--seed", NULL, "N", SAMPLERS, "picks the samples where there are more (default 0)"},
     [DEVICE] = {"--device", NULL, "NAME", RUNS, "auto (default) or cpu"},
-    [THREADS] = {"--threads", NULL, "N", RUNS, "threads to use (default: one per processor)"},
+    [THREADS] = {"--threads", NULL, "N", SAMPLERS, "threads to use (default: one per processor)"},
     [JSON] = {"--json", NULL, NULL, RUNS | CLI_INSPECT, "print the result as JSON"},
+    [SHOW] = {"--show", NULL, NULL, CLI_TOKENIZE, "print the samples as text, as the model will see them"},
     [QUIET] = {"--quiet", "-q", NULL, ALL, "print no progress"},
     [HELP] = {"--help", "-h", NULL, ALL, "print this help"},
 };
@@ -86,6 +90,11 @@ static const char PRESETS[] = "\nPresets:\n"
                               "  FP8                 FP8, FP8_DYNAMIC, FP8_BLOCK\n"
                               "  NVFP4               NVFP4, NVFP4A16\n"
                               "  MX                  MXFP4, MXFP4A16, MXFP4xFP8, MXFP6A16, MXFP6A8, MXFP8, MXFP8A16\n";
+
+static const char DATA_FORMS[] = "\nData:\n"
+                                 "  from                a file, a folder, - (standard input), hf:org/name[:split]\n"
+                                 "  as                  text, JSON, JSON Lines, CSV, TSV, Parquet; gzip or zstd too\n"
+                                 "  with rows of        text, input_ids, messages, or questions and answers\n";
 
 __attribute__((format(printf, 2, 3))) static quern_status refuse(quern_error *err, const char *format, ...) {
     va_list args;
@@ -143,11 +152,13 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
     case FORCE: o->force = true; break;
     case NO_SYNC: o->no_sync = true; break;
     case DATA: a->data[o->data_count++] = value; break;
+    case COLUMN: a->columns[o->column_count++] = value; break;
     case SAMPLES: return parse_count(&o->samples, f, value, err);
     case SEQ_LEN: return parse_count(&o->seq_len, f, value, err);
     case SEED: return parse_number(&o->seed, f, value, 0, err);
     case THREADS: return parse_count(&o->threads, f, value, err);
     case JSON: a->json = true; break;
+    case SHOW: o->decode = true; break;
     case QUIET: a->quiet = true; break;
     default: a->help = true;
     }
@@ -200,7 +211,8 @@ quern_status cli_parse(cli_arguments *a, int argc, char **argv, quern_error *err
     if (argc < 2) return refuse(err, "no command; choose " COMMAND_NAMES);
     a->options.data = a->data = calloc((size_t)argc, sizeof *a->data);
     a->options.schemes = a->schemes = calloc((size_t)argc, sizeof *a->schemes);
-    if (!a->data || !a->schemes) {
+    a->options.columns = a->columns = calloc((size_t)argc, sizeof *a->columns);
+    if (!a->data || !a->schemes || !a->columns) {
         *err = (quern_error){QUERN_ENOMEM, "out of memory"};
         return QUERN_ENOMEM;
     }
@@ -216,6 +228,7 @@ quern_status cli_parse(cli_arguments *a, int argc, char **argv, quern_error *err
 void cli_arguments_free(cli_arguments *arguments) {
     free(arguments->data);
     free(arguments->schemes);
+    free(arguments->columns);
 }
 
 static void print_flags(FILE *to, cli_command wanted) {
@@ -226,6 +239,7 @@ static void print_flags(FILE *to, cli_command wanted) {
                            f->value ? f->value : "");
         fprintf(to, "%*s%s\n", HELP_COLUMN - used, "", f->help);
     }
+    if (wanted & SAMPLERS) fputs(DATA_FORMS, to);
     if (wanted & PLANS) fputs(PRESETS, to);
 }
 

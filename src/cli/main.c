@@ -5,6 +5,7 @@
 #include "arguments.h"
 #include "progress.h"
 #include "results.h"
+#include "samples.h"
 
 enum { EXIT_OK, EXIT_FAILED, EXIT_WRONG_CALL };
 
@@ -37,7 +38,7 @@ static quern_status run(cli_arguments *a, bool *faulty, quern_error *err) {
     if (r.forecast) cli_print_forecast(r.forecast, a->json);
     if (r.findings) cli_print_findings(r.findings, a->json);
     if (r.scores) cli_print_scores(r.scores, a->json);
-    if (r.samples) cli_print_samples(r.samples);
+    if (r.samples) cli_print_samples(r.samples, a->quiet);
     *faulty = r.findings && r.findings->fault_count;
     quern_summary_free(r.summary);
     quern_forecast_free(r.forecast);

@@ -5,6 +5,7 @@
 
 #include "contents.h"
 #include "quote.h"
+#include "samples.h"
 #include "units.h"
 
 static void print_sizes(uint64_t in, uint64_t out) {
@@ -18,6 +19,7 @@ static void print_summary_json(const quern_summary *s) {
            "\"samples\": %zu, \"tokens\": %zu, \"seconds\": %.3f, \"device\": ",
            s->bytes_in, s->bytes_out, s->quantized_modules, s->smoothed_inputs, s->samples, s->tokens, s->seconds);
     cli_json_string(s->device);
+    printf(", \"rows_read\": %zu, \"rows_used\": %zu, \"rows_cut\": %zu", s->rows_read, s->rows_used, s->rows_cut);
     cli_json_list("warnings", s->warnings, s->warning_count);
     printf("}\n");
 }
@@ -33,7 +35,7 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
     if (s->smoothed_inputs) printf(", after AWQ on %zu of their inputs", s->smoothed_inputs);
     printf("\n");
     if (s->tokens)
-        printf("calibration %zu tokens in %zu sample%s\n", s->tokens, s->samples, s->samples == 1 ? "" : "s");
+        cli_print_amount_of_data(stdout, (cli_data){s->tokens, s->samples, s->rows_read, s->rows_used, s->rows_cut});
     printf("time        %s on %s\n", cli_duration(s->seconds).text, s->device);
     for (size_t i = 0; i < s->warning_count; i++) printf("warning     %s\n", s->warnings[i]);
 }
@@ -89,13 +91,4 @@ void cli_print_scores(const quern_scores *s, bool json) {
         printf(" (source: %.3f)\nKL          %.4g nats per token\ntop-1       %.1f%% agreement", s->source_perplexity,
                s->kl, 100 * s->top1);
     printf("\n");
-}
-
-void cli_print_samples(const quern_samples *samples) {
-    for (size_t i = 0; i < samples->count; i++) {
-        printf("{\"input_ids\": [");
-        for (size_t t = samples->starts[i]; t < samples->starts[i + 1]; t++)
-            printf(t == samples->starts[i] ? "%" PRId32 : ", %" PRId32, samples->ids[t]);
-        printf("]}\n");
-    }
 }

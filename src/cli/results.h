@@ -8,6 +8,5 @@ void cli_print_summary(const quern_summary *summary, const char *output, bool js
 void cli_print_forecast(const quern_forecast *forecast, bool json);
 void cli_print_findings(const quern_findings *findings, bool json);
 void cli_print_scores(const quern_scores *scores, bool json);
-void cli_print_samples(const quern_samples *samples);
 
 #endif

@@ -1,152 +1,144 @@
-/* Each file is read once, since it may be a pipe. Only then is it known how many samples each must give. */
+/* Each origin is read once, since it may be a pipe. Only then is it known how many samples each must give. */
 #include "data/samples.h"
 
 #include <string.h>
 
 #include "base/alloc.h"
-#include "data/format.h"
-#include "data/rows.h"
-#include "data/tokenizer/tokenizer.h"
+#include "base/folder.h"
+#include "data/origin.h"
 
 extern const unsigned char qn_calibration_text[], qn_evaluation_text[];
 extern const size_t qn_calibration_text_size, qn_evaluation_text_size;
 
-enum { FEW_TOKENS = 2048 };
+enum { FEW_TOKENS = 2048, LARGEST_CONFIG = 16 << 20 };
 
-/* A file has rows or a text. */
+/* In samples. */
 typedef struct {
-    const char *name;
-    qn_rows rows;
-    qn_ids text;
-    size_t available, share; /* in samples */
-} data_source;
+    size_t available, dealt;
+} share;
 
 typedef struct {
     const qn_sample_request *request;
     qn_monitor *monitor;
-    qn_tokenizer *tokenizer;
+    qn_coder coder;
+    qn_renderer renderer;
+    qn_origin *origins;
+    share *shares;
+    size_t origin_count;
+    qn_ids lead; /* borrowed: what every window starts with */
     qn_ids ids;
-    size_t *starts, count;
+    qn_samples samples;
 } loader;
 
 static qn_status fail_empty(const char *name, qn_error *err) {
-    return qn_fail(err, QUERN_EINPUT,
-                   "%s: the data is empty; give a file with text, or with rows of \"text\" or \"input_ids\"", name);
+    return qn_fail(err, QUERN_EINPUT, "%s: the data is empty; give a file with text, or with rows of text or messages",
+                   name);
 }
 
-/* `line` is zero for a plain text, which gets no special tokens. */
-static qn_status encode(loader *l, qn_span text, const char *name, size_t line, qn_ids *out, qn_error *err) {
-    qn_status rc = l->tokenizer ? QUERN_OK : qn_tokenizer_open(&l->tokenizer, l->request->model_folder, err);
-    if (rc) return rc;
-    rc = qn_tokenizer_encode(l->tokenizer, text, line != 0, out, l->monitor, err);
-    for (size_t i = 0; !rc && i < out->count; i++)
-        if ((size_t)out->items[i] >= l->request->vocab_size)
-            rc = qn_fail(err, QUERN_EINPUT,
-                         "the tokenizer gives the id %d, but the model's vocabulary has %zu entries; check that the "
-                         "tokenizer's files belong to this model",
-                         out->items[i], l->request->vocab_size);
-    if (rc != QUERN_EINPUT) return rc;
-    return line ? qn_fail(err, QUERN_EINPUT, "%s:%zu: %s", name, line, err->message)
-                : qn_fail(err, QUERN_EINPUT, "%s: %s", name, err->message);
-}
+static size_t window_length(const loader *l) { return l->request->seq_len - l->lead.count; }
 
-/* A NUL follows `text`. */
-static qn_status read_text(loader *l, data_source *source, qn_span text, qn_error *err) {
-    if (strspn(text.data, " \t\n") == text.length) return fail_empty(source->name, err);
-    qn_status rc = qn_utf8_check(text, source->name, 1, err);
-    if (!rc) rc = encode(l, text, source->name, 0, &source->text, err);
-    source->available = qn_ceil_div(source->text.count, l->request->seq_len);
-    return rc;
-}
-
-static qn_status read_built_in(loader *l, data_source *source, qn_error *err) {
+static qn_status read_built_in(loader *l, qn_error *err) {
     bool calibrating = l->request->use == QN_FOR_CALIBRATION;
-    source->name = calibrating ? "the built-in calibration text" : "the built-in evaluation text";
+    const char *name = calibrating ? "the built-in calibration text" : "the built-in evaluation text";
     qn_span text = calibrating ? (qn_span){(const char *)qn_calibration_text, qn_calibration_text_size}
                                : (qn_span){(const char *)qn_evaluation_text, qn_evaluation_text_size};
-    qn_status rc =
-        qn_warn(l->monitor, err, "no data was given, so %s serves; give --data with text like the model's real input",
-                source->name);
-    return rc ? rc : read_text(l, source, text, err);
+    l->origins[0] = qn_origin_start(name, &l->coder, &l->renderer);
+    qn_status rc = qn_warn(l->monitor, err,
+                           "no data was given, so %s serves; give --data with text like the model's real input", name);
+    if (rc || (rc = qn_coder_open(&l->coder, err))) return rc;
+    const qn_ids *bos = qn_tokenizer_prefix(l->coder.tokenizer);
+    if (bos->count < l->request->seq_len) l->lead = *bos;
+    return qn_prose_append(&l->origins[0].text, text, err);
 }
 
-static qn_status read_rows(loader *l, data_source *source, qn_reader *reader, qn_error *err) {
-    qn_status rc = qn_rows_read(&source->rows, reader, l->request, err);
-    source->available = source->rows.count;
-    size_t empty = source->rows.empty;
-    if (rc || !empty || !source->available) return rc;
-    return qn_warn(l->monitor, err, "%s: skipped %zu empty row%s", source->name, empty, empty == 1 ? "" : "s");
+static qn_status read_given(loader *l, size_t index, qn_error *err) {
+    const char *path = l->request->files[index];
+    const char *name = strcmp(path, QN_STANDARD_INPUT) != 0 ? path : "standard input";
+    l->origins[index] = qn_origin_start(name, &l->coder, &l->renderer);
+    return qn_origin_read(&l->origins[index], path, err);
 }
 
-static qn_status read_file(loader *l, data_source *source, const char *path, qn_error *err) {
-    source->name = path;
-    qn_reader reader = {0};
-    qn_span text;
-    bool is_rows = false;
-    qn_status rc = qn_reader_open(&reader, path, &text, l->monitor, err);
-    if (!rc) rc = qn_detect_format(&is_rows, path, text, err);
-    if (!rc && is_rows) rc = read_rows(l, source, &reader, err);
-    if (!rc && !is_rows && !(rc = qn_reader_whole(&reader, &text, err))) rc = read_text(l, source, text, err);
-    qn_reader_close(&reader);
-    return rc || source->available ? rc : fail_empty(path, err);
+static qn_status read_origin(loader *l, size_t index, qn_error *err) {
+    qn_origin *o = &l->origins[index];
+    size_t windows = 0;
+    qn_status rc = l->request->file_count ? read_given(l, index, err) : read_built_in(l, err);
+    if (rc || (rc = qn_prose_finish(&o->text, window_length(l), &windows, err))) return rc;
+    l->samples.rows_read += o->rows.rows;
+    l->shares[index].available = o->rows.pool.count + windows;
+    return l->shares[index].available ? QUERN_OK : fail_empty(o->name, err);
 }
 
-/* Deals the samples out one at a time, among the files that have any left. Returns how many were dealt. */
-static size_t deal_shares(data_source *sources, size_t count, size_t wanted) {
+/* Deals the samples out one at a time, among those that have any left. Returns how many were dealt. */
+static size_t deal(share *shares, size_t count, size_t wanted) {
     size_t dealt = 0;
     for (size_t before = SIZE_MAX; dealt != before;) {
         before = dealt;
         for (size_t i = 0; i < count && dealt < wanted; i++) {
-            if (sources[i].share == sources[i].available) continue;
-            sources[i].share++;
+            if (shares[i].dealt == shares[i].available) continue;
+            shares[i].dealt++;
             dealt++;
         }
     }
     return dealt;
 }
 
-static void add_sample(loader *l, const int32_t *ids, size_t count) {
-    if (!count) return;
-    qn_ids_append(&l->ids, ids, qn_min(count, l->request->seq_len));
-    l->starts[++l->count] = l->ids.count;
+static void add_sample(loader *l, const qn_ids *ids) {
+    if (!ids->count) return;
+    qn_ids_append(&l->ids, l->lead.items, l->lead.count);
+    qn_ids_append(&l->ids, ids->items, qn_min(ids->count, window_length(l)));
+    l->samples.starts[++l->samples.count] = l->ids.count;
 }
 
-static void take_windows(loader *l, const data_source *source) {
-    size_t length = l->request->seq_len, step = qn_max(source->text.count / source->share, length);
-    size_t shift = qn_scramble(l->request->seed) % (step - length + 1); /* zero for seed 0 */
-    for (size_t i = 0; i < source->share; i++) {
-        size_t start = i * step + shift;
-        add_sample(l, source->text.items + start, source->text.count - start);
+static qn_status take_rows(loader *l, qn_origin *o, size_t count, qn_error *err) {
+    qn_pool *pool = &o->rows.pool;
+    qn_pool_keep(pool, count);
+    qn_status rc = qn_coder_run(&l->coder, pool->items, pool->count, err);
+    size_t doubled = 0;
+    for (qn_pick *pick = pool->items; !rc && pool->count && pick < pool->items + pool->count; pick++) {
+        doubled += qn_coder_undouble_bos(&l->coder, pick);
+        l->samples.rows_used += pick->ids.count > 0;
+        l->samples.rows_cut += pick->ids.count > l->request->seq_len;
+        add_sample(l, &pick->ids);
+        qn_pick_free(pick);
     }
+    if (rc || !doubled) return rc;
+    return qn_warn(l->monitor, err, "%s: the text of %zu of the rows used starts with BOS, so no second one is added",
+                   o->name, doubled);
 }
 
-static qn_status take_rows(loader *l, data_source *source, qn_error *err) {
-    qn_rows_keep(&source->rows, source->share);
-    qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < source->rows.count; i++) {
-        qn_row *row = &source->rows.items[i];
-        if (row->text.length) rc = encode(l, qn_span_of(&row->text), source->name, row->line, &row->ids, err);
-        if (!rc) add_sample(l, row->ids.items, row->ids.count);
-        qn_ids_free(&row->ids);
-    }
-    return rc;
+/* Most models that have a BOS do well enough without, and their users should hear nothing of it. */
+static bool is_lost_without_bos(const loader *l) {
+    if (!qn_tokenizer_prefix(l->coder.tokenizer)->count) return false;
+    qn_path path;
+    qn_json *config = NULL;
+    qn_error ignored;
+    if (qn_path_format(&path, &ignored, "%s/config.json", l->request->model_folder) ||
+        qn_json_read_object(&config, path.text, LARGEST_CONFIG, &ignored))
+        return false;
+    bool lost = strstr(qn_field_string(config, "model_type", ""), "gemma") != NULL;
+    qn_json_free(config);
+    return lost;
 }
 
-static qn_status take_samples(loader *l, data_source *sources, size_t count, qn_error *err) {
-    size_t dealt = deal_shares(sources, count, l->request->samples);
-    if (!(l->starts = qn_calloc(dealt + 1, sizeof *l->starts))) return qn_fail_memory(err);
-    qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < count; i++) {
-        if (!sources[i].share)
-            rc = qn_warn(l->monitor, err, "%s: not used, as there are more files than samples; raise --samples",
-                         sources[i].name);
-        else if (sources[i].text.count)
-            take_windows(l, &sources[i]);
-        else
-            rc = take_rows(l, &sources[i], err);
+static qn_status take_windows(loader *l, qn_origin *o, size_t count, qn_error *err) {
+    qn_status rc = qn_prose_choose(&o->text, window_length(l), count, err);
+    for (size_t i = 0; !rc && i < o->text.blocks.count; i++) {
+        add_sample(l, &o->text.blocks.items[i].ids);
+        qn_pick_free(&o->text.blocks.items[i]);
     }
-    if (!rc && l->ids.failed) rc = qn_fail_memory(err);
-    return rc || l->count ? rc : fail_empty(sources[0].name, err);
+    if (rc || !count || !l->request->file_count || !is_lost_without_bos(l)) return rc;
+    return qn_warn(l->monitor, err,
+                   "windows of plain text have no BOS, without which Gemma models predict badly; give rows of text or "
+                   "messages, which get it");
+}
+
+static qn_status take_share(loader *l, qn_origin *o, share whole, qn_error *err) {
+    if (!whole.dealt)
+        return qn_warn(l->monitor, err, "%s: not used, as there are more files than samples; raise --samples", o->name);
+    share parts[] = {{.available = o->rows.pool.count}, {.available = whole.available - o->rows.pool.count}};
+    deal(parts, QN_COUNT(parts), whole.dealt);
+    qn_status rc = take_rows(l, o, parts[0].dealt, err);
+    return rc ? rc : take_windows(l, o, parts[1].dealt, err);
 }
 
 static qn_status warn_if_few(const loader *l, qn_error *err) {
@@ -154,36 +146,66 @@ static qn_status warn_if_few(const loader *l, qn_error *err) {
     if (!request->file_count || request->use != QN_FOR_CALIBRATION || l->ids.count >= FEW_TOKENS) return QUERN_OK;
     return qn_warn(l->monitor, err, "the data gave only %zu tokens, and calibration on fewer than %d is unreliable; %s",
                    l->ids.count, FEW_TOKENS,
-                   l->count < request->samples ? "give more data" : "raise --samples or --seq-len");
+                   l->samples.count < request->samples ? "give more data" : "raise --samples or --seq-len");
+}
+
+static qn_status decode(loader *l, qn_error *err) {
+    qn_samples *s = &l->samples;
+    qn_status rc = qn_coder_open(&l->coder, err);
+    if (!rc && !(s->text_starts = qn_calloc(s->count + 1, sizeof *s->text_starts))) rc = qn_fail_memory(err);
+    qn_text text = {0};
+    qn_text_append(&text, "", 0);
+    for (size_t i = 0; !rc && i < s->count; i++) {
+        rc = qn_tokenizer_decode(l->coder.tokenizer, l->ids.items + s->starts[i], s->starts[i + 1] - s->starts[i],
+                                 &text, err);
+        s->text_starts[i + 1] = text.length;
+    }
+    s->text = text.data;
+    return !rc && text.failed ? qn_fail_memory(err) : rc;
+}
+
+static qn_status load(loader *l, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < l->origin_count; i++) rc = read_origin(l, i, err);
+    if (rc) return rc;
+    size_t dealt = deal(l->shares, l->origin_count, l->request->samples);
+    if (!(l->samples.starts = qn_calloc(dealt + 1, sizeof *l->samples.starts))) return qn_fail_memory(err);
+    for (size_t i = 0; !rc && i < l->origin_count; i++) rc = take_share(l, &l->origins[i], l->shares[i], err);
+    if (rc) return rc;
+    if (l->ids.failed) return qn_fail_memory(err);
+    rc = l->samples.count ? warn_if_few(l, err) : fail_empty(l->origins[0].name, err);
+    return rc || !l->request->decode ? rc : decode(l, err);
 }
 
 qn_status qn_samples_load(qn_samples *out, const qn_sample_request *request, qn_monitor *monitor, qn_error *err) {
     if (!request->samples || !request->seq_len)
         return qn_fail(err, QUERN_EUSAGE, "--samples and --seq-len must be at least 1");
     size_t count = qn_max(request->file_count, 1);
-    data_source *sources = qn_calloc(count, sizeof *sources);
-    if (!sources) return qn_fail_memory(err);
-    loader l = {.request = request, .monitor = monitor};
-    qn_status rc = request->file_count ? QUERN_OK : read_built_in(&l, sources, err);
-    for (size_t i = 0; !rc && i < request->file_count; i++) rc = read_file(&l, &sources[i], request->files[i], err);
-    if (!rc) rc = take_samples(&l, sources, count, err);
-    if (!rc) rc = warn_if_few(&l, err);
-    for (size_t i = 0; i < count; i++) {
-        qn_rows_free(&sources[i].rows);
-        qn_ids_free(&sources[i].text);
-    }
-    free(sources);
-    qn_tokenizer_close(l.tokenizer);
-    qn_samples samples = {.count = l.count, .starts = l.starts, .ids = l.ids.items};
+    loader l = {.request = request,
+                .monitor = monitor,
+                .coder = {.request = request, .monitor = monitor},
+                .renderer = {.model_folder = request->model_folder, .monitor = monitor},
+                .origins = qn_calloc(count, sizeof *l.origins),
+                .shares = qn_calloc(count, sizeof *l.shares),
+                .origin_count = count};
+    qn_status rc = l.origins && l.shares ? load(&l, err) : qn_fail_memory(err);
+    for (size_t i = 0; l.origins && i < count; i++) qn_origin_free(&l.origins[i]);
+    free(l.origins);
+    free(l.shares);
+    qn_tokenizer_close(l.coder.tokenizer);
+    qn_chat_close(l.renderer.chat);
+    l.samples.ids = l.ids.items;
     if (rc)
-        qn_samples_free(&samples);
+        qn_samples_free(&l.samples);
     else
-        *out = samples;
+        *out = l.samples;
     return rc;
 }
 
 void qn_samples_free(qn_samples *samples) {
     free(samples->starts);
     free(samples->ids);
+    free(samples->text);
+    free(samples->text_starts);
     *samples = (qn_samples){0};
 }

@@ -9,6 +9,9 @@ typedef struct {
     size_t count;
     size_t *starts;
     int32_t *ids;
+    size_t rows_read, rows_used, rows_cut; /* windows of plain text are no rows */
+    char *text;                            /* on request: the samples decoded, and divided as the ids are */
+    size_t *text_starts;
 } qn_samples;
 
 typedef enum { QN_FOR_CALIBRATION, QN_FOR_EVALUATION } qn_sample_use;
@@ -16,11 +19,15 @@ typedef enum { QN_FOR_CALIBRATION, QN_FOR_EVALUATION } qn_sample_use;
 typedef struct {
     const char *model_folder; /* its tokenizer is read only if there is text to encode */
     size_t vocab_size;        /* every id must be smaller */
-    const char *const *files;
+    const char *const *files; /* or folders, "-", or data sets on the hub */
     size_t file_count;
     qn_sample_use use; /* picks the built-in text, which serves with a warning if there are no files */
     size_t samples, seq_len;
     uint64_t seed;
+    const char *const *columns; /* none, a sample's, or a question's and its answer's */
+    size_t column_count;
+    size_t threads; /* zero for one per processor */
+    bool decode;
 } qn_sample_request;
 
 /* Fills `out` only on success. */

@@ -23,6 +23,20 @@ static bool all_named(const char *const *names, size_t count) {
     return true;
 }
 
+static qn_status check_data(const quern_options *o, qn_error *err) {
+    if (!all_named(o->data, o->data_count)) return qn_fail(err, QUERN_EUSAGE, "--data: the name is empty; name a file");
+    size_t piped = 0;
+    for (size_t i = 0; i < o->data_count; i++) piped += !strcmp(o->data[i], "-");
+    if (piped > 1) return qn_fail(err, QUERN_EUSAGE, "--data: standard input can be read only once; give - once");
+    if (!all_named(o->columns, o->column_count))
+        return qn_fail(err, QUERN_EUSAGE, "--column: the name is empty; name a column");
+    if (o->column_count > 2)
+        return qn_fail(err, QUERN_EUSAGE, "--column: too many; name one, or a question's and then its answer's");
+    if (o->column_count && !o->data_count)
+        return qn_fail(err, QUERN_EUSAGE, "--column: there is no data to have columns; name it with --data");
+    return QUERN_OK;
+}
+
 qn_status qn_job_begin(qn_job *job, const quern_options *options, qn_sample_use use, qn_error *err) {
     *job = (qn_job){.use = use};
     if (!options || options->size < offsetof(quern_options, context) + sizeof options->context)
@@ -35,10 +49,10 @@ qn_status qn_job_begin(qn_job *job, const quern_options *options, qn_sample_use 
     if (!o->samples) o->samples = use == QN_FOR_CALIBRATION ? CALIBRATION_SAMPLES : EVALUATION_SAMPLES;
     if (!o->seq_len) o->seq_len = SEQ_LEN;
     if (!all_named(&o->model, 1)) return qn_fail(err, QUERN_EUSAGE, "no model; name a folder, or org/name on the hub");
-    if (!all_named(o->data, o->data_count)) return qn_fail(err, QUERN_EUSAGE, "--data: the name is empty; name a file");
     if (!all_named(o->schemes, o->scheme_count))
         return qn_fail(err, QUERN_EUSAGE, "--scheme: the name is empty; name a preset, such as W4A16");
-    qn_status rc = check_limit("--samples", o->samples, MAX_SAMPLES, err);
+    qn_status rc = check_data(o, err);
+    if (!rc) rc = check_limit("--samples", o->samples, MAX_SAMPLES, err);
     if (rc || (rc = check_limit("--seq-len", o->seq_len, MAX_SEQ_LEN, err))) return rc;
     return check_limit("--threads", o->threads, QN_MAX_THREADS, err);
 }
@@ -59,6 +73,10 @@ qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_fo
                                  .use = job->use,
                                  .samples = o->samples,
                                  .seq_len = o->seq_len,
-                                 .seed = o->seed};
+                                 .seed = o->seed,
+                                 .columns = o->columns,
+                                 .column_count = o->column_count,
+                                 .threads = o->threads,
+                                 .decode = o->decode};
     return qn_samples_load(out, &request, &job->monitor, err);
 }

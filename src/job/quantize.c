@@ -120,7 +120,10 @@ static void summarize(result *summary, run *r, double start) {
                                     .seconds = qn_seconds() - start,
                                     .device = summary->device,
                                     .warnings = (const char *const *)summary->warnings.items,
-                                    .warning_count = summary->warnings.count};
+                                    .warning_count = summary->warnings.count,
+                                    .rows_read = r->samples.rows_read,
+                                    .rows_used = r->samples.rows_used,
+                                    .rows_cut = r->samples.rows_cut};
 }
 
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err) {

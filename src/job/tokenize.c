@@ -13,7 +13,8 @@ static qn_status load(qn_samples *out, qn_job *job, const char *folder, qn_error
     qn_config config = {0};
     qn_status rc = qn_config_read(&config, folder, err);
     if (!rc) {
-        qn_settings settings = {config.path.text, config.json, err, QUERN_OK};
+        const qn_json *text = qn_json_get(config.json, "text_config"); /* where models with pictures have it */
+        qn_settings settings = {config.path.text, qn_json_get(text, "vocab_size") ? text : config.json, err, QUERN_OK};
         size_t vocab_size = qn_setting_size(&settings, "vocab_size", QN_REQUIRED);
         if (!(rc = settings.status)) rc = qn_job_load_samples(out, job, folder, vocab_size, err);
     }
@@ -29,7 +30,9 @@ quern_status quern_tokenize(quern_samples **out, const quern_options *options, q
     if (!rc) rc = qn_source_open(&source, job.options.model, &job.monitor, err);
     if (!rc && !(r = qn_calloc(1, sizeof *r))) rc = qn_fail_memory(err);
     if (rc || (rc = load(&r->owned, &job, qn_source_folder(source), err))) goto done;
-    r->view = (quern_samples){r->owned.count, r->owned.starts, r->owned.ids};
+    const qn_samples *s = &r->owned;
+    r->view =
+        (quern_samples){s->count, s->starts, s->ids, s->rows_read, s->rows_used, s->rows_cut, s->text, s->text_starts};
     *out = &r->view;
     r = NULL;
 done:

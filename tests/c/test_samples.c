@@ -166,6 +166,7 @@ TEST(built_in_texts_serve_with_a_warning) {
     assert_ok(load_files(NULL, 0));
     assert_true(warned("built-in calibration text") && warned("--data"));
     assert_int_equal(monitor.warnings.count, 1);
+    for (size_t i = 0; i < request.samples; i++) assert_memory_equal(listing.data + 6 * i, "8 ", 2);
     request.use = QN_FOR_EVALUATION;
     assert_ok(load_files(NULL, 0));
     assert_true(warned("built-in evaluation text"));
@@ -192,14 +193,20 @@ TEST(bad_data_is_named_with_its_line) {
         {"a.txt", "", "a.txt: the data is empty"},
         {"a.txt", " \r\n", "a.txt: the data is empty"},
         {"a.jsonl", "{\"text\": \"\"}\n", "a.jsonl: the data is empty"},
-        {"a.txt", "a\r\nb\ncaf\xE9", "a.txt:3: not valid UTF-8"},
-        {"a.jsonl", "\n{\"text\": \"\xED\xA0\x80\"}", "a.jsonl:2: not valid UTF-8"},
+        {"a.txt", "\xC3\xA9\r\nb\ncaf\xE9", "a.txt:3: not valid UTF-8"},
+        {"a.jsonl", "\n{\"text\": \"\xC3\xA9\xED\xA0\x80\"}", "a.jsonl:2: not valid UTF-8"},
+        {"a.txt", "caf\xE9\n\x81", "a.txt:2: not valid UTF-8 or Windows-1252 (byte 0x81)"},
+        {"a.txt", "\xFF\xFE\x3C", "a.txt:1: not valid UTF-16LE"},
+        {"a.jsonl", "\x1F\x8B\x08", "a.jsonl: the gzip data is damaged (it is cut short)"},
+        {"a", "\x28\xB5\x2F\xFD", "a: the zstd data is damaged (it is cut short)"},
+        {"a.parquet", "abc", "not Parquet"},
+        {"a.json", "[]", "a.json: the data is empty"},
+        {"a.csv", "text\n", "a.csv: the data is empty"},
         {"a.jsonl", "{\"text\": \"a\"}\n\n{\"text\": \"a", "a.jsonl:3: not valid JSON"},
         {"a.JSON", "abc", "a.JSON:1: not valid JSON"},
         {"a.txt", "# title\n{\"text\": \"a\"}\n", "a.txt:1: not valid JSON"},
-        {"a.txt", "{\n  \"text\": \"a\"\n}", "a.txt:1: not valid JSON"},
-        {"a.jsonl", "\"a\"", "a.jsonl:1: the row is not an object"},
-        {"a.jsonl", "{\"id\": 1, \"body\": \"a\"}", "its fields: \"id\", \"body\""},
+        {"a.jsonl", "12", "a.jsonl:1: the row is no object"},
+        {"a.jsonl", "{\"head\": \"b\", \"body\": \"a\"}", "its columns: \"head\", \"body\""},
         {"a.jsonl", "{\"text\": [\"a\"]}", "\"text\" is not a string"},
         {"a.jsonl", "{\"input_ids\": \"1 2\"}", "\"input_ids\" is not a list"},
         {"a.jsonl", "{\"input_ids\": [1, 2, 3, 1000]}", "a.jsonl:1: \"input_ids\" holds 1000"},
@@ -208,7 +215,6 @@ TEST(bad_data_is_named_with_its_line) {
         {"a.jsonl", "{\"input_ids\": [1], \"attention_mask\": []}", "differ in length"},
         {"a.txt", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
         {"absent.txt", NULL, "check the path"},
-        {".", NULL, "name a file in it"},
     };
     for (size_t i = 0; i < QN_COUNT(cases); i++)
         assert_fails(load(cases[i][0], cases[i][1]), QUERN_EINPUT, cases[i][2]);
@@ -218,27 +224,63 @@ TEST(bad_data_is_named_with_its_line) {
 
 TEST(other_formats_are_refused_by_name) {
     const char *const cases[][3] = {
-        {"a", "PAR1\x15\x04", "Parquet"},
-        {"a.jsonl", "\x1F\x8B\x08", "gzip"},
-        {"a", "\x28\xB5\x2F\xFD", "zstd"},
-        {"a.txt", "\xFF\xFE\x3C\x04", "UTF-16"},
-        {"a.CSV", "a\nb\n", "CSV"},
-        {"a.txt", "id\t\"text\"\n1\ta\n", "TSV"},
-        {"a.json", "[]", "a JSON array"},
-        {"a", "[\n {\"text\": \"a\"}]", "a JSON array"},
-        {"a", "[1, 2]\n[3]\n", "a JSON array"},
-        {"a", "{\"messages\": []}", "a:1: rows of chat messages"},
+        {"a", "ARROW1", "Arrow"},
+        {"a.jsonl", "\xFD\x37zXZ", "xz"},
+        {"a.csv", "PK\x03\x04", "an office document"},
+        {"a.txt", "%PDF-1.7", "PDF"},
     };
     for (size_t i = 0; i < QN_COUNT(cases); i++)
         assert_fails(load(cases[i][0], cases[i][1]), QUERN_EUNSUPPORTED, cases[i][2]);
-    put_bytes("a.txt", "a\0b\0c\0", 6);
-    assert_fails(load("a.txt", NULL), QUERN_EUNSUPPORTED, "UTF-16");
+    put_bytes("a.txt", "a\0\0\0\0b", 6);
+    assert_fails(load("a.txt", NULL), QUERN_EUNSUPPORTED, "binary data");
 }
 
-TEST(text_past_the_limit_is_refused_unread) {
-    put_repeated("a.txt", "abc ", 1 << 18);
-    assert_int_equal(truncate("a.txt", (1L << 30) + 1), 0);
-    assert_fails(load("a.txt", NULL), QUERN_EINPUT, "limited to 1 GiB");
+TEST(containers_are_recognised_by_their_content) {
+    const char *const same[] = {
+        "{\n  \"text\": \"a\"\n}{\"text\": \"b\"}",
+        "[\n {\"text\": \"a\"}, {\"text\": \"b\"}]",
+        "[\"a\", \"b\"]",
+        "[8, 0]\n[8, 1]\n",
+        "{\"v\": 1, \"data\": [{\"text\": \"a\"}, {\"text\": \"b\"}], \"more\": {}}",
+        "id\t\"text\"\n1\ta\n2\tb",
+        "Export of May\n\nText;No\na;1\nb;2\n",
+        "sep=|\nbody|id\na|1\nb|2\n",
+        "no,body\n1,a\n2,b\n",
+        "text\na\nb\n",
+    };
+    for (size_t i = 0; i < QN_COUNT(same); i++) assert_gives("a", same[i], "8 0|8 1|");
+    assert_gives("a", "User\na", "9 9 4|9 7 0|");
+    assert_gives("a.txt", "text\na\n", "9 4 9|9 7 0|7|");
+}
+
+/* The lines hold the numbers from 0 on, in base 6, so a window tells where it is from. */
+TEST(a_long_text_gives_windows_from_all_over_it) {
+    enum { LINES = 140000, LINE = 256, DIGITS = 7, SAMPLES = 64 };
+    char *text = calloc(LINES, LINE);
+    assert_non_null(text);
+    memset(text, ' ', (size_t)LINES * LINE);
+    for (size_t line = 0; line < LINES; line++) {
+        for (size_t i = DIGITS, rest = line; i--; rest /= 6) text[line * LINE + i] = (char)('a' + rest % 6);
+        text[line * LINE + LINE - 1] = '\n';
+    }
+    put_bytes("a.txt", text, (size_t)LINES * LINE);
+    free(text);
+    request.samples = SAMPLES;
+    request.seq_len = DIGITS;
+    assert_ok(load("a.txt", NULL));
+    assert_int_equal(listing.length, SAMPLES * DIGITS * 2);
+    size_t quarters[4] = {0};
+    for (size_t i = 0, last = 0; i < SAMPLES; i++) {
+        size_t line = 0;
+        for (size_t j = 0; j < DIGITS; j++) {
+            assert_in_range(listing.data[(i * DIGITS + j) * 2], '0', '5');
+            line = line * 6 + (size_t)(listing.data[(i * DIGITS + j) * 2] - '0');
+        }
+        assert_in_range(line, last, LINES - 1);
+        last = line + 1;
+        quarters[line * 4 / LINES]++;
+    }
+    for (size_t i = 0; i < 4; i++) assert_in_range(quarters[i], 6, 26); /* 16, give or take 3.5 */
 }
 
 static bool stop_at(void *task, const quern_progress *progress) {
@@ -271,7 +313,8 @@ int main(void) {
         WITH_MODEL(rows_are_recognised_under_any_name_and_prose_is_not),
         WITH_MODEL(bad_data_is_named_with_its_line),
         WITH_MODEL(other_formats_are_refused_by_name),
-        WITH_MODEL(text_past_the_limit_is_refused_unread),
+        WITH_MODEL(containers_are_recognised_by_their_content),
+        WITH_MODEL(a_long_text_gives_windows_from_all_over_it),
         WITH_MODEL(long_input_can_be_cancelled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

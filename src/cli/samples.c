@@ -1,0 +1,62 @@
+#include "samples.h"
+
+#include <inttypes.h>
+
+static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
+
+void cli_print_amount_of_data(FILE *to, cli_data d) {
+    fprintf(to, "calibration %zu tokens in %zu sample%s\n", d.tokens, d.samples, plural(d.samples));
+    if (d.rows_read)
+        fprintf(to, "rows        %zu read, %zu used, %zu cut at --seq-len\n", d.rows_read, d.rows_used, d.rows_cut);
+}
+
+/* Millions of calls of printf would take longer than the tokenizer does. */
+static void print_id(int32_t id) {
+    if (id >= 10) print_id(id / 10);
+    putchar_unlocked('0' + id % 10);
+}
+
+static void print_ids(const int32_t *ids, size_t count) {
+    printf("{\"input_ids\": [");
+    for (size_t i = 0; i < count; i++) {
+        if (i) putchar_unlocked(','), putchar_unlocked(' ');
+        print_id(ids[i]);
+    }
+    printf("]}\n");
+}
+
+/* Control characters could command the terminal, and those for bidirectional text could reorder what it shows. */
+static bool is_unsafe(uint32_t c) {
+    return (c < ' ' && c != '\n' && c != '\t') || (c >= 0x7F && c < 0xA0) || (c >= 0x2028 && c <= 0x202E) ||
+           (c >= 0x2066 && c <= 0x2069);
+}
+
+/* `text` is valid UTF-8. */
+static void print_safely(const unsigned char *text, size_t length) {
+    for (size_t at = 0, size; at < length; at += size) {
+        size = text[at] < 0x80 ? 1 : text[at] < 0xE0 ? 2 : text[at] < 0xF0 ? 3 : 4;
+        uint32_t code = size == 1 ? text[at] : text[at] & (0x7FU >> size);
+        for (size_t i = 1; i < size; i++) code = code << 6 | (text[at + i] & 0x3FU);
+        if (is_unsafe(code))
+            printf("\\u%04" PRIx32, code);
+        else
+            fwrite(text + at, 1, size, stdout);
+    }
+}
+
+void cli_print_samples(const quern_samples *s, bool quiet) {
+    for (size_t i = 0; i < s->count; i++) {
+        size_t tokens = s->starts[i + 1] - s->starts[i];
+        if (!s->text) {
+            print_ids(s->ids + s->starts[i], tokens);
+            continue;
+        }
+        printf("--- sample %zu, %zu token%s ---\n", i + 1, tokens, plural(tokens));
+        print_safely((const unsigned char *)s->text + s->text_starts[i], s->text_starts[i + 1] - s->text_starts[i]);
+        putchar('\n');
+    }
+    fflush(stdout);
+    if (!quiet)
+        cli_print_amount_of_data(stderr,
+                                 (cli_data){s->starts[s->count], s->count, s->rows_read, s->rows_used, s->rows_cut});
+}

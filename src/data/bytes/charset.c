@@ -1,0 +1,132 @@
+#include "data/bytes/charset.h"
+
+#include <errno.h>
+#include <string.h>
+#include <utf8proc.h>
+
+#include "base/alloc.h"
+
+enum { LONGEST_CHARACTER = 4, STRIDE = 32 };
+
+/* How some bytes fare as UTF-8. */
+typedef struct {
+    size_t sound, stray; /* characters beyond ASCII, and bytes that belong to none */
+    size_t first_stray;
+    size_t length; /* without a character that the next chunk may complete */
+} census;
+
+static bool is_ascii(const char bytes[STRIDE]) {
+    uint64_t words[STRIDE / sizeof(uint64_t)];
+    memcpy(words, bytes, sizeof words);
+    return !((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080);
+}
+
+static size_t skip_ascii(qn_span bytes, size_t at) {
+    if (at < bytes.length && bytes.data[at] & 0x80) return at;
+    while (at + STRIDE <= bytes.length && is_ascii(bytes.data + at)) at += STRIDE;
+    while (at < bytes.length && !(bytes.data[at] & 0x80)) at++;
+    return at;
+}
+
+static census take_census(qn_span bytes, bool last) {
+    census c = {0};
+    while ((c.length = skip_ascii(bytes, c.length)) < bytes.length) {
+        size_t left = bytes.length - c.length;
+        if (left < LONGEST_CHARACTER && !last) break;
+        utf8proc_int32_t code;
+        utf8proc_ssize_t length =
+            utf8proc_iterate((const utf8proc_uint8_t *)bytes.data + c.length, (utf8proc_ssize_t)left, &code);
+        if (length < 0 && !c.stray++) c.first_stray = c.length;
+        c.sound += length > 0;
+        c.length += length > 0 ? (size_t)length : 1;
+    }
+    return c;
+}
+
+/* Without a BOM, UTF-16 shows in its ASCII characters, whose other byte is zero. In scripts without spaces there may be
+ * none but the line ends. */
+static const char *guess_utf16(qn_span head) {
+    static const char *const names[] = {"UTF-16LE", "UTF-16BE"};
+    size_t ascii[2] = {0}, line_ends[2] = {0};
+    if (!memchr(head.data, 0, head.length)) return NULL;
+    for (size_t at = 0; at < head.length / 2 * 2; at++) {
+        if (head.data[at ^ 1]) continue;
+        ascii[at & 1] += head.data[at] && !(head.data[at] & 0x80);
+        line_ends[at & 1] += head.data[at] == '\n';
+    }
+    for (size_t order = 0; order < 2; order++) {
+        if (ascii[order] > 1 && ascii[order] > 4 * ascii[!order] && ascii[order] > head.length / 32)
+            return names[order];
+        if (line_ends[order] > 16 * line_ends[!order] && take_census(head, false).stray) return names[order];
+    }
+    return NULL;
+}
+
+static const char *wide_name(qn_span head) {
+    static const struct {
+        const char *name, *bom;
+        size_t length;
+    } marked[] = {{"UTF-32LE", "\xFF\xFE\0\0", 4},
+                  {"UTF-32BE", "\0\0\xFE\xFF", 4},
+                  {"UTF-16LE", "\xFF\xFE", 2},
+                  {"UTF-16BE", "\xFE\xFF", 2}};
+    for (size_t i = 0; i < QN_COUNT(marked); i++)
+        if (head.length >= marked[i].length && !memcmp(head.data, marked[i].bom, marked[i].length))
+            return marked[i].name;
+    return guess_utf16(head);
+}
+
+static qn_status open_converter(qn_charset *charset, qn_charset_kind kind, const char *name, qn_error *err) {
+    iconv_t converter = iconv_open("UTF-8", name);
+    if ((intptr_t)converter == -1)
+        return qn_fail(err, QUERN_EUNSUPPORTED, "this system's iconv cannot read %s; save the file as UTF-8", name);
+    *charset = (qn_charset){kind, name, converter};
+    return QUERN_OK;
+}
+
+qn_status qn_charset_open(qn_charset *charset, qn_span head, qn_error *err) {
+    const char *name = wide_name(head);
+    return name ? open_converter(charset, QN_CHARSET_WIDE, name, err) : QUERN_OK;
+}
+
+static qn_status convert(qn_charset *charset, qn_span bytes, bool last, qn_text *out, size_t *used, qn_error *err) {
+    size_t left = bytes.length, room = 3 * left;
+    if (!qn_reserve(&out->data, &out->capacity, out->length + room + 1, 1)) return qn_fail_memory(err);
+    char *from = (char *)bytes.data, *to = out->data + out->length;
+    bool sound = iconv(charset->converter, &from, &left, &to, &room) != SIZE_MAX || (errno == EINVAL && !last);
+    *to = '\0';
+    out->length = (size_t)(to - out->data);
+    *used = bytes.length - left;
+    if (sound) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT, "not valid %s%s (byte 0x%02X); save the file as UTF-8",
+                   charset->kind == QN_CHARSET_WINDOWS ? "UTF-8 or " : "", charset->name, (unsigned char)*from);
+}
+
+/* Western text seldom forms a UTF-8 character by chance, and is mostly ASCII, unlike that of other code pages. */
+static bool looks_western(census c) { return c.stray > 16 * c.sound && (c.stray < 32 || c.stray < c.length / 4); }
+
+qn_status qn_charset_decode(qn_charset *charset, qn_span bytes, bool last, qn_text *out, size_t *used, qn_error *err) {
+    if (charset->kind == QN_CHARSET_WIDE) return convert(charset, bytes, last, out, used, err);
+    census c = take_census(bytes, last);
+    if (charset->kind == QN_CHARSET_ASCII && looks_western(c) && !qn_starts_with(bytes.data, "\xEF\xBB\xBF")) {
+        qn_status rc = open_converter(charset, QN_CHARSET_WINDOWS, "Windows-1252", err);
+        if (rc) return rc;
+    }
+    if (charset->kind == QN_CHARSET_WINDOWS) {
+        if (c.sound <= c.stray + 2) return convert(charset, bytes, last, out, used, err);
+        return qn_fail(err, QUERN_EINPUT, "Windows-1252 comes before this line and UTF-8 after it; save all as UTF-8");
+    }
+    if (c.sound) charset->kind = QN_CHARSET_UTF8;
+    qn_text_append(out, bytes.data, *used = c.stray ? c.first_stray : c.length);
+    if (out->failed) return qn_fail_memory(err);
+    if (!c.stray) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT,
+                   "not valid UTF-8 (byte 0x%02X), and the file is not Windows-1252 either; mend the line, or convert "
+                   "the file with `iconv -f ENCODING -t utf-8`",
+                   (unsigned char)bytes.data[c.first_stray]);
+}
+
+void qn_charset_close(qn_charset *charset) {
+    if (charset->name) iconv_close(charset->converter);
+    *charset = (qn_charset){0};
+}

@@ -1,0 +1,10 @@
+/* The data files of a folder. */
+#ifndef QN_DATA_CONTAINERS_LISTING_H
+#define QN_DATA_CONTAINERS_LISTING_H
+
+#include "base/monitor.h"
+
+/* Gives at least one path, sorted and from all subfolders, and warns of what is left out. The caller frees `paths`. */
+qn_status qn_list_data_files(qn_strings *paths, const char *folder, qn_monitor *monitor, qn_error *err);
+
+#endif

@@ -1,0 +1,53 @@
+#include "data/containers/sink.h"
+#include "data/parquet/parquet.h"
+
+enum { REPORT_EVERY = 64 };
+
+/* If the names don't settle which columns hold the sample, their values must, but pictures and sound are not read. */
+static void choose_columns(qn_parquet *parquet, qn_column_choice choice) {
+    bool present[QN_COLUMN_KINDS] = {0}, has_text = false;
+    size_t count = qn_parquet_columns(parquet), chosen = 0;
+    for (size_t i = 0; i < count; i++) {
+        qn_span name = qn_name(qn_parquet_column_name(parquet, i));
+        present[qn_column_named(name)->kind] = true;
+        chosen += qn_column_is_chosen(choice, name);
+        has_text |= qn_parquet_column_kind(parquet, i) == QN_PARQUET_TEXT;
+    }
+    bool settled = choice.count ? chosen >= choice.count : qn_columns_make_shape(present);
+    for (size_t i = 0; i < count; i++) {
+        qn_span name = qn_name(qn_parquet_column_name(parquet, i));
+        qn_parquet_kind kind = qn_parquet_column_kind(parquet, i);
+        bool possible = kind == QN_PARQUET_BINARY ? !has_text : kind != QN_PARQUET_STRUCT && kind != QN_PARQUET_OTHER;
+        qn_parquet_choose(parquet, i,
+                          qn_column_named(name)->kind || qn_column_is_chosen(choice, name) || (!settled && possible));
+    }
+}
+
+static qn_status take_rows(qn_parquet *parquet, const qn_input *input, size_t size, const qn_sink *sink,
+                           qn_error *err) {
+    size_t count = qn_parquet_rows(parquet);
+    qn_status rc = QUERN_OK;
+    for (size_t number = 1; !rc && number <= count; number++) {
+        qn_json *row = NULL;
+        rc = qn_parquet_read(parquet, number - 1, &row, err);
+        if (!rc) rc = sink->take(sink->context, row, (qn_place){input->name, 0, number}, err);
+        qn_json_free(row);
+        if (!rc && (number % REPORT_EVERY == 0 || number == count))
+            rc = qn_progress(input->monitor, "reading data", QUERN_UNIT_BYTES,
+                             (double)number / (double)count * (double)size, (double)size, err);
+    }
+    return rc;
+}
+
+qn_status qn_read_parquet_rows(qn_input *input, const qn_sink *sink, qn_error *err) {
+    qn_file file = {0};
+    qn_parquet *parquet = NULL;
+    qn_status rc = qn_input_as_file(input, &file, err);
+    if (!rc && !(rc = qn_parquet_open(&parquet, &file, err))) {
+        choose_columns(parquet, sink->columns);
+        rc = take_rows(parquet, input, file.size, sink, err);
+    }
+    qn_parquet_close(parquet);
+    qn_file_close(&file);
+    return rc;
+}

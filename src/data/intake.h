@@ -1,0 +1,27 @@
+/* Takes the rows of one --data from their containers: checks each, and keeps a seeded choice of them. */
+#ifndef QN_DATA_INTAKE_H
+#define QN_DATA_INTAKE_H
+
+#include "data/coder.h"
+#include "data/containers/sink.h"
+#include "data/conversation.h"
+
+typedef struct {
+    qn_coder *coder;
+    qn_renderer *renderer;
+    qn_pool pool;
+    qn_field_memory memory; /* of the present file */
+    bool from_structs, doubted;
+    size_t rows, empty, joined, media;
+    size_t rendered, refused; /* of the conversations whose lot could win */
+    char *first_refusal;
+} qn_intake;
+
+qn_intake qn_intake_start(qn_coder *coder, qn_renderer *renderer);
+/* Gives the sink for the next file. The names in its rows' places must outlive the intake. */
+qn_sink qn_intake_sink(qn_intake *intake, bool from_structs);
+/* After the last file: reports what was left out of the data called `name`. */
+qn_status qn_intake_finish(qn_intake *intake, const char *name, qn_error *err);
+void qn_intake_free(qn_intake *intake);
+
+#endif

@@ -1,0 +1,21 @@
+/* What one --data names: a file, a pipe, a folder or a data set on the hub. It may have both rows and plain text. */
+#ifndef QN_DATA_ORIGIN_H
+#define QN_DATA_ORIGIN_H
+
+#include "data/intake.h"
+#include "data/prose.h"
+
+typedef struct {
+    const char *name;
+    qn_strings files; /* which the places of rows point into */
+    qn_intake rows;
+    qn_prose text;
+    bool mid_line; /* the text so far does not end in a line break */
+} qn_origin;
+
+qn_origin qn_origin_start(const char *name, qn_coder *coder, qn_renderer *renderer);
+/* Reads it to the end, or a data set until its files have enough for all samples. */
+qn_status qn_origin_read(qn_origin *origin, const char *path, qn_error *err);
+void qn_origin_free(qn_origin *origin);
+
+#endif

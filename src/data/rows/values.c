@@ -1,0 +1,68 @@
+#include "data/rows/values.h"
+
+#include <limits.h>
+#include <math.h>
+
+#include "data/rows/literal.h"
+
+bool qn_is_missing(const qn_json *value) {
+    if (json_object_is_type(value, json_type_string)) return !json_object_get_string_len(value);
+    return !value || (json_object_is_type(value, json_type_double) && isnan(json_object_get_double(value)));
+}
+
+bool qn_is_spelled_out(const qn_json *value) {
+    const char *text = qn_json_string(value);
+    if (text) text += strspn(text, " \t\n");
+    return text && (*text == '[' || *text == '{');
+}
+
+qn_status qn_unspell(qn_json **out, qn_json *value, const char *name, qn_error *err) {
+    if (!qn_is_spelled_out(value)) {
+        *out = json_object_get(value);
+        return QUERN_OK;
+    }
+    qn_span text = qn_json_span(value);
+    qn_literal_fault fault;
+    qn_status rc = qn_literal_parse_copy(out, text.data, text.length, QN_SPELLING_PYTHON, &fault);
+    if (rc != QUERN_EINPUT) return rc ? qn_fail_memory(err) : rc;
+    return qn_fail(err, rc, "\"%.100s\" is neither JSON nor a Python literal (%s); write it with json.dumps", name,
+                   fault.cause);
+}
+
+size_t qn_drop_nulls(qn_json *value, bool deep) {
+    size_t dropped = 0;
+    for (size_t i = 0; deep && i < qn_json_length(value); i++) dropped += qn_drop_nulls(qn_json_at(value, i), deep);
+    if (!qn_is_object(value)) return dropped;
+    struct lh_table *members = json_object_get_object(value);
+    for (struct lh_entry *member = lh_table_head(members), *next; member; member = next) {
+        next = lh_entry_next(member);
+        if (!lh_entry_v(member))
+            dropped += !lh_table_delete_entry(members, member);
+        else if (deep)
+            dropped += qn_drop_nulls(lh_entry_v(member), deep);
+    }
+    return dropped;
+}
+
+qn_status qn_json_put(qn_json *object, const char *key, qn_json *value, qn_error *err) {
+    if (object && value && !json_object_object_add(object, key, value)) return QUERN_OK;
+    qn_json_free(value);
+    return qn_fail_memory(err);
+}
+
+qn_status qn_json_push(qn_json *list, qn_json *value, qn_error *err) {
+    if (list && value && !json_object_array_add(list, value)) return QUERN_OK;
+    qn_json_free(value);
+    return qn_fail_memory(err);
+}
+
+qn_json *qn_json_join(qn_span first, const char *between, qn_span second) {
+    qn_text text = {0};
+    qn_text_append(&text, first.data, first.length);
+    qn_text_append(&text, between, strlen(between));
+    qn_text_append(&text, second.data, second.length);
+    qn_json *joined =
+        text.failed || text.length > INT_MAX ? NULL : json_object_new_string_len(text.data, (int)text.length);
+    qn_text_free(&text);
+    return joined;
+}
