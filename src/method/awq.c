@@ -4,6 +4,9 @@
 
 static const float FLOOR = 1e-4f; /* llm-compressor's, which keeps a dead channel's factor finite */
 
+/* The candidates differ in one number, which this many experts settle as well as hundreds. */
+enum { SAMPLED_EXPERTS = 8 };
+
 typedef struct {
     const qn_site *site;
     const qn_scheme *const *schemes;
@@ -26,9 +29,17 @@ static qn_coding coding_of(const search *s, const qn_module *consumer) {
     return coding;
 }
 
-/* The first consumer from this one on that is quantized. */
-static const qn_module *quantized_from(const search *s, const qn_module *consumer) {
-    while (consumer && !s->schemes[consumer->index]) consumer = consumer->next_consumer;
+/* How many consumers this one stands for. Where experts share the producer, only one in so many is looked at. */
+static size_t stands_for(const search *s, const qn_module *consumer) {
+    if (!s->schemes[consumer->index]) return 0;
+    if (consumer->duty != QN_DUTY_EXPERT || s->site->producer->duty == QN_DUTY_EXPERT) return 1;
+    size_t step = qn_ceil_div(consumer->layer->dims.routing.experts, SAMPLED_EXPERTS);
+    return consumer->expert % step ? 0 : step;
+}
+
+/* The first consumer from this one on that is looked at. */
+static const qn_module *sampled_from(const search *s, const qn_module *consumer) {
+    while (consumer && !stands_for(s, consumer)) consumer = consumer->next_consumer;
     return consumer;
 }
 
@@ -51,7 +62,7 @@ static qn_status measure_weights(search *s, qn_error *err) {
     const qn_site *site = s->site;
     qn_device *device = site->weights->device;
     size_t rows = 0;
-    for (const qn_module *c = site->producer->consumers; (c = quantized_from(s, c)); c = c->next_consumer) {
+    for (const qn_module *c = site->producer->consumers; (c = sampled_from(s, c)); c = c->next_consumer) {
         qn_status rc = qn_layer_fetch(site->weights, c, err);
         if (rc || (rc = device->add_magnitudes(device, s->magnitudes, site->weights->slots[c->slot].weight, c->rows,
                                                site->columns, coding_of(s, c).unit, err)))
@@ -82,8 +93,9 @@ static void make_candidate(const search *s, size_t index, float ratio, bool duo)
 
 static float ratio_at(size_t index, size_t points) { return index ? (float)index / (float)(points - 1) : 0; }
 
-static void weigh_columns(const search *s, const qn_input_statistics *input) {
-    float share = (float)((double)input->tokens / s->tokens);
+static void weigh_columns(const search *s, const qn_module *consumer) {
+    const qn_input_statistics *input = qn_statistics_of(s->site->statistics, consumer);
+    float share = (float)((double)(input->tokens * stands_for(s, consumer)) / s->tokens);
     for (size_t i = 0; i < s->count; i++) {
         const float *factors = s->factors + i * input->width;
         for (size_t j = 0; j < input->width; j++)
@@ -96,8 +108,9 @@ static qn_status score_candidates(const search *s, qn_error *err) {
     qn_device *device = site->weights->device;
     qn_candidates candidates = {s->count, s->factors, s->importance};
     const qn_module *weighed = NULL;
-    for (const qn_module *c = site->producer->consumers; (c = quantized_from(s, c)); c = c->next_consumer) {
-        if (weighed != c->leader) weigh_columns(s, qn_statistics_of(site->statistics, weighed = c->leader));
+    for (const qn_module *c = site->producer->consumers; (c = sampled_from(s, c)); c = c->next_consumer) {
+        if (weighed != c->leader) weigh_columns(s, c);
+        weighed = c->leader;
         qn_coding coding = coding_of(s, c);
         qn_status rc = qn_layer_fetch(site->weights, c, err);
         if (rc || (rc = device->add_rounding_errors(device, s->errors, site->weights->slots[c->slot].weight, c->rows,
