@@ -171,7 +171,7 @@ struct qn_device {
      */
     void (*gate)(qn_device *device, QN_DEV float *y, qn_activation activation, qn_view gate, qn_view values,
                  size_t rows, size_t cols);
-    /* y = keep * y + gain * x, where a NULL `x` counts as zeros. */
+    /* y = keep * y + gain * x, where a NULL `x` counts as zeros. With that and `keep` zero, y may hold anything. */
     void (*blend)(qn_device *device, QN_DEV float *y, float keep, const QN_DEV float *x, float gain, size_t count);
     void (*soft_cap)(qn_device *device, QN_DEV float *x, float cap, size_t count); /* x = cap * tanh(x / cap) */
     /* These two start afresh in each sample. `y` is no input. That of the delta rule is [tokens, heads, value_dim]. */

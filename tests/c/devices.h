@@ -17,6 +17,7 @@ static inline int run_on_each_device(const struct CMUnitTest *tests, size_t test
     for (size_t i = 0; i < count; i++) {
         if (qn_device_open_cpu(&device, i == 1 ? 5 : 1 + i % 2, &test_error)) return 1;
         qn_cpu_of(device)->kernels = levels[i];
+        qn_cpu_of(device)->least_shared = 0;
         print_message("level: %s\n", levels[i]->name);
         failures += _cmocka_run_group_tests(levels[i]->name, tests, test_count, NULL, NULL);
         qn_device_close(device);

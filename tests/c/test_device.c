@@ -1,5 +1,6 @@
 /* The CPU's forward operations against naive loops, with odd sizes and more threads than work. */
 #include "compute/cpu/blas.h"
+#include "compute/cpu/cpu.h"
 #include "compute/cpu/kernels.h"
 #include "numbers.h"
 
@@ -146,7 +147,9 @@ static size_t threads;
 
 static int open_device(void **state) {
     (void)state;
-    return (int)qn_device_open_cpu(&device, threads, &test_error);
+    if (qn_device_open_cpu(&device, threads, &test_error)) return 1;
+    qn_cpu_of(device)->least_shared = 0;
+    return 0;
 }
 
 static int close_device(void **state) {

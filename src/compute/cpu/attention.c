@@ -49,7 +49,8 @@ static void attention(qn_device *device, float *out, const float *q, const float
     if (!qn_cpu_reserve(cpu, qn_mul(step * group, dim + longest + 1))) return;
 
     size_t blocks = qn_ceil_div(longest, step);
-#pragma omp parallel for num_threads(cpu->threads) schedule(dynamic)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, qn_batch_tokens(batch) * shape->heads * longest))                \
+    schedule(dynamic)
     for (size_t task = 0; task < batch.count * kv_heads * blocks; task++) {
         size_t sample = task / blocks / kv_heads, head = task / blocks % kv_heads;
         size_t first = (blocks - 1 - task % blocks) * step; /* the longest first, so that threads end together */

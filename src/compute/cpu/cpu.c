@@ -28,7 +28,7 @@ static void *alloc(qn_device *device, size_t count, size_t size) {
     if (!buffer) return NULL;
     /* Most of the cost is page faults, which threads take in parallel. */
     size_t bytes = count * size, piece = (size_t)64 * QN_CPU_GRAIN;
-#pragma omp parallel for num_threads(qn_cpu_of(device)->threads) if (bytes > piece)
+#pragma omp parallel for num_threads(qn_cpu_team(qn_cpu_of(device), bytes / sizeof(float)))
     for (size_t at = 0; at < bytes; at += piece) memset(buffer + at, 0, qn_min(piece, bytes - at));
     return buffer;
 }
@@ -41,7 +41,7 @@ static void release(qn_device *device, void *buffer) {
 static void upload(qn_device *device, float *to, const void *from, qn_dtype dtype, size_t count) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t size = qn_dtype_size(dtype);
-#pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
         cpu->kernels->widen(to + at, (const char *)from + at * size, dtype, qn_min(QN_CPU_GRAIN, count - at));
 }
@@ -52,7 +52,7 @@ static qn_status upload_feed(qn_device *device, float *to, qn_feed from, size_t 
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, PIECE)) return qn_cpu_status(cpu, err);
     size_t failed_at = SIZE_MAX;
-#pragma omp parallel for num_threads(cpu->threads) if (count > PIECE)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, 2 * count))
     for (size_t at = 0; at < count; at += PIECE) {
         float *piece = qn_cpu_scratch(cpu, omp_get_thread_num());
         qn_error own;
@@ -72,7 +72,7 @@ static qn_status upload_feed(qn_device *device, float *to, qn_feed from, size_t 
 static qn_status download(qn_device *device, void *to, qn_dtype dtype, const float *from, size_t count, qn_error *err) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t size = qn_dtype_size(dtype);
-#pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
         cpu->kernels->narrow((char *)to + at * size, dtype, from + at, qn_min(QN_CPU_GRAIN, count - at));
     return qn_cpu_status(cpu, err);
@@ -92,7 +92,7 @@ static bool all_finite(qn_device *device, const void *values, qn_dtype dtype, si
     size_t size = qn_dtype_size(dtype);
     if (omp_in_parallel()) return cpu->kernels->all_finite(values, dtype, count);
     bool finite = true;
-#pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN) reduction(&& : finite)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, count)) reduction(&& : finite)
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
         finite = finite &&
                  cpu->kernels->all_finite((const char *)values + at * size, dtype, qn_min(QN_CPU_GRAIN, count - at));
@@ -129,6 +129,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     qn_cpu *cpu = qn_calloc(1, sizeof *cpu);
     if (!cpu) return qn_fail_memory(err);
     cpu->kernels = kernels;
+    cpu->least_shared = QN_CPU_LEAST_SHARED;
     cpu->threads =
         (int)qn_min(threads ? threads : (size_t)omp_get_max_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
     cpu->blas_threads = qn_blas_set_threads(1);

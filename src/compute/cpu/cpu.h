@@ -18,7 +18,8 @@ typedef struct {
     qn_device device; /* first, so that a pointer to it is one to the whole */
     const qn_kernels *kernels;
     int threads;
-    int blas_threads; /* as they were before the device was opened */
+    size_t least_shared; /* work below this stays on one thread */
+    int blas_threads;    /* as they were before the device was opened */
     char *scratch;
     size_t scratch_stride;
     qn_power_table powers; /* the last one that was asked for */
@@ -28,6 +29,10 @@ typedef struct {
 
 static inline qn_cpu *qn_cpu_of(qn_device *device) { return (qn_cpu *)device; }
 
+/* The threads for work of so many steps, each about one elementwise operation. On a busy machine every meeting of
+ * threads can cost a time slice, which the many small operations of experts must not pay. */
+static inline int qn_cpu_team(const qn_cpu *cpu, size_t steps) { return steps < cpu->least_shared ? 1 : cpu->threads; }
+
 /* Makes a scratch of `floats` for each thread. If that fails the device remembers it, and the operation is skipped. */
 bool qn_cpu_reserve(qn_cpu *cpu, size_t floats);
 static inline float *qn_cpu_scratch(const qn_cpu *cpu, int thread) {
@@ -35,8 +40,8 @@ static inline float *qn_cpu_scratch(const qn_cpu *cpu, int thread) {
 }
 qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err);
 
-/* Elements in one piece of elementwise work: enough to be worth a thread's waking. */
-enum { QN_CPU_GRAIN = 1 << 14 };
+/* Elements in one piece of elementwise work, and the steps that are worth waking other threads for. */
+enum { QN_CPU_GRAIN = 1 << 14, QN_CPU_LEAST_SHARED = 1 << 19 };
 
 void qn_cpu_fill_forward(qn_device *device);
 void qn_cpu_fill_attention(qn_device *device);

@@ -113,7 +113,8 @@ static void delta_rule(qn_device *device, float *y, qn_batch batch, const qn_del
     qn_cpu *cpu = qn_cpu_of(device);
     size_t group = rule->value_heads / rule->key_heads, width = group * rule->value_dim;
     if (!qn_cpu_reserve(cpu, scratch_floats(rule->key_dim, width))) return;
-#pragma omp parallel for num_threads(cpu->threads) schedule(dynamic)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, 8 * qn_batch_tokens(batch) * rule->key_heads * width))           \
+    schedule(dynamic)
     for (size_t task = 0; task < batch.count * rule->key_heads; task++) {
         const size_t *start = batch.starts + task / rule->key_heads;
         scan s = {cpu->kernels, rule, y, .key_head = task % rule->key_heads, .group = group, .width = width};

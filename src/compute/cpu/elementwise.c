@@ -1,4 +1,6 @@
 /* Gates, sums and caps, element by element. */
+#include <string.h>
+
 #include "compute/cpu/cpu.h"
 
 enum { MOST_ROWS = 256 };
@@ -34,7 +36,7 @@ static void gate(qn_device *device, float *y, qn_activation activation, qn_view 
     }
     size_t height = qn_min(MOST_ROWS, qn_ceil_div(QN_CPU_GRAIN, cols)), across = qn_ceil_div(cols, QN_CPU_GRAIN);
     size_t tiles = qn_ceil_div(rows, height) * across;
-#pragma omp parallel for num_threads(cpu->threads) if (tiles > 1)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *cols))
     for (size_t tile = 0; tile < tiles; tile++) {
         size_t row = tile / across * height, col = tile % across * QN_CPU_GRAIN;
         gate_tile(cpu->kernels, y + row * cols + col, cols, activation, view_from(gates, row, col),
@@ -44,10 +46,12 @@ static void gate(qn_device *device, float *y, qn_activation activation, qn_view 
 
 static void blend(qn_device *device, float *y, float keep, const float *x, float gain, size_t count) {
     const qn_cpu *cpu = qn_cpu_of(device);
-#pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN) {
         size_t n = qn_min(QN_CPU_GRAIN, count - at);
-        if (x)
+        if (!x && keep == 0)
+            memset(y + at, 0, n * sizeof *y);
+        else if (x)
             cpu->kernels->blend(y + at, keep, x + at, gain, n);
         else
             cpu->kernels->scale(y + at, y + at, keep, n);
@@ -56,7 +60,7 @@ static void blend(qn_device *device, float *y, float keep, const float *x, float
 
 static void soft_cap(qn_device *device, float *x, float cap, size_t count) {
     const qn_cpu *cpu = qn_cpu_of(device);
-#pragma omp parallel for num_threads(cpu->threads) if (count > QN_CPU_GRAIN)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
         cpu->kernels->soft_cap(x + at, cap, qn_min(QN_CPU_GRAIN, count - at));
 }

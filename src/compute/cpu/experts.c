@@ -41,7 +41,7 @@ static void weigh(qn_route *routes, const float *scores, const qn_routing *routi
 static void route(qn_device *device, qn_route *routes, const float *logits, size_t tokens, const qn_routing *routing) {
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, routing->experts)) return;
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, 8 * tokens * routing->experts))
     for (size_t t = 0; t < tokens; t++) {
         float *scores = qn_cpu_scratch(cpu, omp_get_thread_num());
         find_scores(cpu->kernels, scores, logits + t * routing->experts, routing);
@@ -51,14 +51,14 @@ static void route(qn_device *device, qn_route *routes, const float *logits, size
 }
 
 static void gather(qn_device *device, float *y, const float *x, const size_t *rows, size_t count, size_t width) {
-#pragma omp parallel for num_threads(qn_cpu_of(device)->threads) if (count * width > QN_CPU_GRAIN)
+#pragma omp parallel for num_threads(qn_cpu_team(qn_cpu_of(device), count *width))
     for (size_t i = 0; i < count; i++) memcpy(y + i * width, x + rows[i] * width, width * sizeof *y);
 }
 
 static void scatter(qn_device *device, float *y, const float *x, const size_t *rows, const float *weights, size_t count,
                     size_t width) {
     const qn_cpu *cpu = qn_cpu_of(device);
-#pragma omp parallel for num_threads(cpu->threads) if (count * width > QN_CPU_GRAIN)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, count *width))
     for (size_t i = 0; i < count; i++) cpu->kernels->blend(y + rows[i] * width, 1, x + i * width, weights[i], width);
 }
 

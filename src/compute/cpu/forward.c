@@ -2,6 +2,8 @@
 #include "compute/cpu/blas.h"
 #include "compute/cpu/cpu.h"
 
+enum { PRODUCTS_PER_STEP = 16 };
+
 /* Each thread takes one tile of the product. BLAS first copies both operands of a tile, so the best cut is the one
  * whose tiles are nearest to square. */
 static size_t best_token_parts(size_t threads, size_t tokens, size_t rows) {
@@ -23,9 +25,10 @@ static size_t tile_edge(size_t length, size_t parts) {
 static void linear(qn_device *device, float *y, const float *x, const float *w, const float *bias, size_t tokens,
                    size_t rows, size_t cols, bool accumulate) {
     const qn_cpu *cpu = qn_cpu_of(device);
-    size_t threads = (size_t)cpu->threads, token_parts = best_token_parts(threads, tokens, rows);
+    size_t threads = (size_t)qn_cpu_team(cpu, tokens * rows * cols / PRODUCTS_PER_STEP);
+    size_t token_parts = best_token_parts(threads, tokens, rows);
     size_t height = tile_edge(tokens, token_parts), width = tile_edge(rows, threads / token_parts);
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads((int)threads)
     for (size_t tile = 0; tile < threads; tile++) {
         size_t token = tile % token_parts * height, row = tile / token_parts * width;
         if (token >= tokens || row >= rows) continue;
@@ -39,7 +42,7 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
 
 static void rms_norm(qn_device *device, float *y, qn_view x, size_t rows, size_t width, qn_norm norm) {
     const qn_cpu *cpu = qn_cpu_of(device);
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *width))
     for (size_t r = 0; r < rows; r++) cpu->kernels->rms_norm(y + r * width, x.data + r * x.stride, norm, width);
 }
 
@@ -53,7 +56,7 @@ static void rope(qn_device *device, float *x, const float *angles, qn_batch batc
                  size_t pairs) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t tokens = qn_batch_tokens(batch), sample = 0;
-#pragma omp parallel for num_threads(cpu->threads) schedule(static) firstprivate(sample)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, tokens *heads *head_dim)) schedule(static) firstprivate(sample)
     for (size_t t = 0; t < tokens; t++) {
         const float *row = angles + position_of(batch, t, &sample) * 2 * pairs;
         for (size_t h = 0; h < heads; h++) cpu->kernels->rotate(x + (t * heads + h) * head_dim, row, pairs);
@@ -67,7 +70,7 @@ static void convolve(qn_device *device, float *y, const float *x, qn_batch batch
     float *taps = qn_cpu_scratch(cpu, 0); /* [width, channels], for all threads */
     for (size_t c = 0; c < channels; c++)
         for (size_t j = 0; j < width; j++) taps[j * channels + c] = convolution->taps[c * width + j];
-#pragma omp parallel for num_threads(cpu->threads) schedule(static) firstprivate(sample)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, tokens *channels *width)) schedule(static) firstprivate(sample)
     for (size_t t = 0; t < tokens; t++) {
         size_t seen = qn_min(width, position_of(batch, t, &sample) + 1);
         float *row = y + t * channels;

@@ -137,7 +137,7 @@ static qn_status quantize(qn_device *device, const qn_packed *out, const float *
                           qn_error *err) {
     qn_cpu *cpu = qn_cpu_of(device);
     if (!reserve_bands(cpu, out)) return qn_cpu_status(cpu, err);
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, out->rows * out->cols * (source->search ? QN_SEARCH_STEPS : 2)))
     for (size_t row = 0; row < out->rows; row += BAND) {
         band b = band_at(cpu, out, row);
         quantize_band(&b, w, source);
@@ -162,7 +162,7 @@ static void dequantize_band(const band *b, float *w) {
 static void dequantize(qn_device *device, float *w, const qn_packed *packed) {
     qn_cpu *cpu = qn_cpu_of(device);
     if (!reserve_bands(cpu, packed)) return;
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, packed->rows * packed->cols))
     for (size_t row = 0; row < packed->rows; row += BAND) {
         band b = band_at(cpu, packed, row);
         dequantize_band(&b, w);

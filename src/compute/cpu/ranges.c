@@ -25,7 +25,7 @@ static qn_status widen_ranges(qn_device *device, qn_ranges ranges, const float *
     float *room = qn_alloc_aligned(qn_mul(rows, 2 * units), sizeof *room);
     if (!room) return qn_fail_memory(err);
     qn_ranges by_row = {room, room + rows * units};
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *cols))
     for (size_t r = 0; r < rows; r++)
         cpu->kernels->find_ranges(qn_ranges_from(by_row, r * units), x + r * cols, cols, coding->unit, sizes_only);
     for (size_t r = 0; r < rows; r++) {
@@ -88,7 +88,7 @@ static qn_status add_range_errors(qn_device *device, double *errors, const float
     if ((coding->dtype != QN_F32 && !powers) || !reserve_rows(cpu, cols)) return qn_fail_memory(err);
     double *by_row = qn_alloc_aligned(qn_mul(rows, units), sizeof *by_row);
     if (!by_row) return qn_fail_memory(err);
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, 8 * rows * cols))
     for (size_t r = 0; r < rows; r++) {
         row_room room = room_of(cpu, cols);
         size_t at = qn_coding_first_unit(coding, cols, r);
@@ -108,7 +108,7 @@ static qn_status add_range_errors(qn_device *device, double *errors, const float
 
 static void simulate_rows(const qn_cpu *cpu, float *y, const float *x, size_t rows, size_t cols,
                           const qn_coding *coding, const qn_grids *fixed) {
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, 4 * rows * cols))
     for (size_t r = 0; r < rows; r++) {
         row_room room = room_of(cpu, cols);
         qn_ranges ranges = {room.grids.zeros, room.grids.scales};

@@ -36,7 +36,7 @@ static void merge(double *sums, const float *part, size_t moment, size_t n) {
 /* Into sums[moments, width]. */
 static void merge_shares(const qn_cpu *cpu, int parts, double *sums, size_t moments, size_t width) {
     enum { PIECE = 256 };
-#pragma omp parallel for num_threads(cpu->threads) if (parts > 1)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, (size_t)parts *moments *width))
     for (size_t column = 0; column < width; column += PIECE)
         for (size_t m = 0, at = column; m < moments; m++, at += width)
             for (int part = 0; part < parts; part++)
@@ -47,7 +47,7 @@ static void add_moments(qn_device *device, double *sums, const float *x, size_t 
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, QN_MOMENTS * width)) return;
     int parts = count_shares(cpu, tokens);
-#pragma omp parallel for num_threads(cpu->threads) if (parts > 1)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, 2 * tokens * width))
     for (int part = 0; part < parts; part++) {
         share s = begin_share(cpu, part, tokens, QN_MOMENTS * width);
         cpu->kernels->add_moments(s.sums, x + s.first * width, s.end - s.first, width);
@@ -60,7 +60,7 @@ static qn_status add_magnitudes(qn_device *device, double *sums, const float *w,
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, cols)) return qn_cpu_status(cpu, err);
     int parts = count_shares(cpu, rows);
-#pragma omp parallel for num_threads(cpu->threads) if (parts > 1)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, 2 * rows * cols))
     for (int part = 0; part < parts; part++) {
         share s = begin_share(cpu, part, rows, cols);
         for (size_t r = s.first; r < s.end; r++) cpu->kernels->add_magnitudes(s.sums, w + r * cols, cols, unit);
@@ -88,7 +88,7 @@ static void add_position(const qn_kernels *kernels, qn_softmax_sums *sums, const
 static void add_logits(qn_device *device, qn_softmax_sums *sums, const qn_logit_slice *slice) {
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, slice->width)) return;
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, 2 * slice->tokens * slice->width))
     for (size_t t = 0; t < slice->tokens; t++)
         add_position(cpu->kernels, sums + t, slice, t, qn_cpu_scratch(cpu, omp_get_thread_num()));
 }

@@ -5,13 +5,13 @@ enum { BAND = 2 * QN_MAX_LANES };
 
 static void scale_columns(qn_device *device, float *w, const float *factors, size_t rows, size_t cols) {
     const qn_cpu *cpu = qn_cpu_of(device);
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *cols))
     for (size_t r = 0; r < rows; r++) cpu->kernels->multiply(w + r * cols, factors, cols);
 }
 
 static void scale_rows(qn_device *device, float *w, const float *factors, size_t rows, size_t cols) {
     const qn_cpu *cpu = qn_cpu_of(device);
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *cols))
     for (size_t r = 0; r < rows; r++) cpu->kernels->scale(w + r * cols, w + r * cols, factors[r], cols);
 }
 
@@ -23,7 +23,7 @@ static qn_status add_rounding_errors(qn_device *device, double *errors, const fl
     size_t bands = qn_ceil_div(rows, BAND), stride = candidates->count + 8;
     double *by_band = qn_calloc(qn_mul(bands, stride), sizeof *by_band);
     if (!by_band) return qn_fail_memory(err);
-#pragma omp parallel for num_threads(cpu->threads)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *cols * candidates->count))
     for (size_t row = 0; row < rows; row += BAND)
         cpu->kernels->add_rounding_errors(by_band + row / BAND * stride, w + row * cols, qn_min(BAND, rows - row), cols,
                                           coding, candidates, qn_cpu_scratch(cpu, omp_get_thread_num()));
