@@ -28,9 +28,10 @@ typedef struct {
 qn_config_group *qn_quantization_add_group(qn_quantization *quantization, const qn_scheme *scheme);
 void qn_quantization_free(qn_quantization *quantization);
 
-/* Writes the source's config.json to `folder`, with the block. `untie` also turns tie_word_embeddings off. */
+/* Writes the source's config.json to `folder`, with the block. `untie` also turns off tie_word_embeddings,
+ * and `tie_key` if that is not NULL and the source has it. */
 qn_status qn_quantization_write(const char *folder, const qn_config *source, const qn_quantization *quantization,
-                                bool untie, qn_error *err);
+                                bool untie, const char *tie_key, qn_error *err);
 
 bool qn_config_is_quantized(const qn_config *config);
 /* Refuses by name what quern cannot read, such as another method, rotations or sparsity. */

@@ -112,14 +112,13 @@ static void put_block(printer *p, const qn_quantization *q) {
 }
 
 qn_status qn_quantization_write(const char *folder, const qn_config *source, const qn_quantization *quantization,
-                                bool untie, qn_error *err) {
+                                bool untie, const char *tie_key, qn_error *err) {
     printer block = {.depth = 2, .first = true};
     qn_text text = {0};
     put_block(&block, quantization);
     qn_text_append(&text, source->text.data, source->text.length);
     if (untie) qn_config_set(&text, "tie_word_embeddings", "false");
-    /* An older spelling, which wins where it stands. */
-    if (untie && qn_json_get(source->json, "tie_embedding")) qn_config_set(&text, "tie_embedding", "false");
+    if (untie && tie_key && qn_json_get(source->json, tie_key)) qn_config_set(&text, tie_key, "false");
     text.failed |= block.text.failed;
     qn_config_set(&text, QN_QUANTIZATION_KEY, block.text.data);
     qn_status rc = qn_write_text_in(folder, QN_CONFIG_FILE, &text, err);

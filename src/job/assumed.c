@@ -10,8 +10,9 @@ static qn_status ignore_all_but_the_decoder(qn_recipe *recipe, const qn_model *m
     if (!chosen) return qn_fail_memory(err);
     for (size_t i = 0; i < model->module_count; i++) {
         const qn_module *module = &model->modules[i];
-        chosen[i] = module->kind == QN_LINEAR && module->duty != QN_DUTY_DECODER && module->duty != QN_DUTY_EXPERT &&
-                    strcmp(module->name, "lm_head") != 0;
+        bool wanted =
+            (module->duty == QN_DUTY_DECODER || module->duty == QN_DUTY_EXPERT) && !qn_slots[module->slot].delicate;
+        chosen[i] = module->kind == QN_LINEAR && !wanted && strcmp(module->name, "lm_head") != 0;
     }
     qn_strings patterns = {0};
     qn_status rc = qn_assumed_patterns(&patterns, model, chosen, err);

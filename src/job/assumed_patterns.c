@@ -19,20 +19,24 @@ typedef struct {
     bool chosen, every_layer;
 } entry;
 
+static void put(qn_text *out, const char *text) { qn_text_append(out, text, strlen(text)); }
+
 static void put_word(qn_text *out, const qn_module *module, qn_word word) {
     const char *other = qn_word_respelt(module, word);
     /* Where the values are the keys, vLLM still looks for a v_proj. */
     if (qn_module_lacks_values(module) && qn_word_among(word, "k_proj")) other = "v_proj";
-    qn_text_printf(out, "%s", other ? "(" : "");
-    for (const char *c = word.text; c < word.text + word.length; c++)
-        qn_text_printf(out, isalnum((unsigned char)*c) || *c == '_' ? "%c" : "\\%c", *c);
+    if (other) put(out, "(");
+    for (const char *c = word.text; c < word.text + word.length; c++) {
+        if (!isalnum((unsigned char)*c) && *c != '_') put(out, "\\");
+        qn_text_append(out, c, 1);
+    }
     if (other) qn_text_printf(out, "|%s)", other);
 }
 
 /* Leaves `word` at the first number. False if there is none. */
 static bool put_start(qn_text *out, const qn_module *module, qn_word *word) {
     const char *first = word->text;
-    qn_text_printf(out, "%s", "");
+    put(out, "");
     do {
         const char *dot = word->text[word->length] ? "\\." : "";
         if (qn_word_is_number(*word)) return true;
@@ -42,20 +46,21 @@ static bool put_start(qn_text *out, const qn_module *module, qn_word *word) {
             continue;
         }
         put_word(out, module, *word);
-        qn_text_printf(out, "%s%s", dot, *dot && qn_word_among(*word, "vision_tower") ? "(vision_model\\.)?" : "");
+        put(out, dot);
+        if (*dot && qn_word_among(*word, "vision_tower")) put(out, "(vision_model\\.)?");
     } while (qn_word_next(word));
     return false;
 }
 
 static void put_end(qn_text *out, const qn_module *module, qn_word word, bool exact) {
     while (qn_word_next(&word)) {
-        qn_text_printf(out, "\\.");
+        put(out, "\\.");
         if (!exact && qn_word_is_number(word))
-            qn_text_printf(out, "%s", ANY_NUMBER);
+            put(out, ANY_NUMBER);
         else
             put_word(out, module, word);
     }
-    qn_text_printf(out, "$");
+    put(out, "$");
 }
 
 static bool fill_entry(entry *e, const qn_model *model, const qn_module *module, bool chosen) {
@@ -149,6 +154,7 @@ static qn_status add_patterns(qn_strings *out, const char *wrappers, entry *entr
 
 qn_status qn_assumed_patterns(qn_strings *out, const qn_model *model, const bool *chosen, qn_error *err) {
     size_t count = model->module_count;
+    if (!memchr(chosen, true, count)) return QUERN_OK;
     entry *entries = qn_calloc(count, sizeof *entries);
     if (!entries) return qn_fail_memory(err);
     bool filled = true;

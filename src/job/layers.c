@@ -113,7 +113,7 @@ static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_e
     const qn_model *model = r->plan->model;
     qn_stream stream = {0};
     qn_starved starved = {0};
-    /* One more reading of the weights takes seconds, and a NaN in the last layer would otherwise cost the whole run. */
+    /* One more reading of the weights costs little beside the run, which a NaN in the last layer would waste. */
     qn_status rc = for_each_module(r, "checking weights", check_module, err);
     if (!rc) rc = qn_stream_open(&stream, r->out->device, model, samples, r->monitor, TASK, err);
     for (size_t i = 0; !rc && i < model->dims.layers; i++) {

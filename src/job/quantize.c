@@ -92,8 +92,10 @@ static qn_status write_tensors(run *r, qn_error *err) {
 
 /* This comes last: without it, what a killed run leaves behind cannot be loaded. */
 static qn_status write_config(run *r, qn_error *err) {
-    return qn_quantization_write(r->output.staging.text, &r->base.model->config, &r->base.description.quantization,
-                                 qn_export_unties(r->base.model, r->base.plan.schemes), err);
+    const qn_model *model = r->base.model;
+    return qn_quantization_write(r->output.staging.text, &model->config, &r->base.description.quantization,
+                                 qn_export_unties(model, r->base.plan.schemes),
+                                 model->family ? model->family->tie_key : NULL, err);
 }
 
 static qn_status perform(run *r, qn_error *err) {

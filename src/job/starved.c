@@ -2,8 +2,8 @@
 
 #include "job/brief.h"
 
-/* With one more run of numbers, a list still fits a message. */
-enum { LONG_LIST = 1200, RUN = 100 };
+/* A list fits a message, and a run of numbers fits a list. */
+enum { LONGEST_LIST = 1850, RUN = 360, BYTES_PER_NUMBER = 5 };
 
 qn_status qn_starved_report(qn_starved *starved, qn_monitor *monitor, qn_error *err) {
     qn_status rc = starved->list.failed ? qn_fail_memory(err) : QUERN_OK;
@@ -26,10 +26,11 @@ qn_status qn_starved_add(qn_starved *starved, const qn_layer *layer, const qn_di
         for (; e < experts && count < RUN; e++)
             if (qn_dispatch_count(dispatch, e) < QN_FEW_TOKENS) run[count++] = e;
         if (!count) break;
+        if (starved->list.length + BYTES_PER_NUMBER * count > LONGEST_LIST)
+            rc = qn_starved_report(starved, monitor, err);
         qn_text_printf(&starved->list, "%slayer %zu: ", starved->count ? "; " : "", layer->index);
         qn_numbers_in_brief(&starved->list, run, count);
         starved->count += count;
-        if (starved->list.length > LONG_LIST) rc = qn_starved_report(starved, monitor, err);
     }
     return rc;
 }

@@ -153,7 +153,7 @@ qn_status qn_stream_finish(qn_stream *stream, qn_error *err) {
     qn_status rc = qn_layer_fetch(&stream->ends, model->ends.places[QN_FINAL_NORM], err);
     if (!rc) qn_block_norm(&all, QN_FINAL_NORM, stream->states.hidden, stream->states.hidden);
     if (!rc) rc = round_inputs(stream, model->head, stream->states.hidden, err);
-    qn_stream_release(stream, true);
+    qn_stream_release(stream);
     return rc ? rc : report(stream, (double)model->dims.layers, err);
 }
 
@@ -178,6 +178,9 @@ qn_status qn_stream_run(qn_stream *stream, qn_error *err) {
 }
 
 void qn_stream_close(qn_stream *stream) {
-    if (stream->device) qn_stream_release(stream, false);
+    if (!stream->device) return;
+    qn_stream_release(stream);
+    stream->device->release(stream->device, stream->states.hidden);
+    stream->device->release(stream->device, stream->embedded);
     *stream = (qn_stream){0};
 }

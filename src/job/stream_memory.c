@@ -3,7 +3,7 @@
 
 #include "model/decoder.h"
 
-enum { LASTING_BUFFERS = 2, BUFFERS = 13 };
+enum { BUFFERS = 16 }; /* at most */
 
 typedef struct {
     struct {
@@ -89,10 +89,11 @@ qn_status qn_stream_allocate(qn_stream *stream, size_t longest_sample, qn_error 
                    qn_mul(all.items[0].floats, sizeof(float)) >> 20);
 }
 
-void qn_stream_release(qn_stream *stream, bool for_layers) {
+void qn_stream_release(qn_stream *stream) {
     qn_device *device = stream->device;
     buffers all = buffers_of(stream, 0, 0);
-    for (size_t i = for_layers ? LASTING_BUFFERS : 0; i < BUFFERS; i++) {
+    for (size_t i = 0; i < BUFFERS && all.items[i].at; i++) {
+        if (all.items[i].at == &stream->states.hidden || all.items[i].at == &stream->embedded) continue;
         device->release(device, *all.items[i].at);
         *all.items[i].at = NULL;
     }

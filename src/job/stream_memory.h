@@ -9,7 +9,7 @@ enum { QN_BATCH_TOKENS = 2048 };
 
 /* Also sets `batch_tokens`. */
 qn_status qn_stream_allocate(qn_stream *stream, size_t longest_sample, qn_error *err);
-/* With `for_layers`, keeps what qn_stream_show needs. */
-void qn_stream_release(qn_stream *stream, bool for_layers);
+/* Releases all but the hidden states and `embedded`. */
+void qn_stream_release(qn_stream *stream);
 
 #endif

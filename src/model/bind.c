@@ -63,6 +63,12 @@ static qn_status bind_module(binding *b, qn_module *module, const qn_module *sto
         return qn_fail(b->err, QUERN_EINPUT,
                        "%s: %s is already quantized, though config.json does not say so; use the original model",
                        store->folder, module->name);
+    if (module == b->model->head && !qn_store_find(store, stored_as->name, "weight"))
+        return qn_fail(
+            b->err, QUERN_EINPUT,
+            "%s: tensor %s.weight is missing; if the head is the embedding, set 'tie_word_embeddings' at the "
+            "top level of config.json to true",
+            store->folder, module->name);
     qn_stacking stacking;
     rc = qn_module_stacking(&stacking, b->model, module)
              ? bind_slice(b, module, &stacking)
@@ -135,6 +141,10 @@ static qn_status collect_extras(binding *b) {
     if (!model->family) return QUERN_OK;
     qn_status rc = check_tower(b, "vision_config", "vis");
     if (!rc) rc = check_tower(b, "audio_config", "audio");
+    if (!rc && model->family->tied_in_vllm && !model->dims.tied)
+        rc = qn_warn(b->monitor, b->err,
+                     "%s: the head is not tied, but for this family vLLM uses the embedding in its place",
+                     model->config.path.text);
     return rc ? rc : report_strays(b);
 }
 
@@ -183,7 +193,7 @@ qn_status qn_model_fetch(qn_model *model, qn_monitor *monitor, qn_error *err) {
     rc = same_bytes(&model->head_shared, model->head->weight, model->embedding->weight, err);
     if (rc || model->head_shared) return rc;
     return qn_warn(monitor, err,
-                   "%s: 'tie_word_embeddings' is true, but %s differs from the embedding; transformers uses both and "
-                   "vLLM only the embedding, so set it to false if the head was trained",
+                   "%s: 'tie_word_embeddings' is true, but %s differs from the embedding; some loaders use both and "
+                   "others only the embedding, so set it to false if the head was trained",
                    model->config.path.text, model->head->weight->name);
 }

@@ -45,6 +45,7 @@ void qn_dims_check(const qn_dims *dims, qn_settings *config) {
     limit(config, dims->heads % dims->kv_heads, "num_key_value_heads", "but must divide num_attention_heads; mend it");
     limit(config, dims->head_dim % 2 || dims->heads * dims->head_dim > QN_MAX_SETTING, "head_dim",
           "but heads must have an even size, and at most 16777216 channels in all; mend it");
+    limit(config, !dims->mlp, "intermediate_size", "but with the keys that adjust it the MLP has no width; mend them");
     limit(config, dims->layers * dims->layer_input > QN_MAX_SETTING, "hidden_size_per_layer_input",
           "but all layers together may have at most 16777216 channels; mend it");
     limit(config, dims->taps > MAX_TAPS, delta->key_heads ? "linear_conv_kernel_dim" : "conv_L_cache",

@@ -32,9 +32,7 @@ typedef enum {
     QN_EXPERT_NORMS = 1 << 18,  /* the router, the experts and the MLP have norms of their own */
     QN_LAYER_INPUTS = 1 << 19,  /* each layer gets an embedding of its own */
     QN_SCALED_STREAM = 1 << 20, /* one stored number scales the layer's output */
-    QN_UNEVEN_LAYERS = 1 << 21, /* the family itself reads each layer's RoPE, and any per_layer_config */
-    QN_LINEAR_ROUTER = 1 << 22, /* to transformers the router is a Linear, not a class of its own */
-    QN_SCALED_TOKENS = 1 << 23  /* embeddings are multiplied by the root of their width */
+    QN_SCALED_TOKENS = 1 << 21  /* embeddings are multiplied by the root of their width */
 } qn_trait;
 
 enum { QN_MAX_PLACEHOLDERS = 3 };

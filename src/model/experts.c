@@ -63,6 +63,9 @@ qn_status qn_expert_run(qn_pass pass, const qn_dispatch *dispatch, size_t expert
         qn_status rc = qn_layer_fetch(pass.weights, pass.weights->layer->places[qn_place(slot, expert)], err);
         if (rc) return rc;
     }
+    /* First, since some observers remember only what they saw last. */
+    if (pass.tap.see && count < QN_FEW_TOKENS)
+        borrow(pass, dispatch->tokens, qn_min(QN_BORROWED_TOKENS - count, qn_min(dispatch->tokens, most_tokens)));
     /* Even batches, since a short last one would still pay for BLAS's copying of the weights. */
     for (size_t i = 0, batches = qn_ceil_div(count, most_tokens); i < batches; i++) {
         size_t from = first + count * i / batches, length = first + count * (i + 1) / batches - from;
@@ -70,7 +73,5 @@ qn_status qn_expert_run(qn_pass pass, const qn_dispatch *dispatch, size_t expert
         pass.device->scatter(pass.device, output, pass.work, dispatch->rows + from, dispatch->weights + from, length,
                              pass.dims->hidden);
     }
-    if (pass.tap.see && count < QN_FEW_TOKENS)
-        borrow(pass, dispatch->tokens, qn_min(QN_BORROWED_TOKENS - count, qn_min(dispatch->tokens, most_tokens)));
     return QUERN_OK;
 }

@@ -28,8 +28,12 @@ typedef struct {
     const char *names[QN_SLOTS];  /* where they are not the usual ones */
     const char *experts;          /* what holds them; NULL for "mlp.experts" */
     const char *gate_up;          /* what vLLM fuses the MLP's gate and up into; NULL for "gate_up_proj" */
+    const char *tie_key;          /* one that wins over tie_word_embeddings, or NULL */
+    bool linear_router;           /* to transformers the router is a Linear, not a class of its own */
+    bool uneven;                  /* `read_layer` sets each layer's RoPE, and reads or refuses per_layer_config */
     bool same_everywhere;         /* files, transformers and vLLM all have the same modules, by the same names */
     bool plain_embedding_in_vllm; /* it cannot take that quantized */
+    bool tied_in_vllm;            /* it takes the embedding for the head, whatever config.json says */
     bool stacked_in_transformers; /* it reads the experts only as one tensor, and so only unquantized */
     qn_dims defaults;             /* what transformers assumes where config.json is silent */
     /* Each may be NULL, and refuses by name the options that quern lacks. `outer` is all of config.json. */

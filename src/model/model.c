@@ -34,9 +34,10 @@ static void read_dims(qn_model *model, qn_settings *config, qn_settings *outer) 
     *dims = model->family->defaults;
     /* The engines go by the outer key alone. */
     dims->tied = qn_setting_bool(outer, "tie_word_embeddings", dims->tied);
+    if (model->family->tie_key) dims->tied = qn_setting_bool(outer, model->family->tie_key, dims->tied);
     qn_dims_read(dims, config);
     if (model->family->read) model->family->read(dims, config, outer);
-    if (qn_dims_have(dims, QN_UNEVEN_LAYERS)) return;
+    if (model->family->uneven) return;
     qn_rope_find(&dims->rope, config);
     if (qn_json_get(config->object, "per_layer_config"))
         qn_setting_refuse(config, QUERN_EUNSUPPORTED, "per_layer_config", "but quern needs this family's layers alike");

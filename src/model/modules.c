@@ -12,17 +12,22 @@ typedef struct {
     qn_module *last_linear;
 } listing;
 
-static const char *class_of(const qn_family *family, qn_slot_id slot, const qn_dims *dims) {
+static const char *class_of(const qn_family *family, qn_slot_id slot) {
     const char *const names[] = {[QN_EMBEDDING] = "Embedding", [QN_NORM] = family->norm_class,
                                  [QN_LINEAR] = "Linear",       [QN_CACHE] = "",
                                  [QN_CONVOLUTION] = "Conv1d",  [QN_PARAMETER] = ""};
-    return slot == QN_ROUTER && !qn_dims_have(dims, QN_LINEAR_ROUTER) ? "Router" : names[qn_slots[slot].kind];
+    return slot == QN_ROUTER && !family->linear_router ? "Router" : names[qn_slots[slot].kind];
 }
 
 static qn_duty duty_of(qn_slot_id slot) {
     if (slot == QN_HEAD) return QN_DUTY_HEAD;
     if (slot >= QN_EXPERT_GATE) return QN_DUTY_EXPERT;
     return qn_slots[slot].routes ? QN_DUTY_ROUTER : QN_DUTY_DECODER;
+}
+
+static bool is_plain_in_vllm(const qn_family *family, qn_slot_id slot) {
+    if (slot == QN_TOKENS) return family->plain_embedding_in_vllm;
+    return slot == QN_HEAD ? family->tied_in_vllm : qn_slots[slot].routes;
 }
 
 static char *name_of(const listing *l, const qn_layer *layer, qn_slot_id slot, size_t expert) {
@@ -69,21 +74,20 @@ static bool add_module(listing *l, qn_layer *layer, qn_slot_id id, size_t expert
     const qn_dims *dims = &layer->dims;
     if (!qn_slot_is_used(id, dims)) return true;
     qn_module *module = l->next++;
-    *module =
-        (qn_module){.name = name_of(l, layer, id, expert),
-                    .class_name = class_of(l->model->family, id, dims),
-                    .kind = slot->kind,
-                    .duty = duty_of(id),
-                    .index = (size_t)(module - l->model->modules),
-                    .rows = qn_dims_size(dims, slot->rows),
-                    .cols = qn_dims_size(dims, slot->cols),
-                    .has_bias = slot->bias_if & dims->traits,
-                    .plain_in_vllm = slot->routes || (id == QN_TOKENS && l->model->family->plain_embedding_in_vllm),
-                    .slot = id,
-                    .expert = expert,
-                    .layer = id > QN_HEAD ? layer : NULL,
-                    .leader = slot->kind == QN_LINEAR || slot->kind == QN_CACHE ? module : NULL,
-                    .fold = slot->rigid_if & dims->traits ? QN_FOLD_NONE : slot->fold};
+    *module = (qn_module){.name = name_of(l, layer, id, expert),
+                          .class_name = class_of(l->model->family, id),
+                          .kind = slot->kind,
+                          .duty = duty_of(id),
+                          .index = (size_t)(module - l->model->modules),
+                          .rows = qn_dims_size(dims, slot->rows),
+                          .cols = qn_dims_size(dims, slot->cols),
+                          .has_bias = slot->bias_if & dims->traits,
+                          .plain_in_vllm = is_plain_in_vllm(l->model->family, id),
+                          .slot = id,
+                          .expert = expert,
+                          .layer = id > QN_HEAD ? layer : NULL,
+                          .leader = slot->kind == QN_LINEAR || slot->kind == QN_CACHE ? module : NULL,
+                          .fold = slot->rigid_if & dims->traits ? QN_FOLD_NONE : slot->fold};
     layer->places[qn_place(id, expert)] = l->latest[id] = module;
     feed(l, module);
     if (slot->kind == QN_LINEAR) fuse(l, module);
@@ -171,7 +175,7 @@ bool qn_module_stacking(qn_stacking *out, const qn_model *model, const qn_module
     if (module->slot < QN_EXPERT_GATE) return false;
     size_t each = module->slot == QN_EXPERT_DOWN ? 1 : 2;
     qn_tensor_name experts = qn_tensor_name_of(module->name, "");
-    experts.text[qn_experts_prefix(module->name) - 1] = '\0';
+    experts.text[layer_prefix(model, module->layer) + strlen(qn_experts_name(model->family))] = '\0';
     qn_tensor_name first = qn_tensor_name_of(experts.text, "gate_up_proj"),
                    last = qn_tensor_name_of(experts.text, "down_proj");
     *out = (qn_stacking){each == 1 ? last : first,

@@ -80,6 +80,7 @@ typedef struct {
     qn_fold fold;
     unsigned rigid_if;    /* traits that rule out the fold */
     const char *fused_as; /* vLLM makes one layer of the Linears that give the same name */
+    bool delicate;        /* presets leave it as it is: it is tiny, and its errors last from token to token */
     bool routes;          /* it weighs experts, and no engine takes it quantized */
 } qn_slot;
 

@@ -21,6 +21,7 @@ from conftest import run
 from judge import distance, judge, load, load_in_float32
 from peer import run_oneshot
 from places import ROOT, VLLM_PYTHON
+from stand_in_hub import NAME, StandInHub
 from twins import FULL_DEPTH, NEW_FAMILIES
 from windows import windows
 
@@ -82,6 +83,17 @@ def test_a_preset_needs_no_recipe(family, made, twin, quern, tmp_path):
     assert_same_tensors({name: written[name] for name in kept}, {name: source[name] for name in kept})
 
 
+@pytest.mark.parametrize("scheme", ["W4A16", "FP8_BLOCK"])
+def test_a_preset_leaves_the_delta_rules_rates(scheme, twin, quern):
+    model = twin("qwen3_5", linear_key_head_dim=32)
+    quantized = json.loads(quern("plan", model, "--scheme", scheme, "--json").stdout)["quantized"]
+    assert {name.rpartition(".")[2] for name in quantized if "linear_attn" in name} == {
+        "in_proj_qkv",
+        "in_proj_z",
+        "out_proj",
+    }
+
+
 def test_vllm_loads_the_presets(made):
     assert_served([made(family)[0] for family in ("gemma4_e", "gemma4_moe", "qwen3_5_moe", "lfm2_moe")])
 
@@ -103,17 +115,29 @@ OTHER_WAYS = {
 }
 
 
+def families_for(way):
+    return [family for family in NEW_FAMILIES if way != "head" or "lfm2" not in family]  # vLLM always ties that
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("way", OTHER_WAYS)
 def test_vllm_loads_every_family(way, made):
-    assert_served([made(family, *OTHER_WAYS[way])[0] for family in NEW_FAMILIES])
+    assert_served([made(family, *OTHER_WAYS[way])[0] for family in families_for(way)])
 
 
 def ways():
     quick = {"static": "gemma4_e", "strict": "lfm2_moe", "mixed": "qwen3_5_moe", "head": "gemma3", "NVFP4": "qwen3_5"}
     for way in list(OTHER_WAYS)[1:]:
-        for family in NEW_FAMILIES:
+        for family in families_for(way):
             yield pytest.param(way, family, marks=() if quick.get(way) == family else pytest.mark.long)
+
+
+def transformers_fails_on(source, checkpoint, true_kl):
+    try:
+        other, faults = load_in_float32(checkpoint)
+    except RuntimeError as error:
+        return re.search("per-layer attribute|automatic conversion of the weights", str(error))
+    return faults or not distance(load(source)[0], other, ROWS[:2])["kl"] < 3 * true_kl
 
 
 @pytest.mark.parametrize(("way", "family"), ways())
@@ -122,8 +146,7 @@ def test_other_schemes_load_or_say_that_they_will_not(way, family, made, twin, q
     kl = quern_kl(quern, twin(family), checkpoint, tmp_path)
     assert 0 < kl < (0.3 if way == "NVFP4" else 0.05)
     if any("for vLLM alone" in warning for warning in summary["warnings"]):
-        with pytest.raises((AssertionError, RuntimeError)):  # or else the warning is wrong
-            assert kl_of(twin(family), checkpoint) < 1.5 * kl + 1e-3
+        assert transformers_fails_on(twin(family), checkpoint, kl)
     else:
         assert kl_of(twin(family), checkpoint) < 1.5 * kl + 1e-3
 
@@ -166,7 +189,9 @@ def test_a_recipe_may_round_a_tower_but_not_calibrate_it(made, twin, quern, tmp_
 
 def test_quantizing_lfm2s_head_unties_it_under_both_keys(twin, quern, tmp_path):
     model = changed_copy(twin("lfm2"), tmp_path / "model", tie_embedding=True)
-    quern("quantize", model, "--recipe", write_recipe(tmp_path, **only("W8A16", ignore=[])), "-o", tmp_path / "out")
+    how = ["--recipe", write_recipe(tmp_path, **only("W8A16", ignore=[])), "-o", tmp_path / "out"]
+    assert "only unquantized" in quern("quantize", model, *how, status=1).stderr
+    quern("quantize", model, *how, "--engine", "transformers")
     assert read_config(tmp_path / "out")["tie_embedding"] is False
     assert 0 < kl_of(model, tmp_path / "out") < 0.005
 
@@ -210,20 +235,38 @@ def test_memory_does_not_grow_with_the_experts(twin, quern, build_dir, tmp_path)
     assert int(done.stderr.split()[-1]) << 10 < 1.3 * peaks[1]
 
 
+def test_stacked_experts_in_shards_that_are_still_on_the_hub(twin, sanitized_quern, tmp_path):
+    model = twin("qwen3_5_moe", shard_bytes=500_000)
+    with StandInHub() as hub:
+        hub.publish({file.name: file.read_bytes() for file in model.iterdir()})
+        env = {
+            "HF_ENDPOINT": hub.url,
+            "HF_HOME": tmp_path,
+            "HF_HUB_CACHE": None,
+            "HF_HUB_OFFLINE": None,
+            "HF_TOKEN": None,
+            "no_proxy": "*",
+        }
+        for source, output in ((NAME, "fetched"), (model, "local")):
+            sanitized_quern("quantize", source, "--scheme", "FP8_DYNAMIC", "-o", tmp_path / output, env=env)
+    assert_same_tensors(read_tensors(tmp_path / "fetched"), read_tensors(tmp_path / "local"))
+
+
 PUBLISHED = {
-    "gemma4": ("gemma4-awq-w4a16.yaml", 410),
-    "qwen3_5": ("qwen3_5-awq-g32.yaml", 200),
-    "lfm2_moe": ("lfm2-moe-awq-g32.yaml", 2112),
+    "gemma4": ("gemma4-awq-w4a16.yaml", 410, 170),
+    "qwen3_5": ("qwen3_5-awq-g32.yaml", 200, 72),
+    "lfm2_moe": ("lfm2-moe-awq-g32.yaml", 2112, 22),
 }
 
 
 @pytest.mark.parametrize("family", PUBLISHED)
 def test_a_published_recipe_runs_unchanged(family, twin, shared, quern, tmp_path):
-    model, (recipe, count) = twin(family, **FULL_DEPTH[family]), PUBLISHED[family]
+    model, (recipe, count, smoothed) = twin(family, **FULL_DEPTH[family]), PUBLISHED[family]
     done = quern(
         "quantize", model, "--recipe", shared / "recipes" / recipe, *FEW_SAMPLES, "-o", tmp_path / "out", "--json"
     )
-    assert json.loads(done.stdout)["quantized_modules"] == count
+    summary = json.loads(done.stdout)
+    assert (summary["quantized_modules"], summary["smoothed_inputs"]) == (count, smoothed)
     assert sum(name.endswith(".weight_packed") for name in read_tensors(tmp_path / "out")) == count
 
 

@@ -106,12 +106,18 @@ def test_an_option_that_quern_lacks_is_refused_by_name(family, key, value, twin,
         ("qwen3_5_moe", "num_experts", 1 << 24),
         ("qwen3_moe", "mlp_only_layers", "0"),
         ("lfm2_moe", "num_experts", 1),
+        ("lfm2", "block_multiple_of", 0),
         ("lfm2_moe", "layer_types", REMOVE),
     ],
 )
 def test_an_unsound_setting_is_an_error(family, key, value, twin, sanitized_quern, tmp_path):
     model = with_settings(twin(family), tmp_path / "model", **{key: value})
     assert f"config.json: '{key}' is" in sanitized_quern("plan", model, *AWQ, status=1).stderr
+
+
+def test_an_mlp_of_no_width_is_an_error(twin, sanitized_quern, tmp_path):
+    model = with_settings(twin("lfm2"), tmp_path / "model", block_ff_dim=1)
+    assert "no width" in sanitized_quern("plan", model, *AWQ, status=1).stderr
 
 
 @pytest.mark.parametrize(

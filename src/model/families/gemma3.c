@@ -37,9 +37,10 @@ const qn_family qn_family_gemma3 = {
                  {.model_type = "gemma3_text", .class_name = "Gemma3ForCausalLM"}},
     .norm_class = "Gemma3RMSNorm",
     .names = {[QN_FEED_NORM] = "pre_feedforward_layernorm"},
-    .defaults = {QN_ATTENTION | QN_MLP | QN_QK_NORM | QN_POST_NORMS | QN_SCALED_TOKENS | QN_UNEVEN_LAYERS,
-                 .activation = QN_GELU_TANH, .norm_offset = 1, .tied = true, .layers = 26, .hidden = 2304, .mlp = 9216,
-                 .vocab = 262208, .positions = 131072, .heads = 8, .kv_heads = 4, .head_dim = 256},
+    .defaults = {QN_ATTENTION | QN_MLP | QN_QK_NORM | QN_POST_NORMS | QN_SCALED_TOKENS, .activation = QN_GELU_TANH,
+                 .norm_offset = 1, .tied = true, .layers = 26, .hidden = 2304, .mlp = 9216, .vocab = 262208,
+                 .positions = 131072, .heads = 8, .kv_heads = 4, .head_dim = 256},
+    .uneven = true,
     .read = read_model,
     .read_layer = read_layer,
 };

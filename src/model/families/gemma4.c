@@ -34,7 +34,7 @@ static void read_model(qn_dims *dims, qn_settings *config, qn_settings *outer) {
                               "but quern needs a row for each token of vocab_size");
     }
     if (!qn_setting_bool(config, "enable_moe_block", false)) return;
-    dims->traits |= QN_EXPERTS | QN_EXPERT_NORMS | QN_LINEAR_ROUTER;
+    dims->traits |= QN_EXPERTS | QN_EXPERT_NORMS;
     dims->routing = (qn_routing){qn_setting_size(config, "num_experts", QN_REQUIRED),
                                  qn_setting_size(config, "top_k_experts", QN_REQUIRED), .normalized = true, .scale = 1};
     dims->expert_mlp = qn_setting_size(config, "moe_intermediate_size", QN_REQUIRED);
@@ -106,10 +106,10 @@ static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
     }
 #define GEMMA4                                                                                                         \
     .names = {[QN_FEED_NORM] = "pre_feedforward_layernorm", [QN_ROUTER] = "router.proj"}, .experts = "experts",        \
-    .stacked_in_transformers = true, .read_layer = read_layer
+    .uneven = true, .linear_router = true, .stacked_in_transformers = true, .read_layer = read_layer
 #define DEFAULTS                                                                                                       \
-    .traits = QN_ATTENTION | QN_MLP | QN_QK_NORM | QN_VALUE_NORM | QN_POST_NORMS | QN_SCALED_STREAM |                  \
-              QN_SCALED_TOKENS | QN_UNEVEN_LAYERS,                                                                     \
+    .traits =                                                                                                          \
+        QN_ATTENTION | QN_MLP | QN_QK_NORM | QN_VALUE_NORM | QN_POST_NORMS | QN_SCALED_STREAM | QN_SCALED_TOKENS,      \
     .activation = QN_GELU_TANH, .score_scale = 1, .tied = true, .layers = 30, .hidden = 2304, .mlp = 9216,             \
     .vocab = 262144, .heads = 8, .kv_heads = 4, .head_dim = 256
 

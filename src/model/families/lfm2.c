@@ -8,7 +8,6 @@ static void read_common(qn_dims *dims, qn_settings *config) {
     dims->traits |= qn_traits_if(config, "conv_bias", false, QN_CONV_BIAS);
     dims->norm_epsilon = (float)qn_setting_number(config, "norm_eps", 1e-5);
     dims->taps = qn_setting_size(config, "conv_L_cache", 3);
-    dims->tied = qn_setting_bool(config, "tie_embedding", dims->tied);
     qn_setting_expect(config, "block_use_swiglu", "true");
     qn_setting_expect(config, "use_pos_enc", "true");
 }
@@ -61,7 +60,8 @@ static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
               [QN_EXPERT_GATE] = "w1",                                                                                 \
               [QN_EXPERT_UP] = "w3",                                                                                   \
               [QN_EXPERT_DOWN] = "w2"},                                                                                \
-    .experts = "feed_forward.experts", .gate_up = "w13", .plain_embedding_in_vllm = true, .read_layer = read_layer
+    .experts = "feed_forward.experts", .gate_up = "w13", .tie_key = "tie_embedding", .plain_embedding_in_vllm = true,  \
+    .tied_in_vllm = true, .read_layer = read_layer
 #define DEFAULTS                                                                                                       \
     .traits = QN_QK_NORM, .activation = QN_SILU, .tied = true, .vocab = 65536, .positions = 128000, .heads = 32,       \
     .kv_heads = 8, .rope = {.theta = 1e6}
