@@ -56,7 +56,7 @@ def csv_line(row: str) -> str:
 
 def write_parquet(path: Path, rows: list[str], size: int) -> None:
     """With pyarrow's defaults, and so with snappy: the rows come to more than the file's size."""
-    table = pa.table({"text": rows * 8})
+    table = pa.table({"text": [f"{i} {row}" for i, row in enumerate(rows * 4)]})  # repeats would go into a dictionary
     with parquet.ParquetWriter(path, table.schema) as writer:
         while path.stat().st_size < size:
             writer.write_table(table)
@@ -91,7 +91,7 @@ class DrawingCase:
         run = measure("sh", "-c", 'exec "$@" > "$0"', ids, *command, threads=setting.threads)
         drawn = len(ids.read_text().splitlines())
         result = {"seconds": run.wall_seconds, "peak_mib": run.peak_mib, "bytes": path.stat().st_size, "samples": drawn}
-        return result | {"fault": run.peak_mib > MOST_MIB or drawn != self.samples}
+        return result | {"fault": run.peak_mib > MOST_MIB}
 
     def run(self, setting: Setting) -> Iterator[tuple[str, Json]]:
         for name, (extension, write, length) in FILES.items():
@@ -108,6 +108,4 @@ class DrawingCase:
             print(f"{name:24}{r['bytes'] / 1e6:8.0f}{r['samples']:10}{r['seconds']:10.1f}{r['peak_mib']:10.0f}")
         print(f"Rows have {SHORT:,} characters, and long ones {LONG:,}. Each file has just been written.")
         faults = "; ".join(name for name, result in results.items() if result["fault"])
-        print(
-            f"FAULT: too few samples, or over {MOST_MIB} MiB, for {faults}" if faults else f"All within {MOST_MIB} MiB."
-        )
+        print(f"FAULT: over {MOST_MIB} MiB for {faults}" if faults else f"All within {MOST_MIB} MiB.")

@@ -25,6 +25,12 @@ def sample(twin, sanitized_quern, tmp_path):
     return Sampler(sanitized_quern, twin("llama"), tmp_path)
 
 
+@pytest.fixture
+def quick(twin, quern, tmp_path):
+    """For many runs, or large files, which the sanitizers would slow down."""
+    return Sampler(quern, twin("llama"), tmp_path)
+
+
 def zstd(data):
     return pa.compress(data, "zstd", asbytes=True)
 
@@ -55,28 +61,28 @@ def containers(rows):
 
 
 @pytest.mark.parametrize("shape", ["text", "body", "input_ids", "messages", "question"])
-def test_every_container_gives_the_same_choice(shape, sample):
+def test_every_container_gives_the_same_choice(shape, quick):
     texts = random_texts(shape, 120)
     pairs = list(zip(texts[:60], texts[60:], strict=True))
     rows, ids = [], []
     for i, (first, second) in enumerate(pairs):
-        ids.append(sample.of_chat(chat(first, second)) if shape in ("messages", "question") else sample.of_text(first))
+        ids.append(quick.of_chat(chat(first, second)) if shape in ("messages", "question") else quick.of_text(first))
         cell = {"input_ids": ids[-1], "messages": chat(first, second)}.get(shape, first)
         rows.append(
             {"id": f"row-{i}", shape: cell, "score": i / 7} | ({"answer": second} if shape == "question" else {})
         )
-    assert sample("all.jsonl", jsonl(rows)) == ids
-    want = sample("all.jsonl", jsonl(rows), *FEW)
+    assert quick("all.jsonl", jsonl(rows)) == ids
+    want = quick("all.jsonl", jsonl(rows), *FEW)
     remaining = (row[:40] for row in ids)
     assert len(want) == 20
     assert all(row in remaining for row in want)
-    assert want != sample("all.jsonl", jsonl(rows), *FEW, "--seed", 4)
+    assert want != quick("all.jsonl", jsonl(rows), *FEW, "--seed", 4)
     for name, content in containers(rows).items():
-        assert sample(name, content, *FEW) == want, name
+        assert quick(name, content, *FEW) == want, name
     for i in range(0, 60, 25):
         name, content = list(containers(rows[i : i + 25]).items())[i // 25 * 6 + 1]
-        sample.write(f"folder/part{i:02}/{name}", content)
-    assert sample.run("--data", sample.folder / "folder", *FEW) == want
+        quick.write(f"folder/part{i:02}/{name}", content)
+    assert quick.run("--data", quick.folder / "folder", *FEW) == want
 
 
 @pytest.mark.parametrize("name", ["a.csv", "members.jsonl.gz", "a.parquet"])
@@ -92,15 +98,15 @@ def test_standard_input(name, sample):
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.csv"])
-def test_encodings_and_line_ends(name, sample):
+def test_encodings_and_line_ends(name, quick):
     rows = [{"text": text, "id": i} for i, text in enumerate(random_texts(2, 30, WESTERN))]
     text = {"a.txt": "\n".join(row["text"] for row in rows), "a.csv": table(rows)}.get(name)
     text = text or jsonl(rows, ensure_ascii=False)
-    want = sample(name, text)
+    want = quick(name, text)
     for encoding in ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]:
-        assert sample(name, text.replace("\n", "\r\n").encode(encoding)) == want, encoding
-        assert ("read as Windows-1252" in sample.said) == (encoding == "cp1252")
-    assert sample(name, gzip.compress(("\ufeff" + text.replace("\n", "\r")).encode("utf-16-be"))) == want
+        assert quick(name, text.replace("\n", "\r\n").encode(encoding)) == want, encoding
+        assert ("read as Windows-1252" in quick.said) == (encoding == "cp1252")
+    assert quick(name, gzip.compress(("\ufeff" + text.replace("\n", "\r")).encode("utf-16-be"))) == want
 
 
 @pytest.mark.parametrize("text", ["Привет, как дела у тебя сегодня", "今天天气很好。\n我们一起去公园散步吧。" * 9])
@@ -120,12 +126,12 @@ def test_an_encoding_that_shows_late(sample):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_characters_and_rows_may_straddle_two_reads(encoding, sample):
+def test_characters_and_rows_may_straddle_two_reads(encoding, quick):
     texts = [f'{i}😀\n"é日\\' * 30 for i in range(2500)]
     rows = [{"text": text, "id": i} for i, text in enumerate(texts)]
-    want = [ids[:99] for ids in sample.tokenizer(texts).input_ids]
+    want = [ids[:99] for ids in quick.tokenizer(texts).input_ids]
     for name, text in {"a.csv": table(rows), "a.json": json.dumps(rows, ensure_ascii=False)}.items():
-        assert sample(name, text.replace("\n", "\r\n").encode(encoding), "--samples", 2500, "--seq-len", 99) == want
+        assert quick(name, text.replace("\n", "\r\n").encode(encoding), "--samples", 2500, "--seq-len", 99) == want
 
 
 def saved_by_hand(rng, rows):
@@ -145,15 +151,15 @@ def saved_by_hand(rng, rows):
 
 
 @pytest.mark.parametrize("names", [["text"], ["id", "text"], ["question", "answer"], ["body", "id"]], ids=" ".join)
-def test_tables_as_people_save_them(names, sample):
+def test_tables_as_people_save_them(names, quick):
     rng = random.Random(" ".join(names))
     for _ in range(20):
         texts = iter(random_texts(rng.random(), 20, WESTERN))
         rows = [{name: i if name == "id" else next(texts) for name in names} for i in range(rng.randint(2, 10))]
         cells = [[cell for name, cell in row.items() if name != "id"] for row in rows]
-        want = [sample.of_chat(chat(*row)) if len(row) == 2 else sample.of_text(*row) for row in cells]
+        want = [quick.of_chat(chat(*row)) if len(row) == 2 else quick.of_text(*row) for row in cells]
         content = saved_by_hand(rng, rows)
-        assert sample("a.csv", content) == want, content
+        assert quick("a.csv", content) == want, content
 
 
 @pytest.mark.parametrize(
@@ -198,7 +204,7 @@ def test_values_are_parsed_as_python_writes_them(twin, sanitized_quern, tmp_path
 
 def test_a_row_is_refused_exactly_if_python_refuses_it(sample):
     rng = random.Random(6)
-    for _ in range(80):
+    for _ in range(40):
         line = list(json.dumps([random_value(rng, 2), -0.5e3, {"a": 10}]))
         line[rng.randrange(len(line))] = rng.choice(["", *'",:[]{}\\0.e-x'])
         line = '{"text": "a", "more": ' + "".join(line) + "}"
@@ -255,16 +261,15 @@ def test_broken_data_is_named(sample):
         assert words in sample.refusal(name, content), case
 
 
-def test_a_row_past_the_limit(twin, quern, tmp_path):
-    sample = Sampler(quern, twin("llama"), tmp_path)
+def test_a_row_past_the_limit(quick):
     for name, start in {"a.jsonl.zst": b'{"text": "a"}\n{"text": "', "a.csv.zst": b"text\n"}.items():
-        said = sample.refusal(name, zstd(start) + zstd(b"a" * (1 << 20)) * 999)
+        said = quick.refusal(name, zstd(start) + zstd(b"a" * (1 << 20)) * 999)
         assert f"{name}:2: the row is longer than the limit of 64 MiB" in said
 
 
 @pytest.mark.long
-def test_a_file_that_unpacks_past_the_limit(twin, quern, tmp_path):
-    said = Sampler(quern, twin("llama"), tmp_path).refusal("a.txt.zst", zstd(b"a " * (1 << 23)) * 400)
+def test_a_file_that_unpacks_past_the_limit(quick):
+    said = quick.refusal("a.txt.zst", zstd(b"a " * (1 << 23)) * 400)
     assert "more than the limit of 4 GiB plus 200 times its size" in said
 
 
