@@ -11,7 +11,7 @@
 
 enum { NO_TEMPLATE = -1, MAX_VARIABLES = 64 };
 
-static int render_template(const qn_json *request, qn_text *out, qn_error *err) {
+static qn_status render_template(const qn_json *request, qn_text *out, qn_error *err) {
     qn_template_variable variables[MAX_VARIABLES];
     qn_template_input input = {.variables = variables};
     struct json_object_iter field;
@@ -35,7 +35,7 @@ static int render_chat(const qn_json *request, qn_text *out, qn_error *err) {
                                     .variables = qn_json_get(request, "variables")};
     qn_json_bool(qn_json_get(request, "add_generation_prompt"), &conversation.add_generation_prompt);
     qn_chat *chat = NULL;
-    int rc = qn_chat_open(&chat, qn_json_string(qn_json_get(request, "folder")), err);
+    int rc = (int)qn_chat_open(&chat, qn_json_string(qn_json_get(request, "folder")), err);
     if (!rc) rc = chat ? (int)qn_chat_render(chat, &conversation, out, err) : NO_TEMPLATE;
     qn_chat_close(chat);
     return rc;
@@ -44,7 +44,8 @@ static int render_chat(const qn_json *request, qn_text *out, qn_error *err) {
 static void answer(const qn_json *request) {
     qn_text out = {0};
     qn_error err = {0};
-    int rc = qn_json_has(request, "folder") ? render_chat(request, &out, &err) : render_template(request, &out, &err);
+    int rc =
+        qn_json_has(request, "folder") ? render_chat(request, &out, &err) : (int)render_template(request, &out, &err);
     if (rc && out.length) abort(); /* a failure must leave no text behind */
     qn_json *text = rc ? json_object_new_string(err.message) : json_object_new_string_len(out.data, (int)out.length);
     printf(rc == NO_TEMPLATE ? "{\"status\": null" : "{\"status\": %d", rc);

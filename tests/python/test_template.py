@@ -59,6 +59,13 @@ def test_messages_have_the_line(sanitized_dir, tmp_path):
     assert [message.split(": ")[0] for _, message in answers] == ["t:8", "t:9", "t:8"]
 
 
+def test_integers_that_json_c_cannot_hold_are_refused(sanitized_dir, tmp_path):
+    numbers = [2**63 - 1, 1 - 2**63, 2**63, 10**30, -(10**30)]
+    answers = render_all(sanitized_dir, tmp_path, [("{{ n }}", {"n": number}) for number in numbers])
+    assert answers[:2] == [(0, str(number)) for number in numbers[:2]]
+    assert [(status, "63 bits" in message) for status, message in answers[2:]] == [(ROW_FAULT, True)] * 3
+
+
 def test_dates(sanitized_dir, tmp_path):
     fields = "é %a %A %b %B %c %d %-d %e %f %F %H %I %j %m %-m %M %p %S %U %y %Y %z%Z %%"
     answers = render_all(sanitized_dir, tmp_path, [("{{ strftime_now(fields) }}", {"fields": fields})])

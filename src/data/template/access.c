@@ -14,8 +14,8 @@ static const char *const UNSUPPORTED[QN_KIND_COUNT] = {
     [QN_BOOL] = OF_INTEGERS,
     [QN_INT] = OF_INTEGERS,
     [QN_FLOAT] = "real imag conjugate is_integer hex fromhex as_integer_ratio",
-    [QN_STR] = "casefold encode expandtabs format_map isidentifier isnumeric isprintable istitle maketrans swapcase "
-               "translate",
+    [QN_STR] = ("casefold encode expandtabs format_map isidentifier isnumeric isprintable istitle maketrans swapcase "
+                "translate"),
     [QN_DICT] = "fromkeys",
     [QN_DICT_KEYS] = "mapping isdisjoint",
     [QN_DICT_VALUES] = "mapping",
@@ -105,7 +105,7 @@ static qn_value slice_array(qn_run *run, qn_value array, qn_value start, qn_valu
     if (step > length || step < -length) step = step < 0 ? -length - 1 : length + 1;
     if (array.kind == QN_RANGE) {
         int64_t first = array.items[QN_RANGE_START].integer, stride = array.items[QN_RANGE_STEP].integer;
-        if (llabs(stride) > INT32_MAX || llabs(step) > qn_max(array.length, 1))
+        if (llabs(stride) > INT32_MAX || (size_t)llabs(step) > qn_max(array.length, 1))
             qn_run_refuse(run, "a slice of a range with so long a step");
         return qn_value_range(run, first + from * stride, first + to * stride, step * stride);
     }

@@ -5,6 +5,8 @@
 #include "data/template/print.h"
 #include "data/template/strings.h"
 
+enum { FMOD_STEPS = 64 }; /* it takes a turn for each bit between the exponents */
+
 void qn_value_overflow(qn_run *run) { qn_run_refuse(run, "an integer of more than 64 bits"); }
 
 int64_t qn_value_truncate(qn_run *run, double number) {
@@ -33,7 +35,7 @@ static qn_value compute_floats(qn_run *run, double a, qn_operator operation, dou
     case QN_POWER:
         if (isinf(pow(a, b)) && isfinite(a) && isfinite(b)) qn_run_fail(run, "the chat template's power is infinite");
         return qn_float(pow(a, b));
-    default: return divide_floats(a, operation, b);
+    default: qn_spend(run, FMOD_STEPS); return divide_floats(a, operation, b);
     }
 }
 

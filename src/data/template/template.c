@@ -91,7 +91,8 @@ static qn_value convert(qn_run *run, rendering *r, const qn_json *json) {
     case json_type_array: return import_array(run, r, json);
     case json_type_object: return import_object(run, r, json);
     case json_type_int:
-        if (json_object_get_uint64(json) > INT64_MAX)
+        /* json-c turns what is too far below zero into INT64_MIN. */
+        if (json_object_get_uint64(json) > INT64_MAX || json_object_get_int64(json) == INT64_MIN)
             qn_run_fail(run, "an integer for the chat template has more than 63 bits");
         return qn_int(json_object_get_int64(json));
     default: return qn_none();

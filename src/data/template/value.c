@@ -72,7 +72,7 @@ qn_value qn_value_extend(qn_run *run, qn_value left, qn_value right) {
         size_t capacity = old + added + old / 2 + SPARE;
         space = qn_run_alloc(run, 1, sizeof *space + capacity);
         space->capacity = capacity;
-        memcpy(space + 1, left.text, old);
+        if (left.text) memcpy(space + 1, left.text, old);
     }
     qn_spend_bytes(run, added);
     char *bytes = (char *)(space + 1);

@@ -6,7 +6,7 @@
 #include "data/template/strings.h"
 #include "data/template/syntax/lexer.h"
 
-static char at_offset(qn_value source, size_t at) { return at < source.length ? source.text[at] : '\0'; }
+static char at_offset(qn_value source, size_t at) { return (char)(at < source.length ? source.text[at] : 0); }
 
 static int digit_value(char c) {
     int lower = c | 0x20;

@@ -40,12 +40,14 @@ static bool has_another(qn_parser *p, bool is_first, const char *closer) {
 static qn_node *parse_collection(qn_parser *p, qn_node_kind kind, const char *closer) {
     qn_node *node = qn_parser_node(p, kind, NULL);
     node->variant = *closer == ')' ? QN_TUPLE : QN_LIST;
-    for (qn_node **end = &node->a; has_another(p, !node->a, closer); end = &(*end)->next) {
+    bool is_first = true;
+    for (qn_node **end = &node->a; has_another(p, is_first, closer); is_first = false) {
         *end = qn_parse_expression(p);
+        end = &(*end)->next;
         if (kind != QN_NODE_DICT) continue;
         qn_parser_expect(p, ":");
-        end = &(*end)->next;
         *end = qn_parse_expression(p);
+        end = &(*end)->next;
     }
     return node;
 }
