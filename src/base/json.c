@@ -3,10 +3,11 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "base/alloc.h"
+#include "base/decimal.h"
 #include "base/file.h"
+#include "base/utf8.h"
 
 enum { MAX_DEPTH = 64 };
 
@@ -39,8 +40,8 @@ static void unescape_lookalikes(qn_text *out, const char *text, size_t length) {
         int32_t high = escaped_unit(text + at);
         int32_t low = (high & 0xFC3E) == 0xD836 ? escaped_unit(text + at + ESCAPE) : 0;
         if ((low & 0xFC00) == 0xDC00) {
-            utf8proc_uint8_t bytes[4];
-            utf8proc_encode_char(0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF)), bytes);
+            char bytes[QN_UTF8_LONGEST];
+            qn_utf8_put(bytes, 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF)));
             qn_text_append(out, text + copied, at - copied);
             qn_text_append(out, bytes, sizeof bytes);
             copied = at + PAIR;
@@ -140,6 +141,37 @@ bool qn_json_bool(const qn_json *value, bool *out) {
     if (!json_object_is_type(value, json_type_boolean)) return false;
     *out = json_object_get_boolean(value);
     return true;
+}
+
+const char *qn_json_spelling(qn_json *scalar) {
+    double number;
+    if (json_object_is_type(scalar, json_type_double) && !json_object_get_userdata(scalar) &&
+        qn_json_number(scalar, &number)) {
+        char *shortest = qn_strdup(qn_decimal_of(number).text);
+        if (!shortest) return NULL;
+        json_object_set_serializer(scalar, json_object_userdata_to_json_string, shortest, json_object_free_userdata);
+    }
+    return json_object_get_string(scalar);
+}
+
+qn_status qn_json_put_nullable(qn_json *object, const char *key, qn_json *value, qn_error *err) {
+    if (object && !json_object_object_add(object, key, value)) return QUERN_OK;
+    qn_json_free(value);
+    return qn_fail_memory(err);
+}
+
+qn_status qn_json_push_nullable(qn_json *list, qn_json *value, qn_error *err) {
+    if (list && !json_object_array_add(list, value)) return QUERN_OK;
+    qn_json_free(value);
+    return qn_fail_memory(err);
+}
+
+qn_status qn_json_put(qn_json *object, const char *key, qn_json *value, qn_error *err) {
+    return value ? qn_json_put_nullable(object, key, value, err) : qn_fail_memory(err);
+}
+
+qn_status qn_json_push(qn_json *list, qn_json *value, qn_error *err) {
+    return value ? qn_json_push_nullable(list, value, err) : qn_fail_memory(err);
 }
 
 void qn_json_quote(qn_text *out, const char *string) {

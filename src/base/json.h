@@ -28,6 +28,23 @@ bool qn_json_size(const qn_json *value, size_t *out);   /* a whole number from 0
 bool qn_json_number(const qn_json *value, double *out); /* a finite one */
 bool qn_json_bool(const qn_json *value, bool *out);
 
+/* Its `data` is NULL if the value is no string. */
+static inline qn_span qn_json_span(const qn_json *value) {
+    const char *string = qn_json_string(value);
+    return (qn_span){string, string ? (size_t)json_object_get_string_len(value) : 0};
+}
+
+/* The text of a string, number or boolean, which lasts as long as the value; NULL if memory runs out. A number that was
+ * parsed keeps its spelling, and any other gets the shortest. */
+const char *qn_json_spelling(qn_json *scalar);
+
+/* These take over `value` in any case, and fail if it or the container is NULL, as after running out of memory. */
+qn_status qn_json_put(qn_json *object, const char *key, qn_json *value, qn_error *err);
+qn_status qn_json_push(qn_json *list, qn_json *value, qn_error *err);
+/* The same, but a NULL `value` is JSON's null. */
+qn_status qn_json_put_nullable(qn_json *object, const char *key, qn_json *value, qn_error *err);
+qn_status qn_json_push_nullable(qn_json *list, qn_json *value, qn_error *err);
+
 /* Appends `string` as a JSON string, quotes included. */
 void qn_json_quote(qn_text *out, const char *string);
 

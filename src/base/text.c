@@ -7,6 +7,7 @@
 #include <utf8proc.h>
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 
 static bool make_room(qn_text *text, size_t extra) {
     if (!text->failed && !qn_reserve(&text->data, &text->capacity, qn_add(text->length + 1, extra), 1))
@@ -86,14 +87,10 @@ bool qn_ends_with(const char *text, const char *suffix) {
 }
 
 void qn_make_printable(char *text) {
-    for (utf8proc_ssize_t left = (utf8proc_ssize_t)strlen(text); left > 0;) {
-        utf8proc_int32_t code;
-        utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)text, left, &code);
-        bool valid = length > 0;
-        if (!valid) length = 1;
-        if (!valid || utf8proc_category(code) == UTF8PROC_CATEGORY_CC) memset(text, '?', (size_t)length);
-        text += length;
-        left -= length;
+    for (size_t left = strlen(text), length; left; text += length, left -= length) {
+        qn_span first = {text, qn_utf8_first_length((qn_span){text, left})};
+        length = qn_max(first.length, 1);
+        if (!first.length || utf8proc_category(qn_utf8_only(first)) == UTF8PROC_CATEGORY_CC) memset(text, '?', length);
     }
 }
 

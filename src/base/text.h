@@ -16,6 +16,17 @@ void qn_text_append(qn_text *text, const void *bytes, size_t length);
 void qn_text_printf(qn_text *text, const char *format, ...) QN_PRINTF(2);
 void qn_text_free(qn_text *text);
 
+/* Borrowed bytes, which may hold NUL. */
+typedef struct {
+    const char *data;
+    size_t length;
+} qn_span;
+
+static inline qn_span qn_slice(qn_span text, size_t start, size_t end) {
+    return (qn_span){text.data + start, end - start};
+}
+static inline qn_span qn_span_of(const qn_text *text) { return (qn_span){text->data, text->length}; }
+
 /* A list that owns its strings. Start from {0}. */
 typedef struct {
     char **items;

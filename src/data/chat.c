@@ -53,37 +53,20 @@ qn_status qn_chat_open(qn_chat **out, const char *model_folder, qn_error *err) {
     return QUERN_OK;
 }
 
-static bool put(qn_json *object, const char *key, qn_json *value) {
-    if (json_object_object_add(object, key, value)) return false;
-    json_object_get(value);
-    return true;
-}
-
-/* transformers passes reasoning, under whichever name it comes, as both of those that templates read. Returns a new
- * reference, and sets `failed` if memory runs out. */
-static qn_json *with_reasoning(qn_json *message, bool *failed) {
+/* transformers passes reasoning, under whichever name it comes, as both of those that templates read. */
+static qn_status add_message(qn_json *prepared, qn_json *message, qn_error *err) {
     qn_json *reasoning = qn_json_get(message, "reasoning_content");
     if (!reasoning) reasoning = qn_json_get(message, "thinking");
     if (!reasoning) reasoning = qn_json_get(message, "reasoning");
-    if (!reasoning) return json_object_get(message);
+    if (!reasoning) return qn_json_push_nullable(prepared, json_object_get(message), err);
     qn_json *copy = json_object_new_object();
-    bool ok = copy && put(copy, "thinking", reasoning);
+    qn_status rc = qn_json_push(prepared, copy, err);
+    if (!rc) rc = qn_json_put(copy, "thinking", json_object_get(reasoning), err);
     struct json_object_iter field;
-    json_object_object_foreachC(message, field) { ok = ok && put(copy, field.key, field.val); }
-    *failed |= !ok || !put(copy, "reasoning_content", reasoning);
-    return copy;
-}
-
-/* NULL if memory runs out. */
-static qn_json *prepare_messages(const qn_json *messages) {
-    qn_json *prepared = json_object_new_array();
-    bool failed = !prepared;
-    for (size_t i = 0; !failed && i < qn_json_length(messages); i++) {
-        qn_json *message = with_reasoning(qn_json_at(messages, i), &failed);
-        if ((failed = failed || json_object_array_add(prepared, message))) qn_json_free(message);
+    json_object_object_foreachC(message, field) {
+        if (!rc) rc = qn_json_put_nullable(copy, field.key, json_object_get(field.val), err);
     }
-    if (failed) qn_json_free(prepared);
-    return failed ? NULL : prepared;
+    return rc ? rc : qn_json_put(copy, "reasoning_content", json_object_get(reasoning), err);
 }
 
 static bool is_list_of_objects(const qn_json *list) {
@@ -114,7 +97,7 @@ static void add_fields(qn_template_variable *variables, size_t *count, const qn_
 
 static qn_status render(const qn_chat *chat, const qn_template *template, const qn_conversation *conversation,
                         qn_text *out, qn_error *err) {
-    qn_json *messages = prepare_messages(conversation->messages);
+    qn_json *messages = json_object_new_array();
     qn_json *prompt = json_object_new_boolean(conversation->add_generation_prompt);
     const qn_template_variable own[] = {{"messages", messages},
                                         {"tools", conversation->tools},
@@ -124,6 +107,8 @@ static qn_status render(const qn_chat *chat, const qn_template *template, const 
     size_t room = input.count + count_fields(conversation->variables) + count_fields(chat->files.tokens);
     qn_template_variable *variables = qn_calloc(room, sizeof *variables);
     qn_status rc = messages && prompt && variables ? QUERN_OK : qn_fail_memory(err);
+    for (size_t i = 0; !rc && i < qn_json_length(conversation->messages); i++)
+        rc = add_message(messages, qn_json_at(conversation->messages, i), err);
     if (!rc) {
         input.variables = memcpy(variables, own, sizeof own);
         add_fields(variables, &input.count, conversation->variables);

@@ -1,10 +1,12 @@
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/json.h"
 #include "base/monitor.h"
 #include "base/regex.h"
+#include "base/utf8.h"
 #include "support.h"
 
 TEST(sizes_saturate_and_then_fail_to_allocate) {
@@ -93,6 +95,35 @@ TEST(patterns_anchor_and_give_up) {
     qn_regex_free(regex);
 }
 
+static size_t plain_valid_length(const uint8_t *bytes, size_t length) {
+    size_t at = 0;
+    int32_t code;
+    for (ssize_t step; at < length && (step = utf8proc_iterate(bytes + at, (ssize_t)(length - at), &code)) > 0;)
+        at += (size_t)step;
+    return at;
+}
+
+TEST(utf8_is_valid_where_utf8proc_says_so) {
+    static const uint8_t edges[] = {0,    0x7F, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF,
+                                    0xC1, 0xC2, 0xE0, 0xED, 0xEF, 0xF0, 0xF4, 0xF5};
+    for (size_t n = 0; n < 1 << 16; n++) {
+        uint8_t bytes[32];
+        size_t start = n % 19, length = start + 2 + n % 11;
+        memset(bytes, 'a', sizeof bytes);
+        for (size_t i = 0; i < 4; i++) bytes[start + i] = edges[n >> 4 * i & 15];
+        assert_int_equal(qn_utf8_valid_length((qn_span){(const char *)bytes, length}),
+                         plain_valid_length(bytes, length));
+    }
+}
+
+TEST(a_number_keeps_its_spelling_or_gets_the_shortest) {
+    qn_json *made = json_object_new_double(0.1), *parsed = json_object_new_double_s(0.1, "0.10");
+    assert_string_equal(qn_json_spelling(made), "0.1");
+    assert_string_equal(qn_json_spelling(parsed), "0.10");
+    qn_json_free(made);
+    qn_json_free(parsed);
+}
+
 static bool stop_half_way(void *context, const quern_progress *progress) {
     (void)context;
     return progress->done < progress->total / 2;
@@ -116,6 +147,8 @@ int main(void) {
         IN_FOLDER(bad_files_are_named),
         IN_FOLDER(removing_a_folder_follows_no_link),
         cmocka_unit_test(json_faults_have_a_line_and_numbers_are_checked),
+        cmocka_unit_test(utf8_is_valid_where_utf8proc_says_so),
+        cmocka_unit_test(a_number_keeps_its_spelling_or_gets_the_shortest),
         cmocka_unit_test(patterns_anchor_and_give_up),
         cmocka_unit_test(the_monitor_cancels_and_drops_repeats),
     };

@@ -2,11 +2,9 @@
 
 #include <errno.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "base/alloc.h"
-
-enum { LONGEST_CHARACTER = 4, STRIDE = 32 };
+#include "base/utf8.h"
 
 /* How some bytes fare as UTF-8. */
 typedef struct {
@@ -15,30 +13,19 @@ typedef struct {
     size_t length; /* without a character that the next chunk may complete */
 } census;
 
-static bool is_ascii(const char bytes[STRIDE]) {
-    uint64_t words[STRIDE / sizeof(uint64_t)];
-    memcpy(words, bytes, sizeof words);
-    return !((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080);
-}
-
-static size_t skip_ascii(qn_span bytes, size_t at) {
-    if (at < bytes.length && bytes.data[at] & 0x80) return at;
-    while (at + STRIDE <= bytes.length && is_ascii(bytes.data + at)) at += STRIDE;
-    while (at < bytes.length && !(bytes.data[at] & 0x80)) at++;
-    return at;
-}
-
 static census take_census(qn_span bytes, bool last) {
     census c = {0};
-    while ((c.length = skip_ascii(bytes, c.length)) < bytes.length) {
-        size_t left = bytes.length - c.length;
-        if (left < LONGEST_CHARACTER && !last) break;
-        utf8proc_int32_t code;
-        utf8proc_ssize_t length =
-            utf8proc_iterate((const utf8proc_uint8_t *)bytes.data + c.length, (utf8proc_ssize_t)left, &code);
-        if (length < 0 && !c.stray++) c.first_stray = c.length;
+    while (c.length < bytes.length) {
+        qn_span rest = qn_slice(bytes, c.length, bytes.length);
+        if (!(*rest.data & 0x80)) {
+            c.length += qn_ascii_length(rest);
+            continue;
+        }
+        if (rest.length < QN_UTF8_LONGEST && !last) break;
+        size_t length = qn_utf8_first_length(rest);
+        if (!length && !c.stray++) c.first_stray = c.length;
         c.sound += length > 0;
-        c.length += length > 0 ? (size_t)length : 1;
+        c.length += qn_max(length, 1);
     }
     return c;
 }

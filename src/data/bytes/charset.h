@@ -4,7 +4,7 @@
 
 #include <iconv.h>
 
-#include "data/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 typedef enum {
     QN_CHARSET_ASCII, /* so far: the first chunk with other bytes decides between the next two */

@@ -15,9 +15,10 @@ static qn_json *checked(const qn_pq_assembly *assembly, qn_json *container) {
 }
 
 static void append(const qn_pq_assembly *assembly, qn_json *array, qn_json *value) {
-    if (!assembly->fault->status && !json_object_array_add(array, value)) return;
-    qn_pq_no_memory(assembly->fault);
-    qn_json_free(value);
+    if (assembly->fault->status)
+        qn_json_free(value);
+    else
+        qn_json_push_nullable(array, value, assembly->fault);
 }
 
 /* Throughout, `repetition` is the level that the next entry of every leaf below `node` must have. */
@@ -27,10 +28,10 @@ static void add_member(qn_pq_assembly *assembly, const qn_pq_node *node, uint32_
     if (qn_json_has(object, node->name))
         qn_pq_refuse(assembly->fault, "two fields are called \"%s\"; rename one", node->name);
     qn_json *value = read_field(assembly, node, repetition);
-    /* Keys are copied, since a row may outlive the file. */
-    if (!assembly->fault->status && !json_object_object_add(object, node->name, value)) return;
-    qn_pq_no_memory(assembly->fault);
-    qn_json_free(value);
+    if (assembly->fault->status)
+        qn_json_free(value);
+    else
+        qn_json_put_nullable(object, node->name, value, assembly->fault);
 }
 
 static qn_json *read_struct(qn_pq_assembly *assembly, const qn_pq_node *node, uint32_t repetition) {

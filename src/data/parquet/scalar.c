@@ -5,12 +5,7 @@
 #include <nettle/base64.h>
 #include <string.h>
 
-#include "data/tokenizer/unicode.h"
-
-bool qn_pq_is_utf8(const void *bytes, size_t length) {
-    qn_error unused;
-    return !qn_utf8_check((qn_span){bytes, length}, "", 0, &unused);
-}
+#include "base/utf8.h"
 
 static int64_t integer_of(qn_pq_value value) {
     int32_t narrow;
@@ -95,7 +90,7 @@ static qn_json *from_array(const qn_pq_node *leaf, qn_pq_value value, qn_error *
     if (leaf->meaning == QN_PQ_DECIMAL) return from_decimal(leaf, big_endian(value));
     if (leaf->meaning == QN_PQ_HALF && value.length == 2) return json_object_new_double(half_of(value.bytes));
     if (leaf->meaning == QN_PQ_UUID && value.length == 16) return from_uuid(value.bytes);
-    if (qn_pq_is_utf8(value.bytes, value.length))
+    if (qn_utf8_is_valid((qn_span){(const char *)value.bytes, value.length}))
         return json_object_new_string_len(value.length ? (const char *)value.bytes : "", (int)value.length);
     if (leaf->meaning != QN_PQ_TEXT) return from_binary(value);
     qn_pq_refuse(fault, "the text is not valid UTF-8; mend it, or fetch the file again");

@@ -5,7 +5,6 @@
 #include "base/json.h"
 #include "data/parquet/schema.h"
 
-bool qn_pq_is_utf8(const void *bytes, size_t length);
 qn_json *qn_pq_scalar(const qn_pq_node *leaf, qn_pq_value value, qn_error *fault); /* NULL only with a fault */
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "data/parquet/scalar.h"
+#include "base/utf8.h"
 
 static bool malformed(qn_error *fault) { return qn_pq_damaged(fault, "its schema is malformed"); }
 
@@ -67,7 +67,8 @@ static void read_node(qn_pq_node *node, qn_pq_bytes *in) {
     if (node->children) node->type = QN_PQ_GROUP;
     bool fixed = node->type == QN_PQ_FIXED_ARRAY;
     node->width = fixed ? (size_t)length : widths[node->type];
-    if (!node->name || !qn_pq_is_utf8(node->name, strlen(node->name)) || (fixed && (length < 1 || length > INT32_MAX)))
+    if (!node->name || !qn_utf8_is_valid((qn_span){node->name, strlen(node->name)}) ||
+        (fixed && (length < 1 || length > INT32_MAX)))
         malformed(in->fault);
 }
 

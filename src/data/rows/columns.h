@@ -2,7 +2,7 @@
 #ifndef QN_DATA_ROWS_COLUMNS_H
 #define QN_DATA_ROWS_COLUMNS_H
 
-#include "data/tokenizer/unicode.h"
+#include "base/utf8.h"
 
 typedef enum {
     QN_COLUMN_OTHER,

@@ -4,9 +4,9 @@
 #include <locale.h>
 #include <math.h>
 #include <string.h>
-#include <utf8proc.h>
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 
 enum { DEEPEST = 64, MOST_VALUES = 1 << 23, REPLACEMENT = 0xFFFD };
 
@@ -93,7 +93,7 @@ static char *parse_string(parser *p, size_t *length) {
         to += run;
         p->at += run;
         if (*p->at != '\\') break;
-        to += utf8proc_encode_char(parse_escape(p), (utf8proc_uint8_t *)to);
+        to += qn_utf8_put(to, parse_escape(p));
     }
     if (p->status || *p->at != stops[0]) return fail(p, "a string is not closed on its line");
     p->at++;

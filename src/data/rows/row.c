@@ -55,7 +55,7 @@ static qn_status fail_no_string(const char *name, qn_error *err) {
 static qn_status take_string(qn_span *text, qn_field field, qn_error *err) {
     if (qn_is_list(field.value) || qn_is_object(field.value)) return fail_no_string(field.name, err);
     if ((*text = qn_json_span(field.value)).data) return QUERN_OK;
-    const char *spelling = field.value ? json_object_get_string(field.value) : "";
+    const char *spelling = field.value ? qn_json_spelling(field.value) : "";
     if (!spelling) return qn_fail_memory(err);
     *text = qn_name(spelling);
     return QUERN_OK;

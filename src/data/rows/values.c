@@ -44,18 +44,6 @@ size_t qn_drop_nulls(qn_json *value, bool deep) {
     return dropped;
 }
 
-qn_status qn_json_put(qn_json *object, const char *key, qn_json *value, qn_error *err) {
-    if (object && value && !json_object_object_add(object, key, value)) return QUERN_OK;
-    qn_json_free(value);
-    return qn_fail_memory(err);
-}
-
-qn_status qn_json_push(qn_json *list, qn_json *value, qn_error *err) {
-    if (list && value && !json_object_array_add(list, value)) return QUERN_OK;
-    qn_json_free(value);
-    return qn_fail_memory(err);
-}
-
 qn_json *qn_json_join(qn_span first, const char *between, qn_span second) {
     qn_text text = {0};
     qn_text_append(&text, first.data, first.length);

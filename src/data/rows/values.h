@@ -16,9 +16,6 @@ qn_status qn_unspell(qn_json **out, qn_json *value, const char *name, qn_error *
 /* Removes the null members of an object, and with `deep` those of all objects within. Returns how many. */
 size_t qn_drop_nulls(qn_json *value, bool deep);
 
-/* These take over `value` in any case, and fail if it or the container is NULL, as after running out of memory. */
-qn_status qn_json_put(qn_json *object, const char *key, qn_json *value, qn_error *err);
-qn_status qn_json_push(qn_json *list, qn_json *value, qn_error *err);
 /* A new string of the three, or NULL. */
 qn_json *qn_json_join(qn_span first, const char *between, qn_span second);
 

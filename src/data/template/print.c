@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/decimal.h"
 #include "data/template/iterate.h"
 #include "data/template/letters.h"
 #include "data/template/strings.h"
@@ -22,38 +23,10 @@ void qn_print_formatted(qn_run *run, const char *format, ...) {
     qn_run_puts(run, text);
 }
 
-/* Writes d.ddde+xx with enough digits to give `number` back, and no more but for zeros. */
-static void shortest_digits(qn_run *run, char text[32], double number) {
-    for (int decimals = number < DBL_MIN ? 0 : DBL_DIG - 1;; decimals++) {
-        qn_spend(run, FLOAT_STEPS);
-        snprintf(text, 32, "%#.*e", decimals, number);
-        if (strtod(text, NULL) == number) return;
-        /* Above a power of two the doubles lie wider apart, so the farther neighbour may do. */
-        if (text[decimals ? decimals + 1 : 0]++ != '9' && strtod(text, NULL) == number) return;
-    }
-}
-
+/* Each number of digits that has to be tried is dear, and only subnormal numbers need more than three tries. */
 static void print_float(qn_run *run, double number) {
-    if (signbit(number) && !isnan(number)) qn_run_puts(run, "-");
-    if (!isfinite(number)) {
-        qn_run_puts(run, isnan(number) ? "nan" : "inf");
-        return;
-    }
-    static const char zeros[] = "000000000000000";
-    char text[32];
-    shortest_digits(run, text, fabs(number));
-    const char *digits = text + 1, *end = strchr(text, 'e');
-    int exponent = (int)strtol(end + 1, NULL, 10), count = (int)(end - digits);
-    text[1] = text[0];
-    while (count > 1 && digits[count - 1] == '0') count--;
-    if (exponent < -4 || exponent >= 16)
-        qn_print_formatted(run, "%c%s%.*se%+03d", digits[0], count > 1 ? "." : "", count - 1, digits + 1, exponent);
-    else if (exponent < 0)
-        qn_print_formatted(run, "0.%.*s%.*s", -exponent - 1, zeros, count, digits);
-    else if (exponent + 1 >= count)
-        qn_print_formatted(run, "%.*s%.*s.0", count, digits, exponent + 1 - count, zeros);
-    else
-        qn_print_formatted(run, "%.*s.%.*s", exponent + 1, digits, count - exponent - 1, digits + exponent + 1);
+    qn_spend(run, (size_t)FLOAT_STEPS * (fpclassify(number) == FP_SUBNORMAL ? DBL_DECIMAL_DIG : 3));
+    qn_run_puts(run, qn_decimal_of(number).text);
 }
 
 static void print_escape(qn_run *run, int32_t code) {

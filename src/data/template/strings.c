@@ -1,39 +1,8 @@
 #include "data/template/strings.h"
 
-#include <utf8proc.h>
-
-static bool continues(char byte) { return (byte & 0xC0) == 0x80; }
-
-size_t qn_str_valid_start(qn_value bytes) {
-    const uint8_t *data = (const uint8_t *)bytes.text;
-    size_t at = 0;
-    while (at < bytes.length) {
-        int32_t code;
-        utf8proc_ssize_t size =
-            data[at] < 0x80 ? 1 : utf8proc_iterate(data + at, (utf8proc_ssize_t)(bytes.length - at), &code);
-        if (size < 1) break;
-        at += (size_t)size;
-    }
-    return at;
-}
-
-int32_t qn_str_next(qn_value string, size_t *at) {
-    int32_t code = (uint8_t)string.text[(*at)++];
-    if (code < 0x80) return code;
-    int more = code < 0xE0 ? 1 : code < 0xF0 ? 2 : 3;
-    for (code &= 0x3F >> more; more; more--) code = code << 6 | (string.text[(*at)++] & 0x3F);
-    return code;
-}
-
-int32_t qn_str_previous(qn_value string, size_t *at) {
-    while (continues(string.text[--*at])) {
-    }
-    return qn_str_next(string, &(size_t){*at});
-}
-
 void qn_str_write_code(qn_run *run, int32_t code) {
-    uint8_t bytes[4];
-    qn_run_write(run, (const char *)bytes, (size_t)utf8proc_encode_char(code, bytes));
+    char bytes[QN_UTF8_LONGEST];
+    qn_run_write(run, bytes, qn_utf8_put(bytes, code));
 }
 
 bool qn_code_is_space(int32_t code) {
@@ -45,7 +14,7 @@ bool qn_code_is_space(int32_t code) {
 size_t qn_str_count(qn_run *run, qn_value string) {
     qn_spend_bytes(run, string.length);
     size_t count = 0;
-    for (size_t i = 0; i < string.length; i++) count += !continues(string.text[i]);
+    for (size_t i = 0; i < string.length; i++) count += !qn_utf8_continues(string.text[i]);
     return count;
 }
 

@@ -2,13 +2,14 @@
 #ifndef QN_DATA_TEMPLATE_STRINGS_H
 #define QN_DATA_TEMPLATE_STRINGS_H
 
+#include "base/utf8.h"
 #include "data/template/value.h"
 
 typedef enum { QN_LEFT = 1, QN_RIGHT = 2, QN_BOTH = 3 } qn_sides;
 
-size_t qn_str_valid_start(qn_value bytes); /* how many are UTF-8 */
-int32_t qn_str_next(qn_value string, size_t *at);
-int32_t qn_str_previous(qn_value string, size_t *at);
+static inline qn_span qn_str_span(qn_value string) { return (qn_span){string.text, string.length}; }
+static inline int32_t qn_str_next(qn_value string, size_t *at) { return qn_utf8_next(qn_str_span(string), at); }
+static inline int32_t qn_str_previous(qn_value string, size_t *at) { return qn_utf8_previous(qn_str_span(string), at); }
 void qn_str_write_code(qn_run *run, int32_t code);
 bool qn_code_is_space(int32_t code);
 

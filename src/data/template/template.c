@@ -57,7 +57,7 @@ qn_status qn_template_parse(qn_template **out, const char *source, size_t length
 
 static qn_value import_string(qn_run *run, rendering *r, const char *text, size_t length) {
     qn_value string = qn_str(text, length);
-    if (qn_str_valid_start(string) < length) qn_run_fail(run, "a string for the chat template is not valid UTF-8");
+    if (!qn_utf8_is_valid(qn_str_span(string))) qn_run_fail(run, "a string for the chat template is not valid UTF-8");
     r->bytes += length;
     string.lasting = true;
     return string;

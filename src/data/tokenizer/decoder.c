@@ -92,8 +92,7 @@ static bool append_fallback_byte(qn_text *bytes, qn_span token) {
 
 /* One fault spoils a whole run of bytes. */
 static void finish_run(token_list *out, qn_text *bytes) {
-    qn_error ignored;
-    if (qn_utf8_check(qn_span_of(bytes), "", 1, &ignored))
+    if (!qn_utf8_is_valid(qn_span_of(bytes)))
         for (size_t i = 0; i < bytes->length; i++) finish(out, (qn_span){QN_REPLACEMENT, strlen(QN_REPLACEMENT)});
     else if (bytes->length)
         finish(out, qn_span_of(bytes));

@@ -10,7 +10,11 @@ enum { LARGEST_FILE = 128 << 20 };
 
 static qn_status read_text(qn_text *out, const char *path, qn_error *err) {
     qn_status rc = qn_read_whole(out, path, LARGEST_FILE, err);
-    return rc ? rc : qn_utf8_check(qn_span_of(out), path, 1, err);
+    size_t valid = rc ? 0 : qn_utf8_valid_length(qn_span_of(out)), line = 1;
+    if (rc || valid == out->length) return rc;
+    for (size_t i = 0; i < valid; i++) line += out->data[i] == '\n';
+    return qn_fail(err, QUERN_EINPUT, "%s:%zu: not valid UTF-8 (byte 0x%02X); fetch the file again", path, line,
+                   (unsigned char)out->data[valid]);
 }
 
 static qn_status parse_object(qn_json **out, const qn_text *text, const char *path, qn_error *err) {

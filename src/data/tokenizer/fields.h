@@ -7,12 +7,6 @@
 #include "base/json.h"
 #include "data/tokenizer/unicode.h"
 
-/* Its `data` is NULL if the value is no string. */
-static inline qn_span qn_json_span(const qn_json *value) {
-    const char *string = qn_json_string(value);
-    return (qn_span){string, string ? (size_t)json_object_get_string_len(value) : 0};
-}
-
 static inline const char *qn_field_string(const qn_json *object, const char *key, const char *absent) {
     const char *string = qn_json_string(qn_json_get(object, key));
     return string ? string : absent;

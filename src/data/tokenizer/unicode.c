@@ -66,65 +66,6 @@ static int compare_with_range(const void *key, const void *item) {
     return (code > range->last) - (code < range->first);
 }
 
-int32_t qn_utf8_next(qn_span text, size_t *at) {
-    const unsigned char *bytes = (const unsigned char *)text.data;
-    int32_t code = bytes[(*at)++];
-    if (code < 0x80) return code;
-    code &= code < 0xE0 ? 0x1F : code < 0xF0 ? 0x0F : 0x07;
-    while (*at < text.length && qn_utf8_continues(text.data[*at])) code = code << 6 | (bytes[(*at)++] & 0x3F);
-    return code;
-}
-
-int32_t qn_utf8_previous(qn_span text, size_t *at) {
-    while (--*at && qn_utf8_continues(text.data[*at])) continue;
-    size_t start = *at;
-    return qn_utf8_next(text, &start);
-}
-
-size_t qn_utf8_put(char bytes[QN_UTF8_LONGEST], int32_t code) {
-    return (size_t)utf8proc_encode_char(code, (utf8proc_uint8_t *)bytes);
-}
-
-int32_t qn_utf8_only(qn_span text) {
-    size_t end = 0;
-    int32_t code = text.length ? qn_utf8_next(text, &end) : -1;
-    return end == text.length ? code : -1;
-}
-
-void qn_utf8_append_mended(qn_text *out, qn_span bytes) {
-    const unsigned char *at = (const unsigned char *)bytes.data;
-    for (size_t left = bytes.length, length; left; at += length, left -= length) {
-        size_t wanted = *at < 0x80 ? 1 : *at < 0xC2 || *at > 0xF4 ? 0 : *at < 0xE0 ? 2 : *at < 0xF0 ? 3 : 4;
-        /* The second byte's range rules out overlong forms, surrogates and what lies past U+10FFFF. */
-        int low = *at == 0xE0 ? 0xA0 : *at == 0xF0 ? 0x90 : 0x80, high = *at == 0xED ? 0x9F : *at == 0xF4 ? 0x8F : 0xBF;
-        for (length = 1; length < qn_min(wanted, left) && at[length] >= low && at[length] <= high; length++) {
-            low = 0x80;
-            high = 0xBF;
-        }
-        if (length == wanted)
-            qn_text_append(out, at, length);
-        else
-            qn_text_append(out, QN_REPLACEMENT, strlen(QN_REPLACEMENT));
-    }
-}
-
-qn_status qn_utf8_check(qn_span text, const char *place, size_t first_line, qn_error *err) {
-    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text.data;
-    for (size_t at = 0, line = first_line; at < text.length;) {
-        line += bytes[at] == '\n';
-        utf8proc_int32_t code;
-        utf8proc_ssize_t length =
-            bytes[at] < 0x80 ? 1 : utf8proc_iterate(bytes + at, (utf8proc_ssize_t)(text.length - at), &code);
-        if (length < 0)
-            return qn_fail(
-                err, QUERN_EINPUT,
-                "%s:%zu: not valid UTF-8 (byte 0x%02X); convert the file, as with `iconv -f latin1 -t utf-8`", place,
-                line, bytes[at]);
-        at += (size_t)length;
-    }
-    return QUERN_OK;
-}
-
 qn_seam qn_seam_at(qn_span text, size_t at) {
     size_t start = at;
     return (qn_seam){qn_utf8_previous(text, &start), qn_utf8_next(text, &at)};

@@ -2,35 +2,7 @@
 #ifndef QN_DATA_TOKENIZER_UNICODE_H
 #define QN_DATA_TOKENIZER_UNICODE_H
 
-#include "base/text.h"
-
-/* Borrowed bytes, which may hold NUL. They are valid UTF-8 unless a function says that it checks. */
-typedef struct {
-    const char *data;
-    size_t length;
-} qn_span;
-
-static inline qn_span qn_slice(qn_span text, size_t start, size_t end) {
-    return (qn_span){text.data + start, end - start};
-}
-static inline qn_span qn_span_of(const qn_text *text) { return (qn_span){text->data, text->length}; }
-
-enum { QN_UTF8_LONGEST = 4 };
-#define QN_REPLACEMENT "\xEF\xBF\xBD"
-
-static inline bool qn_utf8_continues(char byte) { return (byte & 0xC0) == 0x80; }
-/* Returns the character at `*at`, and steps past it. */
-int32_t qn_utf8_next(qn_span text, size_t *at);
-/* Returns the character that ends at `*at`, and steps to its start. */
-int32_t qn_utf8_previous(qn_span text, size_t *at);
-/* Returns how many bytes it wrote. */
-size_t qn_utf8_put(char bytes[QN_UTF8_LONGEST], int32_t code);
-/* The character that `text` consists of, or -1. */
-int32_t qn_utf8_only(qn_span text);
-/* Takes any bytes. As in Rust and Python, the longest start of a character that goes no further gives one U+FFFD. */
-void qn_utf8_append_mended(qn_text *out, qn_span bytes);
-/* Checks any bytes, which start on line `first_line` of `place`. */
-qn_status qn_utf8_check(qn_span text, const char *place, size_t first_line, qn_error *err);
+#include "base/utf8.h"
 
 /* The place between two characters. */
 typedef struct {

@@ -155,7 +155,7 @@ static qn_value normalize(qn_run *run, qn_value source) {
 
 const qn_lexeme *qn_lex_template(qn_run *run, qn_value source) {
     qn_lexeme head = {0};
-    lexer l = {.run = run, .source = source, .at = qn_str_valid_start(source), .last = &head};
+    lexer l = {.run = run, .source = source, .at = qn_utf8_valid_length(qn_str_span(source)), .last = &head};
     if (l.at < source.length) {
         count_lines(&l);
         qn_run_fail(run, "not valid UTF-8");
