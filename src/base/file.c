@@ -146,3 +146,7 @@ qn_status qn_copy_file(const char *from, const char *to, qn_error *err) {
     qn_file_close(&copy);
     return rc;
 }
+
+size_t qn_unpacked_limit(size_t stored_size) {
+    return qn_add((size_t)QN_FREE_GIB << 30, qn_mul(stored_size, QN_LARGEST_RATIO));
+}

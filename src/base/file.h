@@ -29,4 +29,8 @@ qn_status qn_copy_file(const char *from, const char *to, qn_error *err);
 /* Reports errno as "path: cannot <action>: reason", with a remedy where one is known. Never returns QUERN_OK. */
 qn_status qn_fail_errno(qn_error *err, const char *path, const char *action);
 
+/* How much a compressed file of this size may unpack to. */
+enum { QN_FREE_GIB = 4, QN_LARGEST_RATIO = 200 };
+size_t qn_unpacked_limit(size_t stored_size);
+
 #endif

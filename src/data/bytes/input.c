@@ -12,7 +12,7 @@
 #include "base/alloc.h"
 #include "base/folder.h"
 
-enum { CHUNK = 1 << 18, QUIET_BYTES = 1 << 20, FREE_GIB = 4, LARGEST_RATIO = 200, GZIP_ONLY = 16 + MAX_WBITS };
+enum { CHUNK = 1 << 18, QUIET_BYTES = 1 << 20, GZIP_ONLY = 16 + MAX_WBITS };
 
 typedef struct qn_unpacker {
     ZSTD_DStream *zstd; /* or else gzip */
@@ -100,11 +100,11 @@ static qn_status unpack(qn_input *in, qn_error *err) {
     qn_status rc = QUERN_OK;
     while (!rc && !in->ended && in->length < CHUNK) rc = unpack_some(in, in->unpacker, err);
     if (rc) return rc;
-    if (in->unpacker->unpacked > qn_add((size_t)FREE_GIB << 30, qn_mul(in->bytes_read, LARGEST_RATIO)))
+    if (in->unpacker->unpacked > qn_unpacked_limit(in->bytes_read))
         return qn_fail(err, QUERN_EINPUT,
                        "%s: it unpacks to more than the limit of %d GiB plus %d times its size; if that is right, "
                        "unpack it into a pipe and give --data -",
-                       in->name, FREE_GIB, LARGEST_RATIO);
+                       in->name, QN_FREE_GIB, QN_LARGEST_RATIO);
     return qn_progress(in->monitor, "reading data", QUERN_UNIT_BYTES, 0, 0, err);
 }
 

@@ -26,41 +26,7 @@ static const struct {
     {"{\\rtf", "RTF", "save it as plain text"},
 };
 
-static const struct {
-    const char *extension;
-    qn_data_format format;
-} EXTENSIONS[] = {{"txt", QN_FORMAT_TEXT},   {"text", QN_FORMAT_TEXT},   {"md", QN_FORMAT_TEXT},
-                  {"rst", QN_FORMAT_TEXT},   {"raw", QN_FORMAT_TEXT},    {"json", QN_FORMAT_JSON},
-                  {"jsonl", QN_FORMAT_JSON}, {"ndjson", QN_FORMAT_JSON}, {"csv", QN_FORMAT_TABLE},
-                  {"tsv", QN_FORMAT_TABLE},  {"tab", QN_FORMAT_TABLE},   {"parquet", QN_FORMAT_PARQUET},
-                  {"pq", QN_FORMAT_PARQUET}};
-
 static const char LFS_MARK[] = "version https://git-lfs.github.com/spec/";
-
-/* Cuts the last extension off `name`. */
-static qn_span split_extension(qn_span *name) {
-    qn_span whole = *name;
-    const char *dot = memrchr(whole.data, '.', whole.length);
-    if (!dot) return qn_slice(whole, whole.length, whole.length);
-    name->length = (size_t)(dot - whole.data);
-    return qn_slice(whole, name->length + 1, whole.length);
-}
-
-qn_span qn_data_extension(const char *path) {
-    static const char *const compressions[] = {"gz", "gzip", "zst", "zstd"};
-    const char *slash = strrchr(path, '/');
-    qn_span name = qn_name(slash ? slash + 1 : path), extension = split_extension(&name);
-    for (size_t i = 0; i < QN_COUNT(compressions); i++)
-        if (qn_same_name(extension, compressions[i])) return split_extension(&name);
-    return extension;
-}
-
-qn_data_format qn_format_by_name(const char *path) {
-    qn_span extension = qn_data_extension(path);
-    for (size_t i = 0; i < QN_COUNT(EXTENSIONS); i++)
-        if (qn_same_name(extension, EXTENSIONS[i].extension)) return EXTENSIONS[i].format;
-    return QN_FORMAT_UNKNOWN;
-}
 
 static qn_status refuse(const qn_input *input, const char *format, const char *remedy, qn_error *err) {
     return qn_fail(err, QUERN_EUNSUPPORTED, "%s: this is %s, which quern does not read; %s", input->name, format,

@@ -2,14 +2,9 @@
 #ifndef QN_DATA_CONTAINERS_FORMAT_H
 #define QN_DATA_CONTAINERS_FORMAT_H
 
+#include "base/extension.h"
 #include "data/bytes/reader.h"
 #include "data/rows/columns.h"
-
-typedef enum { QN_FORMAT_UNKNOWN, QN_FORMAT_TEXT, QN_FORMAT_JSON, QN_FORMAT_TABLE, QN_FORMAT_PARQUET } qn_data_format;
-
-/* The extension of a path's last part, under that of a compression, and without its dot. It may be empty. */
-qn_span qn_data_extension(const char *path);
-qn_data_format qn_format_by_name(const char *path);
 
 /* Gives Parquet, or UNKNOWN for what may be text of some kind. */
 qn_status qn_format_of_bytes(qn_data_format *format, const qn_input *input, qn_error *err);
