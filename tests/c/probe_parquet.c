@@ -1,9 +1,9 @@
 /* probe_parquet: for each line {"path": ..., "columns": [names], "rows": [numbers]} of its input, prints a line
- * {"count": ..., "kinds": {...}, "rows": [...], "error": ...}. Without "columns" or "rows" it reads all of them. */
+ * {"count": ..., "kinds": {...}, "rows": [...], "error": ...}. It reads every row, and shows those whose rising numbers
+ * are given. Without "columns" or "rows" it shows all of them. */
 #include <stdio.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "data/parquet/parquet.h"
 
 enum { MOST_ROWS = 1000000 }; /* a damaged file may claim any number */
@@ -26,22 +26,15 @@ static void choose(qn_parquet *parquet, const qn_json *names, qn_json *answer) {
     json_object_object_add(answer, "count", json_object_new_uint64(qn_parquet_rows(parquet)));
 }
 
-/* It goes on after a row that fails, and keeps the first error. */
 static qn_status read_rows(qn_parquet *parquet, const qn_json *numbers, qn_json *answer, qn_error *err) {
-    qn_json *rows = json_object_new_array();
-    json_object_object_add(answer, "rows", rows);
-    size_t count = numbers ? qn_json_length(numbers) : qn_min(qn_parquet_rows(parquet), MOST_ROWS);
-    qn_status first = QUERN_OK;
-    for (size_t i = 0; i < count && (numbers || !first); i++) {
-        size_t number = i;
-        if (numbers) qn_json_size(qn_json_at(numbers, i), &number);
-        qn_json *row = NULL;
-        qn_error later;
-        qn_status rc = qn_parquet_read(parquet, number, &row, first ? &later : err);
-        if (!first) first = rc;
-        json_object_array_add(rows, row);
-    }
-    return first;
+    qn_json *rows = json_object_new_array(), *row;
+    qn_status rc = qn_json_put(answer, "rows", rows, err);
+    for (size_t i = 0, wanted; !rc && i < MOST_ROWS && !(rc = qn_parquet_next(parquet, &row, err)) && row; i++)
+        if (!numbers || (qn_json_size(qn_json_at(numbers, qn_json_length(rows)), &wanted) && wanted == i))
+            rc = qn_json_push(rows, row, err);
+        else
+            qn_json_free(row);
+    return rc;
 }
 
 static void serve(const qn_json *request) {
@@ -50,7 +43,7 @@ static void serve(const qn_json *request) {
     qn_parquet *parquet = NULL;
     qn_json *answer = json_object_new_object();
     qn_status rc = qn_file_open(&file, qn_json_string(qn_json_get(request, "path")), &err);
-    if (!rc) rc = qn_parquet_open(&parquet, &file, &err);
+    if (!rc) rc = qn_parquet_open(&parquet, &file, file.size, &err);
     if (!rc) choose(parquet, qn_json_get(request, "columns"), answer);
     if (!rc) rc = read_rows(parquet, qn_json_get(request, "rows"), answer, &err);
     if (rc) json_object_object_add(answer, "error", json_object_new_string(err.message));

@@ -49,14 +49,14 @@ def path(tmp_path):
 
 
 def assert_tables(ask, tables, rng):
-    """Reads each file whole, then a few rows in rising order, then some rows of some columns in any order."""
+    """Reads each file whole, and then some of its columns."""
     requests, expected = [], []
     for path, table in tables.items():
         rows = comparable(table.to_pylist())
-        few = rng.sample(range(len(rows)), min(len(rows), 6))
+        few = sorted(rng.sample(range(len(rows)), min(len(rows), 6)))
         names = rng.sample(table.column_names, rng.randint(1, table.num_columns))
-        requests += [{"path": path}, {"path": path, "rows": sorted(few)}, {"path": path, "rows": few, "columns": names}]
-        expected += [rows, [rows[i] for i in sorted(few)], [{name: rows[i][name] for name in names} for i in few]]
+        requests += [{"path": path}, {"path": path, "rows": few, "columns": names}]
+        expected += [rows, [{name: rows[i][name] for name in names} for i in few]]
     for request, answer, rows in zip(requests, ask(requests), expected, strict=True):
         assert "error" not in answer, answer["error"]
         same = comparable(answer["rows"]) == rows  # pytest would take minutes to show the difference
@@ -154,20 +154,19 @@ def test_other_codecs_matter_only_when_chosen(read, path, codec, name):
     assert read(path)["error"] == f'{path}: row 1, column "b": {name} compression is not supported; {remedy}'
 
 
-def test_invalid_text_names_its_row_and_spoils_no_other(read, path):
+def test_invalid_text_names_its_row(read, path):
     pq.write_table(pa.table({"text": pa.array([b"a", b"\xed\xa0\x80", b"c"]).view(pa.string())}), path)
-    answer = read(path, rows=[0, 1, 2])
+    answer = read(path)
     assert answer["error"].startswith(f'{path}: row 2, column "text": the text is not valid UTF-8')
-    assert answer["rows"] == [{"text": "a"}, None, {"text": "c"}]
+    assert answer["rows"] == [{"text": "a"}]
 
 
-def test_checksums_and_that_skipped_pages_are_not_read(read, path):
+def test_checksums(read, path):
     table = pa.table({"text": ["first", "second", "third"]})
     options = {"use_dictionary": False, "write_statistics": False, "write_batch_size": 1, "data_page_size": 1}
     pq.write_table(table, path, compression="none", write_page_checksum=True, **options)
     path.write_bytes(path.read_bytes().replace(b"second", b"sekond"))
     assert 'row 2, column "text": the Parquet file is damaged (a page\'s checksum is wrong)' in read(path)["error"]
-    assert read(path, rows=[0, 2])["rows"] == [{"text": "first"}, {"text": "third"}]
 
 
 def test_refusals(ask, tmp_path):
@@ -202,6 +201,7 @@ def test_refusals(ask, tmp_path):
         (made([integer("a" * 65537, REQUIRED)], 1, one), "limit of 65536 bytes"),
         (made([{}] * 100000, 1, one), "limit of 100000 fields"),
         (made([group("a", REQUIRED, 2), *[integer("x", REQUIRED)] * 2], 1, one, one), 'two fields are called "x"'),
+        (made([integer("a", OPTIONAL)], 2**25, [Page(2**25, runs((0, 2**25)))]), "limit of 4 GiB plus 200 times"),
         (made(LIST_OF_INTEGERS, 1, [page([0], [4], [1])]), "a level is out of range"),
         (made(LIST_OF_INTEGERS, 1, [page([1], [3], [1])]), "levels do not fit together"),
         (made(LIST_OF_INTEGERS, 1, [page([0, 0], [3, 3], [1, 2])]), "too many rows"),
@@ -216,13 +216,21 @@ def test_refusals(ask, tmp_path):
         assert cause in answer["error"]
 
 
-def test_a_row_of_countless_nulls_is_refused_or_skipped(build_dir, path):
+def test_a_row_of_countless_nulls_is_refused(build_dir, path):
     nulls = 2**31 - 2
     body = runs((0, 1), (1, nulls - 1), (0, 1)) + runs((2, nulls), (3, 1)) + struct.pack("<i", 7)
     by_hand.write(path, LIST_OF_INTEGERS, 2, [[Page(nulls + 1, body)]])
-    answer = json.loads(runner(build_dir / PROBE)(input=as_lines([{"path": path, "rows": [0, 1]}])).stdout)
+    answer = json.loads(runner(build_dir / PROBE)(input=as_lines([{"path": path}])).stdout)
     assert "row is larger than the limit of 64 MiB" in answer["error"]
-    assert answer["rows"] == [None, {"a": [7]}]
+
+
+@pytest.mark.long
+def test_all_rows_together_have_a_limit(build_dir, path):
+    texts = pa.DictionaryArray.from_arrays([0] * 5000, ["x" * 2**20])
+    pq.write_table(pa.table({"a": texts}), path, compression="zstd", dictionary_pagesize_limit=2**30)
+    answer = json.loads(runner(build_dir / PROBE)(input=as_lines([{"path": path, "rows": []}])).stdout)
+    fitting = (2**32 + 200 * path.stat().st_size - 256 * 5000) // (2**20 + 16)
+    assert f'row {fitting + 1}, column "a": the rows come to more than the limit of 4 GiB' in answer["error"]
 
 
 def mutate(rng, data):
@@ -255,7 +263,7 @@ def test_damaged_files(ask, tmp_path, originals):
             for i in range(50):
                 path = original.with_suffix(f".{i}")
                 path.write_bytes(mutate(rng, data))
-                requests.append({"path": path, "rows": [1, 7, 11]} if i % 2 else {"path": path})
+                requests.append({"path": path})
         for request, answer in zip(requests, ask(requests), strict=True):
             if "error" in answer:
                 errors += 1
@@ -271,7 +279,7 @@ def test_memory_does_not_grow_with_the_page(build_dir, path, layout):
         pq.write_table(table, path, dictionary_pagesize_limit=2**30)
     else:
         duckdb.from_arrow(table).write_parquet(str(path), compression=layout)
-    rows = [0, 500, 3, 999]
+    rows = [0, 3, 500, 999]
     request = as_lines([{"path": path, "rows": rows}])
     idle, busy = (runner("time")("-f", "%M", build_dir / PROBE, input=lines) for lines in ("", request))
     assert json.loads(busy.stdout)["rows"] == table.take(rows).to_pylist()

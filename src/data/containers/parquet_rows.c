@@ -1,3 +1,4 @@
+#include "base/alloc.h"
 #include "data/containers/sink.h"
 #include "data/parquet/parquet.h"
 
@@ -29,7 +30,7 @@ static qn_status take_rows(qn_parquet *parquet, const qn_input *input, size_t si
     qn_status rc = QUERN_OK;
     for (size_t number = 1; !rc && number <= count; number++) {
         qn_json *row = NULL;
-        rc = qn_parquet_read(parquet, number - 1, &row, err);
+        rc = qn_parquet_next(parquet, &row, err);
         if (!rc) rc = sink->take(sink->context, row, (qn_place){input->name, 0, number}, err);
         qn_json_free(row);
         if (!rc && (number % REPORT_EVERY == 0 || number == count))
@@ -43,7 +44,7 @@ qn_status qn_read_parquet_rows(qn_input *input, const qn_sink *sink, qn_error *e
     qn_file file = {0};
     qn_parquet *parquet = NULL;
     qn_status rc = qn_input_as_file(input, &file, err);
-    if (!rc && !(rc = qn_parquet_open(&parquet, &file, err))) {
+    if (!rc && !(rc = qn_parquet_open(&parquet, &file, qn_max(input->size, input->bytes_read), err))) {
         choose_columns(parquet, sink->columns);
         rc = take_rows(parquet, input, file.size, sink, err);
     }

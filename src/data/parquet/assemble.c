@@ -1,8 +1,5 @@
 #include "data/parquet/assemble.h"
 
-/* What a value and a struct count towards the size of a row, since even a null takes memory. */
-enum { VALUE_SIZE = 16, STRUCT_SIZE = 256 };
-
 static bool charge(qn_pq_assembly *assembly, size_t size) {
     assembly->size = qn_add(assembly->size, size);
     if (assembly->size > QN_PQ_MAX_ROW) qn_pq_long_row(assembly->fault);
@@ -36,7 +33,7 @@ static void add_member(qn_pq_assembly *assembly, const qn_pq_node *node, uint32_
 
 static qn_json *read_struct(qn_pq_assembly *assembly, const qn_pq_node *node, uint32_t repetition) {
     qn_json *object = checked(assembly, json_object_new_object());
-    charge(assembly, STRUCT_SIZE);
+    charge(assembly, QN_PQ_STRUCT_SIZE);
     for (const qn_pq_node *child = node + 1; child < node + node->span && !assembly->fault->status;
          child += child->span)
         add_member(assembly, child, repetition, object);
@@ -72,7 +69,7 @@ static bool take_absence(qn_pq_assembly *assembly, const qn_pq_node *node, uint3
 
 static qn_json *read_repeated(qn_pq_assembly *assembly, const qn_pq_node *node, uint32_t repetition) {
     qn_json *array = checked(assembly, json_object_new_array_ext(1));
-    for (bool more = !take_absence(assembly, node, repetition); more && charge(assembly, VALUE_SIZE);) {
+    for (bool more = !take_absence(assembly, node, repetition); more && charge(assembly, QN_PQ_VALUE_SIZE);) {
         append(assembly, array, read_present(assembly, node, repetition));
         repetition = node->repetition_level;
         more = qn_pq_column_repetition(assembly->columns[node->first_leaf]) == repetition;
@@ -81,7 +78,7 @@ static qn_json *read_repeated(qn_pq_assembly *assembly, const qn_pq_node *node, 
 }
 
 static qn_json *read_field(qn_pq_assembly *assembly, const qn_pq_node *node, uint32_t repetition) {
-    if (!charge(assembly, VALUE_SIZE) || !node->leaves) return NULL; /* a struct without fields stores nothing */
+    if (!charge(assembly, QN_PQ_VALUE_SIZE) || !node->leaves) return NULL; /* a struct without fields stores nothing */
     if (node->repetition == QN_PQ_REPEATED) return read_repeated(assembly, node, repetition);
     return take_absence(assembly, node, repetition) ? NULL : read_present(assembly, node, repetition);
 }

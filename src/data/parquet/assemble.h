@@ -5,6 +5,9 @@
 #include "data/parquet/column.h"
 #include "data/parquet/scalar.h"
 
+/* What a value and a struct count towards the limits, since even a null takes memory and time. */
+enum { QN_PQ_VALUE_SIZE = 16, QN_PQ_STRUCT_SIZE = 256 };
+
 typedef struct {
     qn_pq_column **columns; /* one for each leaf of the schema */
     size_t size;            /* of the row so far */

@@ -8,9 +8,8 @@ struct qn_pq_column {
     qn_pq_dictionary dictionary;
 
     qn_pq_page page;
-    bool page_open, values_started;
-    /* Skipping moves only through the repetition levels, and the others catch up if the page is read after all. */
-    size_t entries, owed_definitions, owed_values;
+    size_t entries;      /* that are left in it */
+    bool values_started; /* a page of nulls may lack even their header */
     qn_pq_codec codec;
     qn_pq_levels repetition_levels, definition_levels;
     qn_pq_runs repetitions, definitions;
@@ -57,6 +56,11 @@ void qn_pq_column_start(qn_pq_column *column, const qn_pq_chunk *chunk, size_t r
     column->dictionary.present = false;
 }
 
+static void start_levels(qn_pq_runs *runs, qn_pq_levels *levels) {
+    qn_pq_runs_start(runs, &levels->bytes, levels->highest ? 32 - (unsigned)__builtin_clz(levels->highest) : 0);
+    if (!levels->highest) runs->repeats = SIZE_MAX;
+}
+
 static bool next_page(qn_pq_column *column) {
     qn_pq_page page = qn_pq_page_next(&column->chunk, column->codec_number);
     if (page.type == QN_PQ_DICTIONARY_PAGE) return qn_pq_dictionary_set(&column->dictionary, &page);
@@ -64,10 +68,14 @@ static bool next_page(qn_pq_column *column) {
         return qn_pq_damaged(column->fault, "a page is of an unknown kind");
     if (page.entries > column->later_entries) return qn_pq_damaged(column->fault, "a page has too many values");
     column->page = page;
-    column->page_open = column->values_started = false;
+    column->values_started = false;
     column->entries = page.entries;
     column->later_entries -= page.entries;
-    column->owed_definitions = column->owed_values = 0;
+    if (!page.entries || column->fault->status) return true;
+    qn_pq_page_open(&page, column->file, &column->codec, &column->repetition_levels, &column->definition_levels,
+                    column->fault);
+    start_levels(&column->repetitions, &column->repetition_levels);
+    start_levels(&column->definitions, &column->definition_levels);
     return true;
 }
 
@@ -76,67 +84,26 @@ bool qn_pq_column_has_entry(qn_pq_column *column) {
     return column->entries && !column->fault->status;
 }
 
-static void start_levels(qn_pq_runs *runs, qn_pq_levels *levels) {
-    qn_pq_runs_start(runs, &levels->bytes, levels->highest ? 32 - (unsigned)__builtin_clz(levels->highest) : 0);
-    if (!levels->highest) runs->repeats = SIZE_MAX;
-}
-
-static bool open_page(qn_pq_column *column) {
-    if (!column->page_open) {
-        qn_pq_page_open(&column->page, column->file, &column->codec, &column->repetition_levels,
-                        &column->definition_levels, column->fault);
-        start_levels(&column->repetitions, &column->repetition_levels);
-        start_levels(&column->definitions, &column->definition_levels);
-        column->page_open = true;
-    }
-    return !column->fault->status;
-}
-
 static uint32_t peek_level(qn_pq_runs *runs, const qn_pq_levels *levels) {
     uint32_t level = qn_pq_runs_peek(runs);
     return level <= levels->highest || qn_pq_damaged(levels->bytes.fault, "a level is out of range") ? level : 0;
 }
 
 uint32_t qn_pq_column_repetition(qn_pq_column *column) {
-    if (!column->repetition_levels.highest || !qn_pq_column_has_entry(column) || !open_page(column)) return 0;
+    if (!column->repetition_levels.highest || !qn_pq_column_has_entry(column)) return 0;
     return peek_level(&column->repetitions, &column->repetition_levels);
 }
 
-void qn_pq_column_skip_rows(qn_pq_column *column, size_t rows) {
-    bool nested = column->repetition_levels.highest;
-    while (qn_pq_column_has_entry(column)) {
-        bool starts_row = !qn_pq_column_repetition(column);
-        if (column->fault->status || (starts_row && !rows)) return;
-        size_t count = nested ? qn_min(column->entries, column->repetitions.repeats) : column->entries;
-        if (starts_row) {
-            count = qn_min(count, rows);
-            rows -= count;
-        }
-        if (nested) column->repetitions.repeats -= count;
-        column->entries -= count;
-        column->owed_definitions += count;
-    }
-}
-
 uint32_t qn_pq_column_definition(qn_pq_column *column) {
-    if (!qn_pq_column_has_entry(column)) qn_pq_damaged(column->fault, "a column has too few rows");
-    if (column->fault->status || !open_page(column)) return 0;
-    for (;;) {
-        uint32_t level = peek_level(&column->definitions, &column->definition_levels);
-        if (!column->owed_definitions || column->fault->status) return level;
-        size_t count = qn_min(column->owed_definitions, column->definitions.repeats);
-        column->definitions.repeats -= count;
-        column->owed_definitions -= count;
-        if (level == column->definition_levels.highest) column->owed_values += count;
-    }
+    if (qn_pq_column_has_entry(column)) return peek_level(&column->definitions, &column->definition_levels);
+    qn_pq_damaged(column->fault, "a column has too few rows");
+    return 0;
 }
 
 static qn_pq_value next_value(qn_pq_column *column) {
     const qn_pq_page *page = &column->page;
     if (!column->values_started) qn_pq_values_start(&column->values, &column->codec.out, page->encoding, page->entries);
     column->values_started = true;
-    if (column->owed_values && !column->fault->status) qn_pq_values_skip(&column->values, column->owed_values);
-    column->owed_values = 0;
     return column->fault->status ? (qn_pq_value){0} : qn_pq_values_next(&column->values);
 }
 

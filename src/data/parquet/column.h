@@ -1,5 +1,5 @@
 /* Walks the entries of one leaf through the pages of a row group. An entry has a repetition level, a definition level
- * and, if that is the highest, a value. Nothing is decompressed or decoded until something asks for it. */
+ * and, if that is the highest, a value. */
 #ifndef QN_DATA_PARQUET_COLUMN_H
 #define QN_DATA_PARQUET_COLUMN_H
 
@@ -12,7 +12,6 @@ qn_pq_column *qn_pq_column_new(const qn_pq_node *leaf, const qn_file *file, qn_e
 void qn_pq_column_free(qn_pq_column *column);                                                 /* takes NULL */
 
 void qn_pq_column_start(qn_pq_column *column, const qn_pq_chunk *chunk, size_t rows);
-void qn_pq_column_skip_rows(qn_pq_column *column, size_t rows);
 bool qn_pq_column_has_entry(qn_pq_column *column);
 
 /* The levels of the next entry, which stays. At the end the first is zero, and the second a fault. */

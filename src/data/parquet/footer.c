@@ -46,7 +46,7 @@ static bool read_chunk(qn_pq_footer *footer, qn_pq_bytes *in) {
 
 static bool read_group(qn_pq_footer *footer, qn_pq_bytes *in) {
     enum { COLUMNS = 1, NUM_ROWS = 3 };
-    qn_pq_group group = {.first_row = footer->rows, .first_chunk = footer->chunk_count};
+    qn_pq_group group = {.first_chunk = footer->chunk_count};
     for (qn_pq_field field = qn_pq_fields(in); qn_pq_next_field(&field);) {
         if (field.id == NUM_ROWS) group.rows = qn_pq_field_count(&field);
         if (field.id != COLUMNS) continue;
@@ -103,15 +103,6 @@ void qn_pq_footer_read(qn_pq_footer *footer, const qn_file *file, qn_error *faul
     qn_pq_bytes_start(&in, file, file->size - TAIL - length, length, fault);
     read_metadata(footer, &in);
     qn_pq_bytes_free(&in);
-}
-
-const qn_pq_group *qn_pq_group_of(const qn_pq_footer *footer, size_t row) {
-    size_t low = 0, high = footer->group_count;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        *(footer->groups[middle].first_row <= row ? &low : &high) = middle;
-    }
-    return &footer->groups[low];
 }
 
 void qn_pq_footer_free(qn_pq_footer *footer) {

@@ -13,7 +13,7 @@ typedef struct {
 } qn_pq_chunk;
 
 typedef struct {
-    size_t first_row, rows, first_chunk;
+    size_t rows, first_chunk;
 } qn_pq_group;
 
 /* Start from {0}. Groups without rows are left out. */
@@ -27,7 +27,6 @@ typedef struct {
 } qn_pq_footer;
 
 void qn_pq_footer_read(qn_pq_footer *footer, const qn_file *file, qn_error *fault);
-const qn_pq_group *qn_pq_group_of(const qn_pq_footer *footer, size_t row); /* which must exist */
 void qn_pq_footer_free(qn_pq_footer *footer);
 
 #endif

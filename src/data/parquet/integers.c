@@ -18,13 +18,6 @@ uint64_t qn_pq_bits_read(qn_pq_bits *bits, unsigned width) {
     return value;
 }
 
-void qn_pq_bits_skip(qn_pq_bits *bits, size_t count) {
-    size_t held = qn_min(count, bits->count);
-    qn_pq_bits_read(bits, (unsigned)held);
-    qn_pq_skip(bits->in, (count - held) / 8);
-    qn_pq_bits_read(bits, (unsigned)((count - held) % 8));
-}
-
 void qn_pq_runs_start(qn_pq_runs *runs, qn_pq_bytes *in, unsigned width) {
     bool fits = width <= 32 || qn_pq_damaged(in->fault, "a bit width is out of range");
     *runs = (qn_pq_runs){.bits = {.in = in}, .width = fits ? width : 0};
@@ -60,17 +53,6 @@ uint32_t qn_pq_runs_next(qn_pq_runs *runs) {
     uint32_t value = qn_pq_runs_peek(runs);
     runs->repeats--;
     return value;
-}
-
-void qn_pq_runs_skip(qn_pq_runs *runs, size_t count) {
-    while (count) {
-        if (!runs->repeats && !runs->packed) read_run(runs);
-        size_t repeated = qn_min(count, runs->repeats), packed = qn_min(count - repeated, runs->packed);
-        if (packed) qn_pq_bits_skip(&runs->bits, packed * runs->width);
-        runs->repeats -= repeated;
-        runs->packed -= packed;
-        count -= repeated + packed;
-    }
 }
 
 static bool bad_deltas(qn_pq_deltas *deltas) {
@@ -117,6 +99,7 @@ uint64_t qn_pq_deltas_next(qn_pq_deltas *deltas) {
     return deltas->value;
 }
 
+/* A miniblock ends with a byte, so the bits at hand make up the odd part. */
 void qn_pq_deltas_finish(qn_pq_deltas *deltas) {
-    qn_pq_bits_skip(&deltas->bits, deltas->left_in_miniblock * deltas->width);
+    qn_pq_skip(deltas->bits.in, deltas->left_in_miniblock * deltas->width / 8);
 }

@@ -11,7 +11,6 @@ typedef struct {
 } qn_pq_bits;
 
 uint64_t qn_pq_bits_read(qn_pq_bits *bits, unsigned width);
-void qn_pq_bits_skip(qn_pq_bits *bits, size_t count);
 
 typedef struct {
     qn_pq_bits bits;
@@ -24,7 +23,6 @@ void qn_pq_runs_start(qn_pq_runs *runs, qn_pq_bytes *in, unsigned width);
 /* The next value, which stays. Afterwards `repeats` is at least one. */
 uint32_t qn_pq_runs_peek(qn_pq_runs *runs);
 uint32_t qn_pq_runs_next(qn_pq_runs *runs);
-void qn_pq_runs_skip(qn_pq_runs *runs, size_t count);
 
 enum { QN_PQ_MAX_MINIBLOCKS = 256 };
 

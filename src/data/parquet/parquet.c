@@ -6,8 +6,6 @@
 typedef struct {
     const qn_pq_node *node;
     bool chosen;
-    const qn_pq_group *group; /* the one that its leaves are in, if any */
-    size_t next_row;          /* the one that they stand at */
 } top_field;
 
 struct qn_parquet {
@@ -15,6 +13,8 @@ struct qn_parquet {
     qn_pq_footer footer;
     top_field *fields;
     qn_pq_column **columns; /* for each leaf; NULL until it is read */
+    size_t rows_read, next_group, left_in_group;
+    size_t allowance; /* what the remaining rows may come to, beyond the least that each one counts */
     qn_error fault;
 };
 
@@ -32,40 +32,45 @@ static void list_fields(qn_parquet *parquet) {
 }
 
 /* Failures of the system come with their place, or need none. */
-static qn_status report(const qn_parquet *parquet, const top_field *field, size_t row, qn_error *err) {
+static qn_status report(const qn_parquet *parquet, const top_field *field, qn_error *err) {
     const qn_error *fault = &parquet->fault;
     const char *path = parquet->file->path;
     if (fault->status != QUERN_EINPUT) return qn_fail(err, fault->status, "%s", fault->message);
     if (!field) return qn_fail(err, QUERN_EINPUT, "%s: %s", path, fault->message);
-    return qn_fail(err, QUERN_EINPUT, "%s: row %zu, column \"%.200s\": %s", path, row + 1, field->node->name,
-                   fault->message);
+    return qn_fail(err, QUERN_EINPUT, "%s: row %zu, column \"%.200s\": %s", path, parquet->rows_read + 1,
+                   field->node->name, fault->message);
 }
 
-qn_status qn_parquet_open(qn_parquet **out, const qn_file *file, qn_error *err) {
+static void spend(qn_parquet *parquet, size_t size) {
+    if (size <= parquet->allowance)
+        parquet->allowance -= size;
+    else
+        qn_pq_refuse(&parquet->fault,
+                     "the rows come to more than the limit of %d GiB plus %d times the file's size; if that is right, "
+                     "pipe them into --data - as JSON Lines",
+                     QN_FREE_GIB, QN_LARGEST_RATIO);
+}
+
+qn_status qn_parquet_open(qn_parquet **out, const qn_file *file, size_t stored_size, qn_error *err) {
     qn_parquet *parquet = qn_calloc(1, sizeof *parquet);
     if (!parquet) return qn_fail_memory(err);
     parquet->file = file;
     qn_pq_footer_read(&parquet->footer, file, &parquet->fault);
+    parquet->allowance = qn_unpacked_limit(stored_size);
+    spend(parquet, qn_mul(parquet->footer.rows, QN_PQ_STRUCT_SIZE));
     if (!parquet->fault.status) list_fields(parquet);
     if (!parquet->fault.status) {
         *out = parquet;
         return QUERN_OK;
     }
-    qn_status rc = report(parquet, NULL, 0, err);
+    qn_status rc = report(parquet, NULL, err);
     qn_parquet_close(parquet);
     return rc;
 }
 
-static void free_columns(qn_parquet *parquet, const qn_pq_node *node) {
-    for (size_t i = node->first_leaf; i < node->first_leaf + node->leaves; i++) {
-        qn_pq_column_free(parquet->columns[i]);
-        parquet->columns[i] = NULL;
-    }
-}
-
 void qn_parquet_close(qn_parquet *parquet) {
     if (!parquet) return;
-    if (parquet->columns) free_columns(parquet, root_of(parquet));
+    for (size_t i = 0; parquet->columns && i < root_of(parquet)->leaves; i++) qn_pq_column_free(parquet->columns[i]);
     free(parquet->columns);
     free(parquet->fields);
     qn_pq_footer_free(&parquet->footer);
@@ -97,57 +102,45 @@ qn_parquet_kind qn_parquet_column_kind(const qn_parquet *parquet, size_t column)
     }
 }
 
-static void release(qn_parquet *parquet, top_field *field) {
-    free_columns(parquet, field->node);
-    field->group = NULL;
-}
+void qn_parquet_choose(qn_parquet *parquet, size_t column, bool wanted) { parquet->fields[column].chosen = wanted; }
 
-void qn_parquet_choose(qn_parquet *parquet, size_t column, bool wanted) {
-    parquet->fields[column].chosen = wanted;
-    if (!wanted) release(parquet, &parquet->fields[column]);
-}
-
-static bool start_group(qn_parquet *parquet, top_field *field, const qn_pq_group *group) {
-    for (const qn_pq_node *node = field->node; node < field->node + field->node->span; node++) {
+static bool start_group(qn_parquet *parquet, const qn_pq_node *field, const qn_pq_group *group) {
+    for (const qn_pq_node *node = field; node < field + field->span; node++) {
         if (node->type != QN_PQ_GROUP) {
             qn_pq_column **column = &parquet->columns[node->first_leaf];
             if (!*column && !(*column = qn_pq_column_new(node, parquet->file, &parquet->fault))) return false;
             qn_pq_column_start(*column, &parquet->footer.chunks[group->first_chunk + node->first_leaf], group->rows);
         }
     }
-    field->group = group;
-    field->next_row = group->first_row;
     return true;
 }
 
-static void read_field(qn_parquet *parquet, top_field *field, size_t row, qn_pq_assembly *assembly, qn_json *object) {
-    const qn_pq_group *group = qn_pq_group_of(&parquet->footer, row);
-    if ((field->group != group || field->next_row > row) && !start_group(parquet, field, group)) return;
-    qn_pq_column **columns = parquet->columns + field->node->first_leaf;
-    size_t leaves = field->node->leaves;
-    for (size_t i = 0; i < leaves && row > field->next_row; i++)
-        qn_pq_column_skip_rows(columns[i], row - field->next_row);
-    qn_pq_assemble(assembly, field->node, object);
-    field->next_row = row + 1;
-    for (size_t i = 0; i < leaves && field->next_row == group->first_row + group->rows; i++)
-        if (qn_pq_column_has_entry(columns[i])) qn_pq_damaged(&parquet->fault, "a column has too many rows");
+static void read_field(qn_parquet *parquet, const qn_pq_node *field, qn_pq_assembly *assembly, qn_json *row) {
+    const qn_pq_group *group = &parquet->footer.groups[parquet->next_group - 1];
+    if (parquet->left_in_group == group->rows && !start_group(parquet, field, group)) return;
+    size_t before = assembly->size;
+    qn_pq_assemble(assembly, field, row);
+    spend(parquet, assembly->size - before);
+    for (size_t i = 0; parquet->left_in_group == 1 && i < field->leaves; i++)
+        if (qn_pq_column_has_entry(parquet->columns[field->first_leaf + i]))
+            qn_pq_damaged(&parquet->fault, "a column has too many rows");
 }
 
-qn_status qn_parquet_read(qn_parquet *parquet, size_t row, qn_json **out, qn_error *err) {
-    if (row >= parquet->footer.rows)
-        return qn_fail(err, QUERN_EINTERNAL, "%s: there is no row %zu; please report this", parquet->file->path,
-                       row + 1);
-    qn_json *object = json_object_new_object();
-    if (!object) return qn_fail_memory(err);
-    parquet->fault.status = QUERN_OK;
+qn_status qn_parquet_next(qn_parquet *parquet, qn_json **out, qn_error *err) {
+    *out = NULL;
+    if (parquet->rows_read == parquet->footer.rows) return QUERN_OK;
+    if (!parquet->left_in_group) parquet->left_in_group = parquet->footer.groups[parquet->next_group++].rows;
+    qn_json *row = json_object_new_object();
+    if (!row) return qn_fail_memory(err);
     qn_pq_assembly assembly = {.columns = parquet->columns, .fault = &parquet->fault};
     for (top_field *field = parquet->fields; field < parquet->fields + qn_parquet_columns(parquet); field++) {
-        if (field->chosen) read_field(parquet, field, row, &assembly, object);
+        if (field->chosen) read_field(parquet, field->node, &assembly, row);
         if (!parquet->fault.status) continue;
-        release(parquet, field); /* so that a later read starts afresh */
-        qn_json_free(object);
-        return report(parquet, field, row, err);
+        qn_json_free(row);
+        return report(parquet, field, err);
     }
-    *out = object;
+    parquet->rows_read++;
+    parquet->left_in_group--;
+    *out = row;
     return QUERN_OK;
 }

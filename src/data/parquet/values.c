@@ -125,24 +125,6 @@ qn_pq_value qn_pq_values_next(qn_pq_values *values) {
     }
 }
 
-void qn_pq_values_skip(qn_pq_values *values, size_t count) {
-    size_t encoding = values->encoding;
-    qn_pq_bytes *in = values->in;
-    if (uses_dictionary(encoding) || encoding == QN_PQ_RLE) {
-        qn_pq_runs_skip(&values->runs, count);
-    } else if (encoding == QN_PQ_BYTE_STREAM_SPLIT) {
-        values->index += count;
-    } else if (values->leaf->type == QN_PQ_BOOLEAN) {
-        qn_pq_bits_skip(&values->booleans, count);
-    } else if (encoding == QN_PQ_PLAIN && values->leaf->width) {
-        qn_pq_skip(in, qn_mul(count, values->leaf->width));
-    } else if (encoding == QN_PQ_PLAIN || encoding == QN_PQ_DELTA_LENGTH_BYTE_ARRAY) {
-        for (; count && !in->fault->status; count--) qn_pq_skip(in, next_length(values));
-    } else {
-        for (; count && !in->fault->status; count--) qn_pq_values_next(values); /* each builds on the one before */
-    }
-}
-
 void qn_pq_values_free(qn_pq_values *values) {
     free(values->prefixes.items);
     free(values->suffixes.items);

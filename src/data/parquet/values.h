@@ -31,7 +31,6 @@ typedef struct {
 /* There are at most `entries` values, which fill the rest of `in`. */
 void qn_pq_values_start(qn_pq_values *values, qn_pq_bytes *in, size_t encoding, size_t entries);
 qn_pq_value qn_pq_values_next(qn_pq_values *values); /* it lasts until the next call */
-void qn_pq_values_skip(qn_pq_values *values, size_t count);
 void qn_pq_values_free(qn_pq_values *values);
 
 #endif
