@@ -22,6 +22,14 @@ def card(*configs: dict) -> bytes:
     return f"---\nlicense: mit\n{yaml.safe_dump({'configs': list(configs)})}---\n# Title\n---\n[ \x01".encode()
 
 
+def aliased(text: str, configs: str) -> dict[str, bytes]:
+    return {"README.md": f"---\nx: &x {text}\nconfigs: [{configs}]\n---\n".encode()}
+
+
+def aliased_paths(pattern: str) -> dict[str, bytes]:
+    return aliased(f"'{pattern}'", f"{{config_name: a, data_files: [{'*x,' * 9000}]}}")
+
+
 def contents(paths: list[str]) -> dict[str, bytes]:
     return {path: f"the rows of {path}".encode() for path in paths}
 
@@ -175,6 +183,10 @@ def test_defaults_and_spellings(ask, hub):
         ({"README.md": b""}, "", EINPUT, "no data files"),
         (contents(["a.png"]), "", EUNSUPPORTED, "files like a.png"),
         (contents(["a.arrow", "b.arrow", "state.json"]), "", EUNSUPPORTED, "files like a.arrow"),
+        (contents(["a.jsonl.xz", "b.jsonl.xz", "c.json"]), "", EUNSUPPORTED, "files like a.jsonl.xz"),
+        (aliased(f"{{config_name: {'n' * 5000}}}", "*x," * 5000), "", EINPUT, "limit of 16 MiB"),
+        (aliased_paths("p" * 2000), "", EINPUT, "paths come to more than the limit of 16 MiB"),
+        (aliased_paths("*p" * 800) | contents([f"{i}.csv" for i in range(90)]), "", EINPUT, "20 million tries"),
         ({}, "@v2", EINPUT, "the data set has no revision 'v2'"),
         ({}, "2", EINPUT, "acme/tiny2: no such data set"),
     ],
@@ -183,6 +195,11 @@ def test_defaults_and_spellings(ask, hub):
 def test_refusals(ask, hub, files, suffix, status, words):
     hub.publish(files)
     assert words in ask(suffix, status=status)["message"]
+
+
+def test_a_pattern_is_tried_only_on_files_that_start_like_it(ask, hub):
+    hub.publish(aliased_paths("5." + "*" * 1600) | contents([f"{i}.csv" for i in range(90)]))
+    assert list(ask()["files"]) == ["5.csv"]
 
 
 def test_what_is_not_followed_draws_a_warning(ask, hub):

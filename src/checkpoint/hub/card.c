@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 
-enum { MAX_DEPTH = 128 };
+enum { MAX_DEPTH = 128, STRING_SIZE = 64 /* what a copy takes beyond its bytes */ };
 
 #define REMEDY "try another revision, or download the files and give them to --data"
 
@@ -15,6 +15,7 @@ typedef struct {
     yaml_document_t document;
     const char *place;
     qn_error *err;
+    size_t spent; /* bytes copied and keys looked at, of which aliases can make any number */
 } reader;
 
 static const char *text_of(const yaml_node_t *node) {
@@ -32,6 +33,7 @@ static yaml_node_t *get(reader *r, const yaml_node_t *map, const char *key) {
     yaml_node_t *value = NULL;
     for (yaml_node_pair_t *pair = map->data.mapping.pairs.start; pair < map->data.mapping.pairs.top; pair++) {
         const char *name = text_of(yaml_document_get_node(&r->document, pair->key));
+        r->spent++;
         if (name && !strcmp(name, key)) value = yaml_document_get_node(&r->document, pair->value);
     }
     return is_plain(value, "") || is_plain(value, "~") || is_plain(value, "null") ? NULL : value;
@@ -49,12 +51,21 @@ static qn_status fail_at(const reader *r, const yaml_node_t *node, const char *f
     return qn_fail(r->err, QUERN_EINPUT, "%s:%zu: %s; " REMEDY, r->place, node->start_mark.line + 1, fault);
 }
 
+static qn_status spend_on(reader *r, const char *copied) {
+    r->spent += strlen(copied) + STRING_SIZE;
+    if (r->spent <= QN_MAX_CARD_BYTES) return QUERN_OK;
+    return qn_fail(r->err, QUERN_EINPUT, "%s: its names and paths come to more than the limit of %d MiB; " REMEDY,
+                   r->place, QN_MAX_CARD_BYTES >> 20);
+}
+
 static qn_status add_paths(reader *r, qn_splits *splits, const char *split, yaml_node_t *paths) {
-    qn_status rc = QUERN_OK;
+    qn_status rc = spend_on(r, split);
     yaml_node_t *path;
-    for (size_t i = 0; !rc && (path = item(r, paths, i)); i++)
-        rc = text_of(path) ? qn_splits_add(splits, split, text_of(path), r->place, r->err)
-                           : fail_at(r, path, "a path is not a string");
+    for (size_t i = 0; !rc && (path = item(r, paths, i)); i++) {
+        if (!text_of(path)) return fail_at(r, path, "a path is not a string");
+        r->spent += strlen(split) + splits->names.count / 16; /* for finding the split among the others */
+        if (!(rc = spend_on(r, text_of(path)))) rc = qn_splits_add(splits, split, text_of(path), r->place, r->err);
+    }
     return rc;
 }
 
@@ -106,6 +117,7 @@ static qn_status read_configs(reader *r, qn_card *card, const char *subset, qn_m
     for (size_t i = 0; (config = item(r, configs, i)); i++) {
         const char *name = text_of(get(r, config, "config_name"));
         if (!name) return fail_at(r, config, "an entry of configs has no config_name");
+        if (spend_on(r, name)) return r->err->status;
         if (!qn_strings_add(&card->subsets, name)) return qn_fail_memory(r->err);
         if (*subset ? strcmp(name, subset) != 0 : item(r, configs, 1) && !is_default(r, config, name)) continue;
         chosen = config;

@@ -69,10 +69,10 @@ static bool is_bookkeeping(const char *name) {
 }
 
 bool qn_glob_matches(const char *pattern, const char *path) {
-    return !strncmp(pattern, path, strcspn(pattern, WILDCARDS)) && parts_match(pattern, path) &&
+    return !strncmp(pattern, path, qn_glob_fixed_length(pattern)) && parts_match(pattern, path) &&
            count_parts(pattern, ".", false) == count_parts(path, ".", false) &&
            count_parts(pattern, "__", true) == count_parts(path, "__", true) &&
            (!is_bookkeeping(last_part(path)) || !strcmp(last_part(pattern), last_part(path)));
 }
 
-bool qn_glob_has_wildcard(const char *pattern) { return strpbrk(pattern, WILDCARDS); }
+size_t qn_glob_fixed_length(const char *pattern) { return strcspn(pattern, WILDCARDS); }

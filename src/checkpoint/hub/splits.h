@@ -5,7 +5,7 @@
 #include "base/monitor.h"
 #include "checkpoint/hub/repo.h"
 
-enum { QN_MAX_SPLITS = 10000, QN_MAX_SPLIT_PATTERNS = 10000 };
+enum { QN_MAX_SPLITS = 10000, QN_MAX_SPLIT_PATTERNS = 10000, QN_MAX_MATCH_TRIES = 20000000 };
 
 /* Start from {0}, and free it after a failure too. */
 typedef struct {
