@@ -1,4 +1,7 @@
-"""Tokenizing: quern beside Hugging Face's `tokenizers`, on many rows and on one long text. The ids must be equal."""
+"""Tokenizing: quern beside Hugging Face's `tokenizers`, on many rows and on one long text.
+
+The ids must be equal, and quern no slower.
+"""
 
 import json
 import os
@@ -114,3 +117,5 @@ class TokenizingCase:
         print(f"The best of {RUNS} runs; for tokenizers, of the quicker of {' and '.join(METHODS)}.")
         faults = [name for name, result in results.items() if result["differing"]]
         print(f"FAULT: the ids differ for {'; '.join(faults)}" if faults else "All ids are equal.")
+        slower = [name for name, ours in results.items() if ours["seconds"] > ours["tokenizers"]["seconds"]]
+        print(f"FAULT: quern is slower for {'; '.join(slower)}" if slower else "quern is at least as fast in each.")

@@ -49,6 +49,27 @@ TEST(long_words_are_merged_up_to_the_limits) {
     qn_ids_free(&ids);
 }
 
+#define FIVEFOLD "{\"type\": \"Replace\", \"pattern\": {\"String\": \"a\"}, \"content\": \"aaaaa\"}"
+#define TWO_STEPS FIVEFOLD ", " FIVEFOLD
+#define NORMALIZER(steps) ", \"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [" steps "]}"
+#define DECODER(steps) ", \"decoder\": {\"type\": \"Sequence\", \"decoders\": [" steps "]}"
+
+TEST(replacing_has_a_limit_over_all_steps) {
+    qn_ids ids = {0};
+    assert_fails(encode_repeated(MODEL NORMALIZER(TWO_STEPS ", " FIVEFOLD), "a", 100, &ids), QUERN_EUNSUPPORTED,
+                 "normalizer makes a text longer than the limit of 32 times");
+    assert_ok(encode_repeated(MODEL NORMALIZER(TWO_STEPS) DECODER(TWO_STEPS ", " FIVEFOLD), "a", 100, &ids));
+    assert_int_equal(ids.count, 1250);
+    qn_tokenizer *tokenizer = NULL;
+    qn_text text = {0};
+    assert_ok(qn_tokenizer_open(&tokenizer, ".", &test_error));
+    assert_fails(qn_tokenizer_decode(tokenizer, ids.items, ids.count, &text, &test_error), QUERN_EUNSUPPORTED,
+                 "decoder makes a text longer than the limit of 32 times");
+    qn_text_free(&text);
+    qn_tokenizer_close(tokenizer);
+    qn_ids_free(&ids);
+}
+
 static bool keep_report(void *context, const quern_progress *progress) {
     *(double *)context = progress->done;
     return true;
@@ -142,6 +163,7 @@ TEST(damage_is_named) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(tokens_may_hold_nul),
+        IN_FOLDER(replacing_has_a_limit_over_all_steps),
         IN_FOLDER(long_words_are_merged_up_to_the_limits),
         IN_FOLDER(batches_keep_their_order_and_name_the_first_failure),
         IN_FOLDER(an_unknown_decoder_hinders_only_decoding),

@@ -12,6 +12,7 @@ enum { MAX_STEPS = 32 };
 typedef struct {
     qn_text text; /* the tokens, end to end */
     size_t *ends, count, capacity;
+    size_t limit; /* on the length of the text */
 } token_list;
 
 typedef struct decoder_step decoder_step;
@@ -120,6 +121,7 @@ static qn_status replace_in(token_list *out, qn_span token, qn_regex *pattern, q
     for (; token.length && !(rc = qn_pattern_next(pattern, token, &match, err)) && match.found; done = match.end) {
         add(out, qn_slice(token, done, match.start));
         add(out, content);
+        if (out->text.length > out->limit) return qn_fail_growth(err, "decoder");
     }
     finish(out, qn_slice(token, done, token.length));
     return rc;
@@ -171,9 +173,11 @@ qn_status qn_detokenizer_run(qn_detokenizer *decoder, const int32_t *ids, size_t
         finish(&list, qn_vocab_spelling(decoder->vocabs[entry->first], entry->second));
     }
     qn_status rc = QUERN_OK;
+    size_t limit = qn_growth_limit(list.text.length);
     for (size_t i = 0; !rc && !list.text.failed && i < decoder->count; i++) {
-        token_list next = {0};
+        token_list next = {.limit = limit};
         rc = decoder->steps[i].run(&decoder->steps[i], &list, &next, err);
+        if (!rc && next.text.length > limit) rc = qn_fail_growth(err, "decoder");
         free_list(&list);
         list = next;
     }

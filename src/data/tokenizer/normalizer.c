@@ -33,7 +33,7 @@ struct qn_normalizer {
 /* Edits a text from left to right. Nothing is copied unless something changes. */
 typedef struct {
     qn_span source;
-    size_t done;
+    size_t done, limit;
     qn_text out;
 } editor;
 
@@ -90,16 +90,17 @@ static qn_status apply(editor *e, const edit_step *step, qn_error *err) {
     }
     qn_regex_match match = {0};
     qn_status rc;
-    while (!(rc = qn_pattern_next(step->pattern, e->source, &match, err)) && match.found)
+    while (!(rc = qn_pattern_next(step->pattern, e->source, &match, err)) && match.found && e->out.length <= e->limit)
         edit(e, match.start, match.end, qn_span_of(&step->content));
     return rc;
 }
 
 qn_status qn_normalize(qn_normalizer *normalizer, qn_span *text, bool continues, qn_error *err) {
     qn_status rc = QUERN_OK;
+    size_t limit = qn_growth_limit(text->length);
     for (size_t i = 0; !rc && i < normalizer->count && text->length; i++) {
         if (continues && normalizer->steps[i].kind == PREPEND) continue;
-        editor e = {.source = *text};
+        editor e = {.source = *text, .limit = limit};
         rc = apply(&e, &normalizer->steps[i], err);
         if (!e.out.data && !e.out.failed) continue;
         edit(&e, text->length, text->length, (qn_span){0});
@@ -107,6 +108,7 @@ qn_status qn_normalize(qn_normalizer *normalizer, qn_span *text, bool continues,
         normalizer->result = e.out;
         *text = qn_span_of(&e.out);
         if (e.out.failed) rc = qn_fail_memory(err);
+        if (!rc && text->length > limit) rc = qn_fail_growth(err, "normalizer");
     }
     return rc;
 }
