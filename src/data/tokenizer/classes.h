@@ -2,14 +2,7 @@
 #ifndef QN_DATA_TOKENIZER_CLASSES_H
 #define QN_DATA_TOKENIZER_CLASSES_H
 
-#include "data/tokenizer/fields.h"
-
-/* The files of a model's folder. All but the first may be NULL. */
-typedef struct {
-    const char *folder;
-    qn_json *tokenizer, *config, *model_config, *special_tokens, *added_tokens;
-    qn_span vocab; /* the text of model.vocab */
-} qn_tokenizer_files;
+#include "data/tokenizer/files.h"
 
 enum { QN_BOS, QN_EOS, QN_UNK, QN_SEP, QN_PAD, QN_CLS, QN_MASK, QN_ROLE_COUNT };
 

@@ -6,23 +6,6 @@
 #include "data/tokenizer/scanner.h"
 #include "data/tokenizer/specials.h"
 
-enum { LARGEST_FILE = 128 << 20 };
-
-static qn_status read_text(qn_text *out, const char *path, qn_error *err) {
-    qn_status rc = qn_read_whole(out, path, LARGEST_FILE, err);
-    size_t valid = rc ? 0 : qn_utf8_valid_length(qn_span_of(out)), line = 1;
-    if (rc || valid == out->length) return rc;
-    for (size_t i = 0; i < valid; i++) line += out->data[i] == '\n';
-    return qn_fail(err, QUERN_EINPUT, "%s:%zu: not valid UTF-8 (byte 0x%02X); fetch the file again", path, line,
-                   (unsigned char)out->data[valid]);
-}
-
-static qn_status parse_object(qn_json **out, const qn_text *text, const char *path, qn_error *err) {
-    qn_status rc = text->failed ? qn_fail_memory(err) : qn_json_parse(out, text->data, text->length, path, 1, err);
-    if (!rc && !json_object_is_type(*out, json_type_object)) rc = qn_fail_damaged(err, path, "the outermost object");
-    return rc;
-}
-
 /* Appends the text from `*copied` up to a table, and a null with as many lines in its place. */
 static void leave_out(qn_text *out, const char **copied, qn_span table) {
     if (!table.data) return;
@@ -33,7 +16,7 @@ static void leave_out(qn_text *out, const char **copied, qn_span table) {
 }
 
 static qn_status read_tokenizer(qn_tokenizer_description *d, const char *path, qn_error *err) {
-    qn_status rc = read_text(&d->file, path, err);
+    qn_status rc = qn_read_utf8_file(&d->file, path, err);
     if (rc) return rc;
     qn_span model = qn_scan_member(qn_span_of(&d->file), "model");
     d->vocab = qn_scan_member(model, "vocab");
@@ -44,30 +27,11 @@ static qn_status read_tokenizer(qn_tokenizer_description *d, const char *path, q
     leave_out(&rest, &copied, swapped ? d->merges : d->vocab);
     leave_out(&rest, &copied, swapped ? d->vocab : d->merges);
     qn_text_append(&rest, copied, d->file.length - (size_t)(copied - d->file.data));
-    rc = parse_object(&d->json, &rest, path, err);
+    rc = qn_parse_object(&d->json, &rest, path, err);
     qn_text_free(&rest);
     if (!rc && !json_object_is_type(qn_json_get(d->json, "model"), json_type_object))
         rc = qn_fail_damaged(err, path, "model");
     return rc;
-}
-
-/* Leaves `out` NULL if the folder has no such file. */
-static qn_status read_side_file(qn_json **out, const char *folder, const char *name, qn_error *err) {
-    qn_path path;
-    qn_status rc = qn_path_format(&path, err, "%s/%s", folder, name);
-    if (rc || !qn_is_file(path.text)) return rc;
-    qn_text text = {0};
-    if (!(rc = read_text(&text, path.text, err))) rc = parse_object(out, &text, path.text, err);
-    qn_text_free(&text);
-    return rc;
-}
-
-static qn_status read_side_files(qn_tokenizer_files *files, const char *folder, qn_error *err) {
-    qn_status rc = read_side_file(&files->model_config, folder, "config.json", err);
-    if (!rc) rc = read_side_file(&files->config, folder, "tokenizer_config.json", err);
-    if (rc || qn_json_has(files->config, "added_tokens_decoder")) return rc; /* it supersedes the other two */
-    rc = read_side_file(&files->special_tokens, folder, "special_tokens_map.json", err);
-    return rc ? rc : read_side_file(&files->added_tokens, folder, "added_tokens.json", err);
 }
 
 qn_status qn_tokenizer_describe(qn_tokenizer_description *out, const char *folder, const char *path, qn_error *err) {
@@ -79,11 +43,10 @@ qn_status qn_tokenizer_describe(qn_tokenizer_description *out, const char *folde
     qn_status rc = read_tokenizer(out, path, err);
     qn_tokenizer_files files = {.folder = folder, .tokenizer = out->json, .vocab = out->vocab};
     const qn_tokenizer_class *class = NULL;
-    if (!rc) rc = read_side_files(&files, folder, err);
+    if (!rc) rc = qn_read_side_files(&files, err);
     if (!rc) rc = qn_apply_class(&class, &files, err);
     if (!rc) rc = qn_gather_added_tokens(&files, class, err);
-    qn_json *const side_files[] = {files.config, files.model_config, files.special_tokens, files.added_tokens};
-    for (size_t i = 0; i < QN_COUNT(side_files); i++) qn_json_free(side_files[i]);
+    qn_free_side_files(&files);
     return rc;
 }
 

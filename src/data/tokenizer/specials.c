@@ -1,10 +1,8 @@
 #include "data/tokenizer/specials.h"
 
 #include "base/alloc.h"
+#include "data/tokenizer/names.h"
 #include "data/tokenizer/tables.h"
-
-static const char *const ROLES[QN_ROLE_COUNT] = {"bos_token", "eos_token", "unk_token", "sep_token",
-                                                 "pad_token", "cls_token", "mask_token"};
 
 /* A JSON array under construction, and the contents of its entries. A failed allocation sets `failed`. */
 typedef struct {
@@ -12,8 +10,6 @@ typedef struct {
     qn_vocab contents;
     bool failed;
 } token_list;
-
-static qn_json *content_of(qn_json *entry) { return qn_json_string(entry) ? entry : qn_json_get(entry, "content"); }
 
 static bool holds(const token_list *list, qn_span content) {
     return content.data && qn_vocab_find(&list->contents, content) >= 0;
@@ -26,12 +22,12 @@ static void push(token_list *list, qn_json *entry) {
         list->failed = true;
         return;
     }
-    qn_span content = qn_json_span(content_of(entry));
+    qn_span content = qn_json_span(qn_token_content(entry));
     if (content.data && !qn_vocab_set(&list->contents, content, 0)) list->failed = true;
 }
 
 static void push_if_token(token_list *list, qn_json *entry) {
-    if (qn_json_string(content_of(entry))) push(list, json_object_get(entry));
+    if (qn_json_string(qn_token_content(entry))) push(list, json_object_get(entry));
 }
 
 static void push_each(token_list *list, qn_json *entries) {
@@ -43,9 +39,7 @@ static void push_values(token_list *list, qn_json *object, const char *suffix) {
     if (!json_object_is_type(object, json_type_object)) return;
     struct json_object_iter field;
     json_object_object_foreachC(object, field) {
-        bool is_role = false;
-        for (size_t role = 0; role < QN_ROLE_COUNT; role++) is_role |= !strcmp(field.key, ROLES[role]);
-        if (!is_role && qn_ends_with(field.key, suffix)) push_if_token(list, field.val);
+        if (!qn_is_role(field.key) && qn_ends_with(field.key, suffix)) push_if_token(list, field.val);
     }
 }
 
@@ -57,9 +51,10 @@ static void push_named(token_list *list, qn_json *file) {
 /* The tokens with a role come first, then those with a name of the model's own, then the nameless. */
 static void list_specials(token_list *list, const qn_tokenizer_files *files, const qn_tokenizer_class *class) {
     for (size_t role = 0; role < QN_ROLE_COUNT; role++) {
-        const qn_json *source = qn_json_has(files->special_tokens, ROLES[role]) ? files->special_tokens : files->config;
-        if (qn_json_has(source, ROLES[role]))
-            push_if_token(list, qn_json_get(source, ROLES[role]));
+        const qn_json *source =
+            qn_json_has(files->special_tokens, qn_role_names[role]) ? files->special_tokens : files->config;
+        if (qn_json_has(source, qn_role_names[role]))
+            push_if_token(list, qn_json_get(source, qn_role_names[role]));
         else if (class->default_tokens[role])
             push(list, json_object_new_string(class->default_tokens[role]));
     }
@@ -157,7 +152,7 @@ qn_status qn_gather_added_tokens(qn_tokenizer_files *files, const qn_tokenizer_c
     if (!class->describe) push_each(&all, qn_json_get(files->tokenizer, "added_tokens"));
     push_numbered(&all, files, &specials);
     for (size_t i = 0; i < qn_json_length(specials.entries); i++) {
-        qn_json *entry = qn_json_at(specials.entries, i), *content = content_of(entry);
+        qn_json *entry = qn_json_at(specials.entries, i), *content = qn_token_content(entry);
         if (class->resets_special_tokens)
             push_if_token(&all, content);
         else if (!holds(&all, qn_json_span(content)))
