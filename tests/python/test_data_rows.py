@@ -159,10 +159,22 @@ def test_parts_are_joined_for_a_template_that_knows_none(content, twin, quern, t
     assert sample("a.jsonl", jsonl([row])) == [sample.of_chat(chat(f"{Q}\n{A}"))]
 
 
-def check_conversations(sample):
+SUMS = [calling("sum", {"a": 1, "é": [True, 0.5]}, content="", reasoning_content="Add."), RESULT, RESULT]
+THOUGHT = [{"role": "assistant", "content": "<think> So. </think>\nTwelve. ", "reasoning_content": "Done."}]
+# Conversations that take the other ways through the twins' templates, and what else apply_chat_template gets.
+RICH = [
+    (SYSTEM + PLAIN[:1] + SUMS + THOUGHT, {"tools": [WEATHER, SUM]}),
+    (PLAIN[:1] + THOUGHT + chat(Q, "<think>Hm.</think>Yes."), {"tools": [SUM]}),
+    (chat([{"type": "text", "text": Q}] * 2, A), {}),
+]
+
+
+def check_conversations(sample, more=()):
     texts = iter(random_texts(7, 400))
     rows = [SYSTEM * (i % 2) + chat(*(next(texts) for _ in range(1 + i % 5))) for i in range(60)]
-    assert sample("a.jsonl", jsonl({"messages": row} for row in rows), "--seq-len", 9999) == sample.of_chat(rows)
+    lines = jsonl({"messages": row} for row in rows) + jsonl({"messages": row} | options for row, options in more)
+    wanted = sample.of_chat(rows) + [sample.of_chat(row, **options) for row, options in more]
+    assert sample("a.jsonl", lines, "--seq-len", 9999) == wanted
 
 
 def test_conversations_with_the_real_model(real_model, quern, tmp_path):
@@ -171,7 +183,7 @@ def test_conversations_with_the_real_model(real_model, quern, tmp_path):
 
 @pytest.mark.parametrize("family", FAMILIES + NEW_FAMILIES)
 def test_conversations_with_twins(family, twin, quern, tmp_path):
-    check_conversations(Sampler(quern, twin(family), tmp_path))
+    check_conversations(Sampler(quern, twin(family), tmp_path), RICH)
 
 
 def test_bos_is_never_doubled(sample):

@@ -2,6 +2,7 @@
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
+from .chat_templates import template_of
 from .files import write_json
 
 WORDS = (
@@ -98,8 +99,4 @@ def write_tokenizer(folder, family):
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": 4096}
     write_json(folder / "tokenizer_config.json", specials | settings)
-    (folder / "chat_template.jinja").write_text(
-        "{% for turn in messages %}{{ turn.role + '\\n' + turn.content + eos_token }}{% endfor %}"
-        "{% if add_generation_prompt %}{{ 'assistant\\n' }}{% endif %}",
-        encoding="utf-8",
-    )
+    (folder / "chat_template.jinja").write_text(template_of(family), encoding="utf-8")
