@@ -36,6 +36,26 @@ TEST(elementwise_kernels_match_bit_for_bit) {
     }
 }
 
+/* The rows of y have a gap between them, which must stay as it is. */
+static void check_product(size_t tokens, size_t rows, size_t cols, bool accumulate) {
+    size_t stride = rows + 3, count = tokens * stride;
+    float *x = random_array(tokens * cols), *w = random_array(rows * cols), *scratch = random_array(QN_PRODUCT_SCRATCH);
+    float *ours = random_array(count), *theirs = random_array(count);
+    memcpy(theirs, ours, count * sizeof *ours);
+    plain->product(&(qn_product){theirs, x, w, stride, tokens, rows, cols, accumulate}, scratch);
+    level->product(&(qn_product){ours, x, w, stride, tokens, rows, cols, accumulate}, scratch);
+    for (size_t i = 0; i < count; i++) assert_near(ours[i], theirs[i], 1e-4);
+    free(x), free(w), free(scratch), free(ours), free(theirs);
+}
+
+TEST(products_cover_every_block_and_corner) {
+    check_product(1, 1, 1, false);
+    check_product(QN_PRODUCT_TOKENS, 64, 32, true);
+    check_product(2 * QN_PRODUCT_TOKENS + 1, QN_PRODUCT_ROWS + 21, 37, true);
+    check_product(QN_PRODUCT_TOKENS + 5, 83, 2 * QN_PRODUCT_DEPTH + 7, false);
+    check_product(2, QN_PRODUCT_ROWS, QN_PRODUCT_DEPTH, false);
+}
+
 TEST(sums_and_exponentials_are_close) {
     for (size_t n = 1; n <= LONGEST; n++) {
         refill(n % 2 ? 2 : 40);
@@ -126,6 +146,7 @@ TEST(conversions_keep_to_their_length) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(elementwise_kernels_match_bit_for_bit),
+        cmocka_unit_test(products_cover_every_block_and_corner),
         cmocka_unit_test(sums_and_exponentials_are_close),
         cmocka_unit_test(the_exponential_is_accurate_and_passes_on_nan),
         cmocka_unit_test(every_half_widens_and_its_neighbourhood_narrows),

@@ -4,7 +4,7 @@
 
 enum { PRODUCTS_PER_STEP = 16 };
 
-/* Each thread takes one tile of the product. BLAS first copies both operands of a tile, so the best cut is the one
+/* Each thread takes one tile of the product. Both operands of a tile are first copied, so the best cut is the one
  * whose tiles are nearest to square. */
 static size_t best_token_parts(size_t threads, size_t tokens, size_t rows) {
     size_t best = 1, least = SIZE_MAX;
@@ -24,7 +24,8 @@ static size_t tile_edge(size_t length, size_t parts) {
 
 static void linear(qn_device *device, float *y, const float *x, const float *w, const float *bias, size_t tokens,
                    size_t rows, size_t cols, bool accumulate) {
-    const qn_cpu *cpu = qn_cpu_of(device);
+    qn_cpu *cpu = qn_cpu_of(device);
+    if (cpu->kernels->outruns_blas && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH)) return;
     size_t threads = (size_t)qn_cpu_team(cpu, tokens * rows * cols / PRODUCTS_PER_STEP);
     size_t token_parts = best_token_parts(threads, tokens, rows);
     size_t height = tile_edge(tokens, token_parts), width = tile_edge(rows, threads / token_parts);
@@ -34,8 +35,12 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
         if (token >= tokens || row >= rows) continue;
         size_t m = qn_min(height, tokens - token), n = qn_min(width, rows - row);
         float *corner = y + token * rows + row;
-        qn_blas_times_transposed(corner, rows, (qn_strided){x + token * cols, cols}, (qn_strided){w + row * cols, cols},
-                                 m, n, cols, accumulate);
+        if (cpu->kernels->outruns_blas)
+            cpu->kernels->product(&(qn_product){corner, x + token * cols, w + row * cols, rows, m, n, cols, accumulate},
+                                  qn_cpu_scratch(cpu, omp_get_thread_num()));
+        else
+            qn_blas_times_transposed(corner, rows, (qn_strided){x + token * cols, cols},
+                                     (qn_strided){w + row * cols, cols}, m, n, cols, accumulate);
         for (size_t t = 0; bias && t < m; t++) cpu->kernels->add(corner + t * rows, bias + row, n);
     }
 }

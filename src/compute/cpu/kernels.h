@@ -16,12 +16,27 @@ enum { QN_MAX_LANES = 16 };
 /* What has decayed below this counts as zero, so that no product of two such numbers is a slow subnormal. */
 #define QN_FADED 0x1p-50f
 
+/* y[tokens, rows] = x[tokens, cols] w[rows, cols]', plus y itself if `accumulate`. No size is zero. */
+typedef struct {
+    float *y;
+    const float *x, *w;
+    size_t y_stride, tokens, rows, cols;
+    bool accumulate;
+} qn_product;
+
+/* A product's block of weights, the tokens that meet it at once, and how many columns ahead it is fetched. */
+enum { QN_PRODUCT_ROWS = 384, QN_PRODUCT_DEPTH = 512, QN_PRODUCT_TOKENS = 6, QN_PRODUCT_LEAD = 8 };
+enum { QN_PRODUCT_SCRATCH = (QN_MAX_LANES + QN_PRODUCT_ROWS) * (QN_PRODUCT_DEPTH + QN_PRODUCT_LEAD) };
+
 typedef struct {
     const char *name;
+    bool outruns_blas; /* in `product`, which is otherwise left to BLAS */
 
     void (*widen)(float *to, const void *from, qn_dtype dtype, size_t n);
     void (*narrow)(void *to, qn_dtype dtype, const float *from, size_t n);
     bool (*all_finite)(const void *values, qn_dtype dtype, size_t n);
+
+    void (*product)(const qn_product *p, float *scratch); /* sums */
 
     void (*add)(float *y, const float *x, size_t n);
     void (*subtract)(float *y, const float *x, size_t n);
@@ -65,15 +80,15 @@ typedef struct {
 } qn_kernels;
 
 /* Fills a table from the static functions of the same names, so that no level can lack one. */
-#define QN_KERNEL_TABLE(level)                                                                                         \
+#define QN_KERNEL_TABLE(level, own_product)                                                                            \
     {                                                                                                                  \
-        .name = (level), .widen = widen, .narrow = narrow, .all_finite = all_finite, .add = add, .subtract = subtract, \
-        .multiply = multiply, .scale = scale, .rms_norm = rms_norm, .rotate = rotate, .blend = blend, .gate = gate,    \
-        .soft_cap = soft_cap, .convolve = convolve, .fade = fade, .add_rows = add_rows, .largest = largest,            \
-        .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,                                  \
-        .add_magnitudes = add_magnitudes, .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched,    \
-        .find_ranges = find_ranges, .fit = fit, .encode = encode, .decode = decode, .pack = pack, .unpack = unpack,    \
-        .offset_codes = offset_codes                                                                                   \
+        .name = (level), .outruns_blas = (own_product), .product = product, .widen = widen, .narrow = narrow,          \
+        .all_finite = all_finite, .add = add, .subtract = subtract, .multiply = multiply, .scale = scale,              \
+        .rms_norm = rms_norm, .rotate = rotate, .blend = blend, .gate = gate, .soft_cap = soft_cap,                    \
+        .convolve = convolve, .fade = fade, .add_rows = add_rows, .largest = largest, .exp_sum = exp_sum,              \
+        .weighted_gap = weighted_gap, .add_moments = add_moments, .add_magnitudes = add_magnitudes,                    \
+        .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched, .find_ranges = find_ranges,          \
+        .fit = fit, .encode = encode, .decode = decode, .pack = pack, .unpack = unpack, .offset_codes = offset_codes   \
     }
 
 extern const qn_kernels qn_kernels_plain;

@@ -17,6 +17,17 @@ static bool all_finite(const void *values, qn_dtype dtype, size_t n) {
     return true;
 }
 
+static void product(const qn_product *p, float *scratch) {
+    (void)scratch;
+    for (size_t t = 0; t < p->tokens; t++) {
+        for (size_t r = 0; r < p->rows; r++) {
+            double sum = p->accumulate ? p->y[t * p->y_stride + r] : 0;
+            for (size_t k = 0; k < p->cols; k++) sum += (double)p->x[t * p->cols + k] * p->w[r * p->cols + k];
+            p->y[t * p->y_stride + r] = (float)sum;
+        }
+    }
+}
+
 static void add(float *y, const float *x, size_t n) {
     for (size_t i = 0; i < n; i++) y[i] += x[i];
 }
@@ -223,4 +234,4 @@ static void offset_codes(uint8_t *codes, int offset, size_t n) {
     for (size_t i = 0; i < n; i++) codes[i] = (uint8_t)(codes[i] + offset);
 }
 
-const qn_kernels qn_kernels_plain = QN_KERNEL_TABLE("plain");
+const qn_kernels qn_kernels_plain = QN_KERNEL_TABLE("plain", false);
