@@ -28,13 +28,13 @@ void qn_config_free(qn_config *config) {
     config->json = NULL;
 }
 
-/* Where the last value of a top-level key starts in valid JSON, or NULL. */
+/* Where the last value of a key starts in the valid JSON object that `text` starts with, or NULL. */
 static const char *find_value(const char *text, const char *key) {
     const char *found = NULL;
     size_t length = strlen(key), depth = 0;
     for (; *text; text++) {
         if (*text == '{') depth++;
-        if (*text == '}') depth--;
+        if (*text == '}' && !--depth) break;
         if (*text != '"') continue;
         const char *start = ++text;
         while (*text && *text != '"') text += text[0] == '\\' && text[1] ? 2 : 1;
@@ -46,18 +46,30 @@ static const char *find_value(const char *text, const char *key) {
     return found;
 }
 
+static void replace_value(qn_text *text, const char *old, const char *value) {
+    qn_text out = {0};
+    qn_text_printf(&out, "%.*s%s%s", (int)(old - text->data), text->data, value, old + strcspn(old, ",} \t\r\n"));
+    qn_text_free(text);
+    *text = out;
+}
+
+void qn_config_clear(qn_text *text, const char *section, const char *key) {
+    const char *object = text->failed ? NULL : section ? find_value(text->data, section) : text->data;
+    const char *value = object && (!section || *object == '{') ? find_value(object, key) : NULL;
+    if (value && qn_starts_with(value, "true")) replace_value(text, value, "false");
+}
+
 void qn_config_set(qn_text *text, const char *key, const char *value) {
     if (text->failed) return;
-    qn_text out = {0};
     const char *old = text->data, *cut = find_value(old, key);
     if (cut) {
-        qn_text_printf(&out, "%.*s%s%s", (int)(cut - old), old, value, cut + strcspn(cut, ",} \t\r\n"));
-    } else {
-        cut = strrchr(old, '}');
-        while (strchr(BLANKS, cut[-1])) cut--;
-        qn_text_printf(&out, "%.*s%s\n  \"%s\": %s%s", (int)(cut - old), old, cut[-1] == '{' ? "" : ",", key, value,
-                       cut);
+        replace_value(text, cut, value);
+        return;
     }
+    qn_text out = {0};
+    cut = strrchr(old, '}');
+    while (strchr(BLANKS, cut[-1])) cut--;
+    qn_text_printf(&out, "%.*s%s\n  \"%s\": %s%s", (int)(cut - old), old, cut[-1] == '{' ? "" : ",", key, value, cut);
     qn_text_free(text);
     *text = out;
 }

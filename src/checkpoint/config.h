@@ -19,6 +19,9 @@ void qn_config_free(qn_config *config);
  * key must be absent, null, true or false. */
 void qn_config_set(qn_text *text, const char *key, const char *value);
 
+/* Likewise turns a key that is true to false, at the top level or, unless `section` is NULL, in that object. */
+void qn_config_clear(qn_text *text, const char *section, const char *key);
+
 /* Reads the keys of one object. The first fault is kept in `status`, so one check after many reads serves. */
 typedef struct {
     const char *path;

@@ -118,7 +118,8 @@ qn_status qn_quantization_write(const char *folder, const qn_config *source, con
     put_block(&block, quantization);
     qn_text_append(&text, source->text.data, source->text.length);
     if (untie) qn_config_set(&text, "tie_word_embeddings", "false");
-    if (untie && tie_key && qn_json_get(source->json, tie_key)) qn_config_set(&text, tie_key, "false");
+    if (untie) qn_config_clear(&text, "text_config", "tie_word_embeddings");
+    if (untie && tie_key) qn_config_clear(&text, NULL, tie_key);
     text.failed |= block.text.failed;
     qn_config_set(&text, QN_QUANTIZATION_KEY, block.text.data);
     qn_status rc = qn_write_text_in(folder, QN_CONFIG_FILE, &text, err);

@@ -152,13 +152,25 @@ const qn_tensor *qn_store_find(const qn_store *store, const char *module, const 
     return qn_tensors_find(&store->tensors, qn_tensor_name_of(module, suffix).text);
 }
 
+bool qn_store_has_adapter(const qn_store *store) {
+    for (size_t i = 0; i < store->tensors.count; i++) {
+        const char *name = store->tensors.items[i].name;
+        if (strstr(name, ".lora_A.") || strstr(name, ".base_layer.") || qn_starts_with(name, "base_model.model."))
+            return true;
+    }
+    return false;
+}
+
+qn_status qn_store_fail_missing(const qn_store *store, const char *name, qn_error *err) {
+    return qn_fail(err, QUERN_EINPUT, "%s: tensor %s is missing; %s", store->folder, name,
+                   qn_store_has_adapter(store) ? QN_MERGE_ADAPTER
+                                               : "check that the weights are whole and belong with " QN_CONFIG_FILE);
+}
+
 qn_status qn_store_require(const qn_tensor **out, const qn_store *store, const char *module, const char *suffix,
                            qn_shape shape, qn_error *err) {
     const qn_tensor *tensor = qn_store_find(store, module, suffix);
-    if (!tensor)
-        return qn_fail(err, QUERN_EINPUT,
-                       "%s: tensor %s is missing; check that the weights are whole and belong with " QN_CONFIG_FILE,
-                       store->folder, qn_tensor_name_of(module, suffix).text);
+    if (!tensor) return qn_store_fail_missing(store, qn_tensor_name_of(module, suffix).text, err);
     if (!qn_shape_equal(tensor->shape, shape))
         return qn_fail(
             err, QUERN_EINPUT,

@@ -39,6 +39,12 @@ const qn_tensor *qn_store_find(const qn_store *store, const char *module, const 
 qn_status qn_store_require(const qn_tensor **out, const qn_store *store, const char *module, const char *suffix,
                            qn_shape shape, qn_error *err);
 
+qn_status qn_store_fail_missing(const qn_store *store, const char *name, qn_error *err);
+
+/* Whether the names are those of a model that was saved with a PEFT adapter still on it. */
+bool qn_store_has_adapter(const qn_store *store);
+#define QN_MERGE_ADAPTER "the weights hold a PEFT adapter, so save the model again after merge_and_unload()"
+
 /* "module.suffix", or "module" if the suffix is empty. Module names come from quern's own descriptions, so they are
  * short. */
 typedef struct {

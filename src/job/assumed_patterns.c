@@ -25,6 +25,8 @@ static void put_word(qn_text *out, const qn_module *module, qn_word word) {
     const char *other = qn_word_respelt(module, word);
     /* Where the values are the keys, vLLM still looks for a v_proj. */
     if (qn_module_lacks_values(module) && qn_word_among(word, "k_proj")) other = "v_proj";
+    /* In some models vLLM does not know what an MLP's fused Linear is made of. */
+    if (module->slot == QN_GATE && !word.text[word.length]) other = module->fused_as;
     if (other) put(out, "(");
     for (const char *c = word.text; c < word.text + word.length; c++) {
         if (!isalnum((unsigned char)*c) && *c != '_') put(out, "\\");

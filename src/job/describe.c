@@ -1,9 +1,8 @@
 #include "job/describe.h"
 
-#include <string.h>
-
 #include "job/assumed.h"
 #include "model/assumed.h"
+#include "model/towers.h"
 
 static qn_config_group *group_for(qn_quantization *q, const qn_scheme *scheme) {
     for (size_t i = 0; i < q->group_count; i++)
@@ -68,12 +67,7 @@ static bool ignore_annexes(qn_strings *ignore, const qn_plan *plan) {
     const qn_model *model = plan->model;
     for (size_t i = model->described_count; i < model->module_count; i++)
         if (plan->schemes[i]) return true;
-    if (!model->variant->annexes) return true;
-    char *pattern = qn_format("re:(.*\\.)?(%s)\\.", model->variant->annexes);
-    for (char *blank = pattern; blank && (blank = strchr(blank, ' '));) *blank = '|';
-    bool added = pattern && qn_strings_add(ignore, pattern);
-    free(pattern);
-    return added;
+    return !model->variant->annexes || qn_strings_add(ignore, qn_annexes_pattern(model->variant).text);
 }
 
 /* transformers takes the first group that mentions experts for theirs, and shared experts are mentioned too. */

@@ -30,6 +30,10 @@ static qn_status open_models(run *r, qn_error *err) {
         (rc = qn_warn(&r->job.monitor, err, "%s is quantized but is taken as the source; the original comes first",
                       o->model)))
         return rc;
+    if (r->models[0]->family != r->models[1]->family &&
+        (rc = qn_warn(&r->job.monitor, err, "%s is of another family than %s, so it is no checkpoint of that",
+                      o->checkpoint, o->model)))
+        return rc;
     if (r->models[0]->dims.vocab == r->models[1]->dims.vocab) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT, "%s: it has %zu tokens and %s has %zu; compare a checkpoint with its own source",
                    o->checkpoint, r->models[1]->dims.vocab, o->model, r->models[0]->dims.vocab);

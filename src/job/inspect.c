@@ -17,7 +17,8 @@ typedef struct {
 void qn_inspect_report(qn_inspection *in, qn_severity severity, const char *format, ...) {
     if (in->status) return;
     bool is_fault =
-        severity == QN_FAULT || (severity == QN_FAULT_IN_VLLM && in->job.options.engine == QUERN_ENGINE_VLLM);
+        severity == QN_FAULT ||
+        severity == (in->job.options.engine == QUERN_ENGINE_VLLM ? QN_FAULT_IN_VLLM : QN_FAULT_IN_TRANSFORMERS);
     if (is_fault ? ++in->fault_count > LISTED_FAULTS : ++in->warning_count > LISTED_WARNINGS) return;
     char message[sizeof in->err->message];
     va_list args;

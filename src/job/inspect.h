@@ -14,8 +14,8 @@ typedef struct {
     qn_error *err;
 } qn_inspection;
 
-/* QN_FAULT_IN_VLLM is only a warning if the engine is transformers. */
-typedef enum { QN_FAULT, QN_FAULT_IN_VLLM, QN_WARNING } qn_severity;
+/* A fault in one engine is only a warning if the other is chosen. */
+typedef enum { QN_FAULT, QN_FAULT_IN_VLLM, QN_FAULT_IN_TRANSFORMERS, QN_WARNING } qn_severity;
 
 /* The message is "place: cause; consequence". */
 void qn_inspect_report(qn_inspection *in, qn_severity severity, const char *format, ...) QN_PRINTF(3);

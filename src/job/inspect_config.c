@@ -45,7 +45,7 @@ static void check_cache(qn_inspection *in, const qn_quantization *q) {
                           "%s: 'kv_cache_scheme' is set, but no k_scale is stored; the cache goes unscaled",
                           in->model->config.path.text);
     if (!q->group_count)
-        qn_inspect_report(in, in->job.options.engine == QUERN_ENGINE_VLLM ? QN_WARNING : QN_FAULT,
+        qn_inspect_report(in, QN_FAULT_IN_TRANSFORMERS,
                           "%s: 'kv_cache_scheme' stands alone, without a group; transformers stops at that",
                           in->model->config.path.text);
 }
@@ -55,6 +55,8 @@ static void check_module(qn_inspection *in, const qn_module *module) {
     qn_error refusal;
     if (qn_serving_check_module(module, in->description.schemes, QUERN_ENGINE_VLLM, &refusal))
         report_refusal(in, "config_groups", &refusal);
+    if (qn_serving_check_module(module, in->description.schemes, QUERN_ENGINE_TRANSFORMERS, &refusal))
+        qn_inspect_report(in, QN_FAULT_IN_TRANSFORMERS, "%s: %s", in->model->config.path.text, refusal.message);
     if (scheme && scheme->weights.group_size && module->cols % scheme->weights.group_size)
         qn_inspect_report(in, QN_FAULT,
                           "%s: 'group_size' is %zu, but %s has %zu inputs; loaders stop at a partial group",
@@ -66,6 +68,8 @@ static void check_experts(qn_inspection *in) {
     qn_error refusal;
     if (qn_serving_check_experts(model, in->description.schemes, &refusal))
         qn_inspect_report(in, QN_FAULT, "%s: %s", model->config.path.text, refusal.message);
+    else if (qn_serving_check_transformers(model, in->description.schemes, &refusal))
+        qn_inspect_report(in, QN_FAULT_IN_TRANSFORMERS, "%s: %s", model->config.path.text, refusal.message);
     const qn_tensors *tensors = &model->store->tensors;
     for (size_t i = 0; qn_starts_with(qn_model_type(model), "lfm2") && i < tensors->count; i++) {
         const char *name = tensors->items[i].name;

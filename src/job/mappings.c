@@ -56,7 +56,8 @@ static qn_status check_balance_layer(const role *roles, const qn_model *model, c
     qn_error_set(err, QUERN_EINPUT, "%s: smoothing '%s' against %s would change the model's function",
                  mapping->smooth_layer.place, mapping->smooth_layer.text, module->name);
     if (foldable) return qn_fail(err, QUERN_EINPUT, "%s; its smooth_layer is %s", err->message, producer->name);
-    return qn_fail(err, QUERN_EINPUT, "%s, since %s; take it out of balance_layers", err->message,
+    return qn_fail(err, QUERN_EINPUT, "%s, since %s; take it out of balance_layers, or remove the mapping",
+                   err->message,
                    module->kind != QN_LINEAR ? "that is no Linear"
                    : producer                ? "a norm stands between that and what feeds it"
                                              : "no weight before that can take the inverse scale");

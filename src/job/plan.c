@@ -2,8 +2,8 @@
 #include "job/plan.h"
 
 #include "job/assumed.h"
-#include "job/serving.h"
 #include "model/assumed.h"
+#include "model/towers.h"
 
 static size_t greatest_common_divisor(size_t a, size_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
@@ -41,31 +41,39 @@ static qn_status check_module(const qn_plan *plan, const qn_module *module, bool
     return rc ? rc : check_group_size(plan, module, &scheme->inputs, from_preset, err);
 }
 
-/* Only the decoder is run, so nothing is known of a tower's inputs. */
-static qn_status check_annex(const qn_plan *plan, const qn_module *module, const qn_group *group, qn_monitor *monitor,
-                             qn_error *err) {
-    qn_word tower = qn_word_at(qn_core_name(plan->model, module->name));
-    if (qn_args_need_data(&group->scheme.inputs))
-        return qn_fail(err, QUERN_EUNSUPPORTED,
-                       "%s: %s needs calibrated input scales, but quern runs only the language model; add "
-                       "'re:.*%.*s.*' to 'ignore'",
-                       group->place, module->name, (int)tower.length, tower.text);
-    return qn_warn(monitor, err,
-                   "%s: this quantizes %.*s too, by plain rounding, since quern runs only the language model; to keep "
-                   "it as it is, add 're:.*%.*s.*' to 'ignore'",
-                   group->place, (int)tower.length, tower.text, (int)tower.length, tower.text);
+static const char *tower_fault(const qn_module *module, const qn_scheme *scheme, quern_engine engine) {
+    const qn_quant_args *sides[] = {&scheme->weights, &scheme->inputs};
+    if (qn_args_need_data(&scheme->inputs))
+        return "its inputs need calibrating, and quern runs only the language model";
+    for (size_t i = 0; i < QN_COUNT(sides); i++)
+        if (sides[i]->group_size && module->cols % sides[i]->group_size) return "the groups do not divide its inputs";
+    return module->plain_in_vllm && engine == QUERN_ENGINE_VLLM ? "vLLM takes it only unquantized" : NULL;
 }
 
-static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_monitor *monitor, qn_error *err) {
+static qn_status check_tower(const qn_model *model, const qn_module *module, const qn_group *group, qn_job *job,
+                             qn_error *err) {
+    const char *fault = tower_fault(module, &group->scheme, job->options.engine);
+    qn_word tower = qn_word_at(qn_core_name(model, module->name));
+    if (fault)
+        return qn_fail(err, QUERN_EINPUT,
+                       "%s: this takes in %s, but %s; to keep all towers as they are, add '%s' to 'ignore'",
+                       group->place, module->name, fault, qn_annexes_pattern(model->variant).text);
+    return qn_warn(&job->monitor, err,
+                   "%s: this quantizes %.*s too, by plain rounding, since quern runs only the language model; to keep "
+                   "all towers as they are, add '%s' to 'ignore'",
+                   group->place, (int)tower.length, tower.text, qn_annexes_pattern(model->variant).text);
+}
+
+static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_job *job, qn_error *err) {
     const qn_recipe *recipe = plan->recipe;
     const qn_group *group = recipe->cache;
     qn_status rc =
         module->kind == QN_CACHE ? QUERN_OK : qn_recipe_group_of(recipe, qn_module_id_of(module), &group, err);
     if (rc || !group) return rc;
     if (module->slot && module->duty == QN_DUTY_ROUTER)
-        return qn_warn(monitor, err, "%s: %s stays as it is in every layer, since vLLM takes no quantized router",
+        return qn_warn(&job->monitor, err, "%s: %s stays as it is in every layer, since vLLM takes no quantized router",
                        group->place, qn_slot_name(plan->model->family, module->slot));
-    if (plan->model->family && !module->slot && (rc = check_annex(plan, module, group, monitor, err))) return rc;
+    if (plan->model->family && !module->slot && (rc = check_tower(plan->model, module, group, job, err))) return rc;
     plan->groups[module->index] = group;
     plan->schemes[module->index] = group == recipe->cache ? &group->scheme : &plan->written[group - recipe->groups];
     plan->quantized_count += module->kind != QN_CACHE;
@@ -74,12 +82,12 @@ static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_monito
     return QUERN_OK;
 }
 
-static qn_status assign_schemes(qn_plan *plan, qn_monitor *monitor, qn_error *err) {
+static qn_status assign_schemes(qn_plan *plan, qn_job *job, qn_error *err) {
     const qn_model *model = plan->model;
     const char *example = "model.layers.0.mlp.up_proj";
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < model->module_count; i++) {
-        rc = assign_scheme(plan, &model->modules[i], monitor, err);
+        rc = assign_scheme(plan, &model->modules[i], job, err);
         if (model->modules[i].kind == QN_LINEAR && model->modules[i].duty <= QN_DUTY_EXPERT)
             example = model->modules[i].name;
     }
@@ -105,11 +113,8 @@ qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, 
     bool from_preset = !job->options.recipe;
     qn_status rc =
         from_preset && model->wrappers ? qn_assumed_adapt_preset(recipe, model, &job->monitor, err) : QUERN_OK;
-    if (!rc) rc = assign_schemes(plan, &job->monitor, err);
+    if (!rc) rc = assign_schemes(plan, job, err);
     if (!rc && !model->family) rc = qn_assumed_check(plan, err);
-    if (!rc && qn_serving_check_experts(model, plan->schemes, err))
-        rc = qn_fail(err, QUERN_EINPUT, "%s: %s", recipe->place, err->message);
-    if (!rc) rc = qn_plan_check_transformers(plan, job->options.engine, &job->monitor, err);
     for (size_t i = 0; !rc && i < model->module_count; i++)
         if (plan->schemes[i]) rc = check_module(plan, &model->modules[i], from_preset, err);
     if (!rc) rc = qn_plan_check_targets(plan, &job->monitor, err);

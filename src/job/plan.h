@@ -32,7 +32,6 @@ static inline qn_module_id qn_module_id_of(const qn_module *module) {
 /* Steps of qn_plan_make, once the schemes are assigned. */
 qn_status qn_plan_choose_sites(qn_plan *plan, qn_monitor *monitor, qn_error *err);
 qn_status qn_plan_check_targets(const qn_plan *plan, qn_monitor *monitor, qn_error *err);
-qn_status qn_plan_check_transformers(const qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err);
 /* It may change the form in which a scheme is written. */
 qn_status qn_plan_check_serving(qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err);
 

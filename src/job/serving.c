@@ -183,10 +183,15 @@ qn_status qn_serving_check_module(const qn_module *module, const qn_scheme *cons
     const qn_scheme *scheme = schemes[module->index];
     if (engine != QUERN_ENGINE_VLLM) return check_for_transformers(module, scheme, err);
     qn_status rc = check_fused(module, schemes, err);
-    if (rc || !scheme || !scheme->weights.bits) return rc;
-    const char *fault = module->plain_in_vllm ? "vLLM takes it only unquantized in this family; add it to 'ignore'"
-                        : module->kind == QN_EMBEDDING ? embedding_fault(module, scheme)
-                                                       : linear_fault(module, scheme);
+    if (rc || !scheme) return rc;
+    if (module->plain_in_vllm && module->kind == QN_CACHE)
+        return qn_fail(err, QUERN_EINPUT,
+                       "vLLM takes no KV cache scales for this family; leave out 'kv_cache_scheme'" OTHER_ENGINE);
+    if (module->plain_in_vllm)
+        return qn_fail(err, QUERN_EINPUT, "vLLM takes %s only unquantized; add it to 'ignore'" OTHER_ENGINE,
+                       module->name);
+    if (!scheme->weights.bits) return QUERN_OK;
+    const char *fault = module->kind == QN_EMBEDDING ? embedding_fault(module, scheme) : linear_fault(module, scheme);
     if (!fault) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT, "%s is %zu by %zu: %s" OTHER_ENGINE, module->name, module->rows, module->cols,
                    fault);

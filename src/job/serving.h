@@ -14,6 +14,9 @@ qn_status qn_serving_check_module(const qn_module *module, const qn_scheme *cons
 /* Both engines make one module of a layer's experts. */
 qn_status qn_serving_check_experts(const qn_model *model, const qn_scheme *const *schemes, qn_error *err);
 
+/* What transformers makes of experts, towers and some whole architectures. It fails with QUERN_EUNSUPPORTED. */
+qn_status qn_serving_check_transformers(const qn_model *model, const qn_scheme *const *schemes, qn_error *err);
+
 /* Why vLLM may be slow on a scheme that it accepts, or run it otherwise than it says; or NULL. */
 const char *qn_serving_doubt(const qn_scheme *scheme);
 /* The GPUs on which vLLM runs the scheme natively, in words. */

@@ -3,7 +3,7 @@
 #include "job/serving.h"
 
 static qn_status fail_at(const char *place, qn_error *err) {
-    return qn_fail(err, QUERN_EINPUT, "%s: %s", place, err->message);
+    return qn_fail(err, err->status, "%s: %s", place, err->message);
 }
 
 /* llm-compressor leaves narrow integers unpacked when their inputs are quantized, and vLLM reads them only packed. */
@@ -54,8 +54,17 @@ static qn_status check_cache(const qn_plan *plan, quern_engine engine, qn_monito
     return qn_fail(err, QUERN_EINPUT, "%s: %s; quantize some weights too, or pass --engine vllm", cache->place, cause);
 }
 
+static qn_status check_model(const qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err) {
+    const char *place = plan->recipe->place;
+    if (qn_serving_check_experts(plan->model, plan->schemes, err)) return fail_at(place, err);
+    if (!qn_serving_check_transformers(plan->model, plan->schemes, err)) return QUERN_OK;
+    if (engine == QUERN_ENGINE_TRANSFORMERS) return fail_at(place, err);
+    return qn_warn(monitor, err, "%s: this checkpoint is for vLLM alone, as %s", place, err->message);
+}
+
 qn_status qn_plan_check_serving(qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err) {
     qn_status rc = check_groups(plan, engine, monitor, err);
+    if (!rc) rc = check_model(plan, engine, monitor, err);
     for (size_t i = 0; !rc && i < plan->model->module_count; i++)
         rc = check_module(plan, &plan->model->modules[i], engine, monitor, err);
     return rc ? rc : check_cache(plan, engine, monitor, err);

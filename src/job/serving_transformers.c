@@ -1,8 +1,7 @@
 /* Where transformers would misread a checkpoint without an error. */
-#include <string.h>
-
-#include "job/plan.h"
+#include "job/serving.h"
 #include "model/assumed.h"
+#include "model/towers.h"
 
 /* transformers 5.21 renames, splits or shares the Linears of these as it loads them, so no pattern can follow. */
 static const char RESHAPED_TYPES[] =
@@ -32,11 +31,6 @@ static bool packs(const qn_scheme *scheme) {
     return scheme->storage != QN_STORAGE_INT && scheme->storage != QN_STORAGE_NAIVE && !has_fp8_codes(scheme);
 }
 
-static bool has_siglip_tower(const qn_model *model) {
-    const char *type = qn_json_string(qn_json_get(qn_json_get(model->config.json, "vision_config"), "model_type"));
-    return type && qn_starts_with(type, "siglip");
-}
-
 static bool has_usual_heads(const qn_model *model, const qn_layer *layer) {
     return layer->dims.head_dim == model->dims.head_dim && layer->dims.kv_heads == model->dims.kv_heads;
 }
@@ -50,26 +44,26 @@ static const char *module_fault(const qn_model *model, const qn_module *culprit,
         return "it rearranges this architecture's Linears as it loads them; for transformers, use llm-compressor";
     if (culprit->duty == QN_DUTY_EXPERT && model->family && model->family->stacked_in_transformers)
         return "it reads this family's experts only unquantized, and makes up random ones otherwise; for "
-               "transformers, add 're:.*experts.*' to 'ignore'";
+               "transformers, use a recipe whose 'ignore' has 're:.*experts.*'";
     if (culprit->duty == QN_DUTY_EXPERT && !transformers_decodes(scheme))
         return "it cannot decode experts in this scheme; for transformers, give them W4A16 or FP8_DYNAMIC";
     if (culprit->duty == QN_DUTY_EXPERT && qn_args_need_data(&scheme->inputs))
         return "it drops the scales of experts' inputs; for transformers, give them W4A16 or FP8_DYNAMIC";
     if (culprit->kind == QN_CACHE && culprit->layer && !has_usual_heads(model, culprit->layer))
         return "it stops at a KV cache scheme where layers differ in their heads; for transformers, leave that out";
-    if (culprit->duty == QN_DUTY_ASIDE && strstr(culprit->name, "vision") && has_siglip_tower(model) && packs(scheme))
+    if (qn_module_in_siglip(model, culprit) && packs(scheme))
         return "it cannot load a SigLIP tower whose weights are packed; for transformers, ignore the tower";
     return NULL;
 }
 
 /* It reads the experts of all layers by one scheme, which may be any group's if they have none. Only FP8's way of
  * reading passes plain weights through, unless they are stacked. */
-static const char *experts_fault(const qn_plan *plan, const qn_module **culprit) {
-    const qn_module *plain = NULL, *modules = plan->model->modules;
+static const char *experts_fault(const qn_model *model, const qn_scheme *const *schemes, const qn_module **culprit) {
+    const qn_module *plain = NULL, *modules = model->modules;
     const qn_scheme *theirs = NULL;
     bool all_fp8 = true;
-    for (size_t i = 0; i < plan->model->module_count; i++) {
-        const qn_scheme *scheme = plan->schemes[i];
+    for (size_t i = 0; i < model->module_count; i++) {
+        const qn_scheme *scheme = schemes[i];
         all_fp8 &= !scheme || has_fp8_codes(scheme);
         if (modules[i].duty != QN_DUTY_EXPERT) continue;
         *culprit = &modules[i];
@@ -77,29 +71,19 @@ static const char *experts_fault(const qn_plan *plan, const qn_module **culprit)
             return "it applies one scheme to the experts of all layers; for transformers, treat them alike";
         if (scheme) theirs = scheme;
         qn_stacking stacking;
-        if (!scheme && !plain && !qn_module_stacking(&stacking, plan->model, &modules[i])) plain = &modules[i];
+        if (!scheme && !plain && !qn_module_stacking(&stacking, model, &modules[i])) plain = &modules[i];
     }
     if (!plain || (theirs ? has_fp8_codes(theirs) : all_fp8)) return NULL;
     *culprit = plain;
     return "it drops unquantized experts unless the scheme is FP8; for transformers, quantize them too";
 }
 
-static const char *transformers_fault(const qn_plan *plan, const qn_module **culprit) {
-    for (size_t i = 0; i < plan->model->module_count; i++) {
-        *culprit = &plan->model->modules[i];
-        const char *fault = plan->schemes[i] ? module_fault(plan->model, *culprit, plan->schemes[i]) : NULL;
-        if (fault) return fault;
-    }
-    return experts_fault(plan, culprit);
-}
-
-qn_status qn_plan_check_transformers(const qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err) {
+qn_status qn_serving_check_transformers(const qn_model *model, const qn_scheme *const *schemes, qn_error *err) {
     const qn_module *culprit = NULL;
-    const char *fault = transformers_fault(plan, &culprit);
-    if (!fault) return QUERN_OK;
-    if (engine == QUERN_ENGINE_TRANSFORMERS)
-        return qn_fail(err, QUERN_EUNSUPPORTED, "%s: transformers would misread %s: %s", plan->recipe->place,
-                       culprit->name, fault);
-    return qn_warn(monitor, err, "%s: this checkpoint is for vLLM alone, as transformers will misread %s: %s",
-                   plan->recipe->place, culprit->name, fault);
+    const char *fault = NULL;
+    for (size_t i = 0; !fault && i < model->module_count; i++)
+        if (schemes[i]) fault = module_fault(model, culprit = &model->modules[i], schemes[i]);
+    if (!fault && !(fault = experts_fault(model, schemes, &culprit))) return QUERN_OK;
+    return qn_fail(err, QUERN_EUNSUPPORTED, "transformers gets %s wrong: %s",
+                   culprit->kind == QN_CACHE ? "the KV cache" : culprit->name, fault);
 }

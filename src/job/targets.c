@@ -23,7 +23,8 @@ typedef struct {
 static int compare_names(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
 
 static bool is_candidate(const candidates *c, const qn_module *module) {
-    return module->kind == QN_LINEAR || module->kind == QN_EMBEDDING || (c->with_norms && module->kind != QN_CACHE);
+    return c->with_norms ? module->kind != QN_CACHE
+                         : !strcmp(module->class_name, "Linear") || !strcmp(module->class_name, "Embedding");
 }
 
 static bool list_candidates(candidates *c) {
@@ -84,8 +85,9 @@ static qn_status warn_of_idlers(const idlers *idle, const candidates *c, qn_moni
     else
         qn_text_printf(&message, "the target '%.300s' matches no Linear of this model", text);
     if (idle->count > 1) qn_text_printf(&message, " (one of %zu such", idle->count);
-    for (size_t i = 0; i < qn_min(idle->count, MOST_NAMED); i++)
-        if (idle->first[i] != idle->example) qn_text_printf(&message, ", with '%.100s'", idle->first[i]->text);
+    for (size_t i = 0, named = 0; i < qn_min(idle->count, MOST_NAMED); i++)
+        if (idle->first[i] != idle->example)
+            qn_text_printf(&message, ", %s'%.100s'", named++ ? "" : "with ", idle->first[i]->text);
     if (idle->count > 1) qn_text_printf(&message, ")");
     if (is_parent(c, text))
         qn_text_printf(&message, "; for the modules inside it write 're:%.300s[.]'", text);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "model/assumed.h"
+#include "model/towers.h"
 
 static const char EMBEDDINGS[] = "wte wpe shared w relative_attention_bias bias_values audio_bos_eos_token codebook";
 static const char HEADS[] = "lm_head embed_out output output_layer output_projection proj_out head unembed decoder";
@@ -111,5 +112,6 @@ void qn_assume_duties(qn_model *model) {
         module->kind = is_embedding(module->name) ? QN_EMBEDDING : QN_LINEAR;
         module->duty = duty_of(model, module, vocab);
         module->class_name = class_of(model, module);
+        module->plain_in_vllm = qn_tower_is_plain_in_vllm(model, module);
     }
 }

@@ -1,7 +1,7 @@
 /* Finding each module's tensors on disk. */
 #include <string.h>
 
-#include "model/model.h"
+#include "model/towers.h"
 
 typedef struct {
     qn_model *model;
@@ -63,7 +63,7 @@ static qn_status bind_module(binding *b, qn_module *module, const qn_module *sto
         return qn_fail(b->err, QUERN_EINPUT,
                        "%s: %s is already quantized, though config.json does not say so; use the original model",
                        store->folder, module->name);
-    if (module == b->model->head && !qn_store_find(store, stored_as->name, "weight"))
+    if (module == b->model->head && !qn_store_find(store, stored_as->name, "weight") && !b->model->dims.tied)
         return qn_fail(
             b->err, QUERN_EINPUT,
             "%s: tensor %s.weight is missing; if the head is the embedding, set 'tie_word_embeddings' at the "
@@ -104,32 +104,30 @@ static qn_status report_strays(const binding *b) {
     enum { MOST_NAMED = 5 };
     const qn_model *model = b->model;
     qn_text names = {0};
-    size_t count = 0;
+    size_t count = 0, bypassed = 0;
     for (size_t i = 0; i < model->extra_count; i++) {
         const char *name = model->extras[i]->name;
-        if (!qn_model_annexes(model, name) && !qn_model_bypasses(model, name) && count++ < MOST_NAMED)
+        if (qn_model_bypasses(model, name))
+            bypassed++;
+        else if (!qn_model_annexes(model, name) && count++ < MOST_NAMED)
             qn_text_printf(&names, "%s%.200s", names.length ? ", " : "", name);
     }
     qn_status rc = names.failed ? qn_fail_memory(b->err) : QUERN_OK;
     if (!rc && count)
         rc = qn_warn(b->monitor, b->err,
                      "%s: the %s that config.json describes has no use for %zu of the tensors, such as %s; they are "
-                     "left as they are, though vLLM stops at most tensors that it does not know; if they should count, "
-                     "mend the config (biases, the number of layers)",
-                     model->store->folder, model->variant->class_name, count, names.data);
+                     "left as they are, though vLLM stops at most tensors that it does not know; %s",
+                     model->store->folder, model->variant->class_name, count, names.data,
+                     qn_store_has_adapter(model->store)
+                         ? QN_MERGE_ADAPTER
+                         : "if they should count, mend the config (biases, the number of layers)");
+    if (!rc && bypassed)
+        rc = qn_warn(b->monitor, b->err,
+                     "%s: %zu tensors for keys and values are in layers that borrow theirs; they are left as they are, "
+                     "and loaders skip them",
+                     model->store->folder, bypassed);
     qn_text_free(&names);
     return rc;
-}
-
-/* A fine-tune of the text alone often drops its towers, and keeps their settings. */
-static qn_status check_tower(const binding *b, const char *key, const char *word) {
-    const qn_model *model = b->model;
-    if (!model->variant->nested || !qn_json_get(model->config.json, key)) return QUERN_OK;
-    for (size_t i = model->described_count; i < model->module_count; i++)
-        if (strstr(model->modules[i].name, word)) return QUERN_OK;
-    return qn_warn(b->monitor, b->err,
-                   "%s: it has '%s', but the weights have no such tower; loaders will make up a random one",
-                   model->config.path.text, key);
 }
 
 static qn_status collect_extras(binding *b) {
@@ -139,8 +137,7 @@ static qn_status collect_extras(binding *b) {
     for (size_t i = 0; i < tensors->count; i++)
         if (!b->claimed[i]) model->extras[model->extra_count++] = &tensors->items[i];
     if (!model->family) return QUERN_OK;
-    qn_status rc = check_tower(b, "vision_config", "vis");
-    if (!rc) rc = check_tower(b, "audio_config", "audio");
+    qn_status rc = qn_towers_check(model, b->monitor, b->err);
     if (!rc && model->family->tied_in_vllm && !model->dims.tied)
         rc = qn_warn(b->monitor, b->err,
                      "%s: the head is not tied, but for this family vLLM uses the embedding in its place",
@@ -150,9 +147,9 @@ static qn_status collect_extras(binding *b) {
 
 /* A weight that has the model's dtype, or NULL. */
 static const qn_tensor *typical_weight(const qn_model *model) {
-    if (model->family) return model->layers[0].places[QN_MIX_NORM]->weight;
     for (size_t i = 0; i < model->module_count; i++)
-        if (model->modules[i].duty == QN_DUTY_DECODER) return model->modules[i].weight;
+        if (model->modules[i].duty == QN_DUTY_DECODER && model->modules[i].kind == QN_LINEAR)
+            return model->modules[i].weight;
     return NULL;
 }
 

@@ -57,7 +57,9 @@ void qn_dims_check(const qn_dims *dims, qn_settings *config) {
     if (!qn_dims_have(dims, QN_EXPERTS)) return;
     limit(config, routing->experts > MAX_EXPERTS || routing->experts * dims->layers > MAX_EXPERTS_IN_ALL, "num_experts",
           "above the limit of 4096 in a layer or 131072 in all; mend it");
-    limit(config, routing->chosen > routing->experts, "num_experts", "fewer than each token is to get; mend it");
+    limit(config, routing->chosen > routing->experts,
+          qn_json_has(config->object, "top_k_experts") ? "top_k_experts" : "num_experts_per_tok",
+          "but a token cannot get more experts than there are; mend it");
 }
 
 unsigned qn_traits_if(qn_settings *config, const char *key, bool fallback, unsigned traits) {

@@ -33,6 +33,7 @@ typedef struct {
     bool uneven;                  /* `read_layer` sets each layer's RoPE, and reads or refuses per_layer_config */
     bool same_everywhere;         /* files, transformers and vLLM all have the same modules, by the same names */
     bool plain_embedding_in_vllm; /* it cannot take that quantized */
+    bool plain_cache_in_vllm;     /* nor its KV cache */
     bool tied_in_vllm;            /* it takes the embedding for the head, whatever config.json says */
     bool stacked_in_transformers; /* it reads the experts only as one tensor, and so only unquantized */
     qn_dims defaults;             /* what transformers assumes where config.json is silent */

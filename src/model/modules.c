@@ -26,6 +26,7 @@ static qn_duty duty_of(qn_slot_id slot) {
 }
 
 static bool is_plain_in_vllm(const qn_family *family, qn_slot_id slot) {
+    if (qn_slots[slot].kind == QN_CACHE) return family->plain_cache_in_vllm;
     if (slot == QN_TOKENS) return family->plain_embedding_in_vllm;
     return slot == QN_HEAD ? family->tied_in_vllm : qn_slots[slot].routes;
 }

@@ -39,12 +39,12 @@ def made(twin, sanitized_quern, tmp_path_factory):
     folder = tmp_path_factory.mktemp("families")
     data, known = write_rows(folder, ROWS), {}
 
-    def call(family, how=AWQ, *options):
-        key = repr((family, how, options))
+    def call(family, how=AWQ, *options, **settings):
+        model, key = twin(family, **settings), repr((family, how, options, settings))
         if key not in known:
             output = folder / f"{family}-{len(known)}"
             how = how if isinstance(how, list) else ["--recipe", write_recipe(folder, **how)]
-            done = sanitized_quern("quantize", twin(family), *how, *options, "--data", data, "-o", output, "--json")
+            done = sanitized_quern("quantize", model, *how, *options, "--data", data, "-o", output, "--json")
             assert json.loads(sanitized_quern("inspect", output, "--json").stdout)["faults"] == []
             known[key] = output, json.loads(done.stdout)
         return known[key]
@@ -74,7 +74,7 @@ def assert_served(checkpoints):
 def test_a_preset_needs_no_recipe(family, made, twin, quern, tmp_path):
     checkpoint, summary = made(family)
     assert summary["smoothed_inputs"] > 0
-    assert [warning for warning in summary["warnings"] if not re.search("tokens", warning)] == []
+    assert [warning for warning in summary["warnings"] if not re.search("tokens|borrow theirs", warning)] == []
     kl = kl_of(twin(family), checkpoint)
     assert 0 < kl < 0.1
     assert quern_kl(quern, twin(family), checkpoint, tmp_path) == pytest.approx(kl, rel=0.02)
@@ -94,8 +94,11 @@ def test_a_preset_leaves_the_delta_rules_rates(scheme, twin, quern):
     }
 
 
-def test_vllm_loads_the_presets(made):
-    assert_served([made(family)[0] for family in ("gemma4_e", "gemma4_moe", "qwen3_5_moe", "lfm2_moe")])
+def test_vllm_loads_presets_towers_a_tied_head_and_a_dense_layer_among_experts(made):
+    checkpoints = [made(family)[0] for family in ("gemma4_e", "gemma4_moe", "qwen3_5_moe", "lfm2_moe")]
+    checkpoints += [made("qwen3_5", only("FP8_DYNAMIC", ignore=[]), tie_word_embeddings=True)[0]]
+    checkpoints += [made("qwen3_moe", only(MIXED), mlp_only_layers=[1])[0]]
+    assert_served(checkpoints)
 
 
 def only(scheme, **more):
@@ -116,7 +119,8 @@ OTHER_WAYS = {
 
 
 def families_for(way):
-    return [family for family in NEW_FAMILIES if way != "head" or "lfm2" not in family]  # vLLM always ties that
+    """vLLM takes neither LFM2's head quantized nor scales for its KV cache."""
+    return [family for family in NEW_FAMILIES if way not in ("head", "static") or "lfm2" not in family]
 
 
 @pytest.mark.long
@@ -154,6 +158,7 @@ def test_other_schemes_load_or_say_that_they_will_not(way, family, made, twin, q
 def test_gemma_4s_experts_are_for_vllm_alone_or_stay_stacked(made, twin, quern, tmp_path):
     model, (checkpoint, summary) = twin("gemma4_moe"), made("gemma4_moe")
     assert any("for vLLM alone" in warning for warning in summary["warnings"])
+    assert "random ones" in quern("inspect", checkpoint, "--engine", "transformers", status=1).stdout
     assert load(checkpoint)[1] != []  # once transformers can, the warning is wrong
     assert 0 < quern_kl(quern, model, checkpoint, tmp_path) < 0.1
     assert "re:.*experts.*" in quern("plan", model, *AWQ, "--engine", "transformers", status=1).stderr
@@ -184,7 +189,7 @@ def test_a_recipe_may_round_a_tower_but_not_calibrate_it(made, twin, quern, tmp_
     assert read_tensors(checkpoint)["mtp.fc.weight"].dtype == torch.bfloat16
     assert kl_of(twin("qwen3_5"), checkpoint) < 0.05
     recipe = write_recipe(tmp_path, **only("FP8", ignore=["lm_head"]))
-    assert "add 're:.*visual.*' to 'ignore'" in quern("plan", twin("qwen3_5"), "--recipe", recipe, status=1).stderr
+    assert "add 're:(.*[.])?(visual|mtp)[.]' to" in quern("plan", twin("qwen3_5"), "--recipe", recipe, status=1).stderr
 
 
 def test_quantizing_lfm2s_head_unties_it_under_both_keys(twin, quern, tmp_path):

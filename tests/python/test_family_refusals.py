@@ -105,7 +105,7 @@ def test_an_option_that_quern_lacks_is_refused_by_name(family, key, value, twin,
         ("qwen3_5", "linear_conv_kernel_dim", 100_000),
         ("qwen3_5_moe", "num_experts", 1 << 24),
         ("qwen3_moe", "mlp_only_layers", "0"),
-        ("lfm2_moe", "num_experts", 1),
+        ("lfm2_moe", "num_experts_per_tok", 99),
         ("lfm2", "block_multiple_of", 0),
         ("lfm2_moe", "layer_types", REMOVE),
     ],
@@ -162,8 +162,40 @@ def test_a_stray_tensor_and_a_missing_tower_are_reported(twin, sanitized_quern, 
         ("lfm2", quantization(ignore=["lm_head", "re:.*w3"]), "w13"),
         ("lfm2_moe", quantization(ignore=["lm_head", "re:.*experts.1"]), "all experts of a layer"),
         ("lfm2", quantization(targets=["Linear", "Embedding"]), "only unquantized"),
+        ("lfm2", quantization() | {"kv_cache_scheme": {"num_bits": 8, "type": "float"}}, "no KV cache scales"),
+        ("gemma3", {"scheme": "FP8_DYNAMIC", "ignore": ["lm_head"]}, "(vision_tower|multi_modal_projector)"),
+        ("gemma4", {"scheme": "FP8_DYNAMIC", "ignore": ["lm_head"]}, "vLLM takes it only unquantized"),
+        ("qwen3_5", quantization(), "groups do not divide"),
     ],
 )
 def test_what_vllm_would_misread_is_refused(family, modifier, words, twin, sanitized_quern, tmp_path):
     recipe = write_recipe(tmp_path, QuantizationModifier=modifier)
     assert words in sanitized_quern("plan", twin(family), "--recipe", recipe, status=1).stderr
+
+
+@pytest.mark.parametrize("gone", ["blocks.0.attn.qkv.bias", "blocks.1."])
+def test_a_gap_in_a_tower_is_an_error(gone, twin, sanitized_quern, tmp_path):
+    def change(tensors):
+        for name in [name for name in tensors if gone in name]:
+            del tensors[name]
+
+    model = changed_copy(twin("qwen3_5"), tmp_path / "model", change)
+    assert f"tensor model.visual.{gone}" in sanitized_quern("plan", model, *AWQ, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "words"),
+    [("vision_model.", "", 0, "vLLM stops at this tower"), ("o_proj.", "o_proj.base_layer.", 1, "merge_and_unload")],
+)
+def test_names_that_fine_tuning_leaves_are_explained(old, new, status, words, twin, sanitized_quern, tmp_path):
+    def rename(tensors):
+        for name in list(tensors):
+            tensors[name.replace(old, new)] = tensors.pop(name)
+
+    model = changed_copy(twin("gemma3"), tmp_path / "model", rename)
+    assert words in sanitized_quern("plan", model, *AWQ, status=status).stderr
+
+
+def test_a_decoder_alone_takes_the_multimodal_names(plan):
+    layer = "model.language_model.layers.0.mlp"
+    assert json.loads(plan("gemma4_text", f"{layer}.up_proj", [f"{layer}.down_proj"], 0).stdout)["smoothed_inputs"] == 1

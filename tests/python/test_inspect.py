@@ -183,6 +183,7 @@ class Damage(NamedTuple):
     words: str  # of one fault
     vllm_notices: bool = True  # as serve_check.py watches it; it reads no values but global scales
     vllm_only: bool = False
+    breaks_transformers_otherwise: bool = False
 
 
 def in_values(base, name, value, word, **more):
@@ -251,7 +252,7 @@ DAMAGES = {
     "head not ignored": Damage("int4", block(ignore=[]), "lm_head.weight_packed is missing", vllm_notices=False),
     "quantized but ignored": Damage("int4", block(ignore=["lm_head", OUT]), f"{OUT}.weight_scale is stray"),
     "tied but quantized": Damage("llama", group(targets=["Linear", "Embedding"]), "'tie_word_embeddings'"),
-    "embedding by name": Damage("mistral", quantize_embedding, "target 'Embedding'", vllm_only=True),
+    "embedding by name": Damage("mistral", quantize_embedding, "target 'Embedding'", vllm_only=True, breaks_transformers_otherwise=True),
     "no format": Damage("int4", together(group(format=None), block(format=None)), "no 'format'", vllm_only=True),
     "other group size": Damage("int4", arguments(group_size=64), "[128, 3], not [128, 6]"),
     "partial group": Damage("int4", arguments(group_size=256), "has 384 inputs"),
@@ -273,7 +274,8 @@ def test_damage_is_found(quern, sound, tmp_path, name):
     damage = DAMAGES[name]
     folder = damaged(sound(damage.base), tmp_path / "copy", damage.change)
     assert damage.words in "\n".join(inspect(quern, folder, status=1)["faults"])
-    report = inspect(quern, folder, "--engine", "transformers", status=int(not damage.vllm_only))
+    faulty = not damage.vllm_only or damage.breaks_transformers_otherwise
+    report = inspect(quern, folder, "--engine", "transformers", status=int(faulty))
     assert damage.words in "\n".join(report["warnings" if damage.vllm_only else "faults"])
 
 
@@ -335,8 +337,9 @@ EXPERT = f"{LAYER}.mlp.experts.1"
 
 @pytest.mark.parametrize("writer", ["ours", "theirs"])
 def test_an_unknown_architecture(quern, experts, tmp_path, writer):
-    (warning,) = inspect(quern, experts / writer)["warnings"]
-    assert "assumes" in warning
+    assumption, doubt = inspect(quern, experts / writer)["warnings"]
+    assert "assumes" in assumption
+    assert "cannot decode experts" in doubt
     changes = {
         "gate_proj.weight_scale is missing": drop(f"{EXPERT}.gate_proj.weight_scale"),
         "lm_head.weight is missing": drop("lm_head.weight"),

@@ -61,7 +61,7 @@ static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
               [QN_EXPERT_UP] = "w3",                                                                                   \
               [QN_EXPERT_DOWN] = "w2"},                                                                                \
     .experts = "feed_forward.experts", .gate_up = "w13", .tie_key = "tie_embedding", .plain_embedding_in_vllm = true,  \
-    .tied_in_vllm = true, .read_layer = read_layer
+    .plain_cache_in_vllm = true, .tied_in_vllm = true, .read_layer = read_layer
 #define DEFAULTS                                                                                                       \
     .traits = QN_QK_NORM, .activation = QN_SILU, .tied = true, .vocab = 65536, .positions = 128000, .heads = 32,       \
     .kv_heads = 8, .rope = {.theta = 1e6}
