@@ -186,6 +186,10 @@ def test_conversations_with_twins(family, twin, quern, tmp_path):
     check_conversations(Sampler(quern, twin(family), tmp_path), RICH)
 
 
+def test_a_number_from_parquet_has_its_shortest_spelling(sample):
+    assert sample("a.parquet", parquet_bytes([{"question": Q, "answer": 0.1}])) == [sample.of_chat(chat(Q, "0.1"))]
+
+
 def test_bos_is_never_doubled(sample):
     rendered, want = sample.tokenizer.apply_chat_template(PLAIN, tokenize=False), sample.of_chat(PLAIN)
     assert want.count(sample.tokenizer.bos_token_id) == 1

@@ -82,7 +82,7 @@ def test_pages_of_many_steps(ask, tmp_path):
     rng = random.Random(1)
     words = [rng.randbytes(3).hex() for _ in range(500)]
     texts = [" ".join(rng.choices(words, k=rng.choice([1, 9, 200]))) + str(i) for i in range(600)]
-    texts += [rng.randbytes(70000).hex(), "y" * 200000]
+    texts += [rng.randbytes(70000).hex(), "y" * 2**22]
     table = pa.table({"text": texts, "ids": [[rng.randrange(2**17) for _ in range(30)] for _ in texts]})
     duckdb.register("source", table)
     for codec in ("snappy", "zstd", "gzip"):
@@ -139,10 +139,10 @@ def test_snappy_that_refers_across_blocks(ask, path):
     rng = random.Random(3)
     literal = bytes([61 << 2]) + struct.pack("<H", 2**16 - 1) + rng.randbytes(2**16)
     far_copy = bytes([63 << 2 | 3]) + struct.pack("<I", 100000)
-    size = 2**17 + 64
-    body = by_hand.varint(size) + 2 * literal + far_copy
-    by_hand.write(path, [integer("a", REQUIRED)], size // 4, [[Page(size // 4, body, size)]], codec=1)
-    rows = [0, 20000, size // 4 - 1]
+    size, count = 65 * 2**16 + 64, 2**15 + 16  # the rest only makes the page too large to be unpacked whole at once
+    body = by_hand.varint(size) + 2 * literal + far_copy + 63 * literal
+    by_hand.write(path, [integer("a", REQUIRED)], count, [[Page(count, body, size)]], codec=1)
+    rows = [0, 20000, count - 1]
     assert ask([{"path": path, "rows": rows}])[0]["rows"] == pq.read_table(path).take(rows).to_pylist()
 
 

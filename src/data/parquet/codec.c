@@ -7,6 +7,7 @@
 #include <zstd.h>
 
 enum {
+    SNAPPY_SMALL_PAGE = 4 << 20, /* is unpacked whole, since finding its blocks costs as much as unpacking them */
     SNAPPY_BLOCK = 1 << 16,
     SNAPPY_PACKED_BLOCK = SNAPPY_BLOCK + SNAPPY_BLOCK / 4, /* more than a block ever takes */
     SNAPPY_LONGEST_TAG = 5,
@@ -59,7 +60,9 @@ static bool unpack_snappy_rest(qn_pq_codec *codec, qn_pq_bytes *out) {
     size_t length = codec->packed.packed_size, size = codec->packed.size;
     qn_pq_bytes_start(&codec->in, codec->in.file, codec->packed.offset, length, out->fault);
     const char *packed = (const char *)qn_pq_take(&codec->in, length);
-    if (!packed || size > QN_PQ_MAX_HELD || snappy_validate_compressed_buffer(packed, length)) return false;
+    if (!packed || size > QN_PQ_MAX_HELD) return false;
+    /* A false size must not allocate much. */
+    if (size > SNAPPY_SMALL_PAGE && snappy_validate_compressed_buffer(packed, length)) return false;
     uint8_t *room = qn_pq_room(out, size);
     if (!room || snappy_uncompress(packed, length, (char *)room, &size)) return false;
     memmove(room, room + size - out->unseen, out->unseen);
@@ -70,7 +73,8 @@ static bool unpack_snappy_rest(qn_pq_codec *codec, qn_pq_bytes *out) {
 static void produce_snappy(void *source, qn_pq_bytes *out) {
     qn_pq_codec *codec = source;
     bool sized = out->unseen < codec->packed.size || qn_pq_varint(&codec->in) == codec->packed.size;
-    if (!sized || (!unpack_snappy_block(codec, out) && !unpack_snappy_rest(codec, out))) undecodable(codec);
+    if (sized && codec->packed.size > SNAPPY_SMALL_PAGE && unpack_snappy_block(codec, out)) return;
+    if (!sized || !unpack_snappy_rest(codec, out)) undecodable(codec);
 }
 
 static bool step_zstd(qn_pq_codec *codec, ZSTD_inBuffer *in, ZSTD_outBuffer *out) {
