@@ -94,10 +94,11 @@ static qn_status report_within(const qn_stream *stream, span s, size_t done, siz
 
 static qn_status run_batches(const qn_stream *stream, qn_pass pass, void (*step)(const qn_pass *), span s,
                              qn_error *err) {
-    for (size_t first = 0; first < stream->samples->count; first += pass.batch.count) {
-        pass.batch = batch_from(stream->samples, first);
-        pass.tokens = qn_batch_tokens(pass.batch);
-        qn_status rc = report_within(stream, s, pass.batch.starts[0], qn_samples_tokens(stream->samples), err);
+    qn_batch batch;
+    for (size_t first = 0; first < stream->samples->count; first += batch.count) {
+        pass.batch = batch = batch_from(stream->samples, first);
+        pass.tokens = qn_batch_tokens(batch);
+        qn_status rc = report_within(stream, s, batch.starts[0], qn_samples_tokens(stream->samples), err);
         if (rc) return rc;
         step(&pass);
     }

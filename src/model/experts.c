@@ -19,8 +19,10 @@ qn_status qn_dispatch_make(qn_dispatch *dispatch, const qn_pass *pass, size_t to
     const qn_routing *routing = &pass->dims->routing;
     size_t count = qn_mul(tokens, routing->chosen);
     qn_dispatch_free(dispatch);
-    *dispatch = (qn_dispatch){tokens, qn_calloc(routing->experts + 1, sizeof(size_t)), qn_calloc(count, sizeof(size_t)),
-                              qn_calloc(count, sizeof(float))};
+    dispatch->tokens = tokens;
+    dispatch->starts = qn_calloc(routing->experts + 1, sizeof *dispatch->starts);
+    dispatch->rows = qn_calloc(count, sizeof *dispatch->rows);
+    dispatch->weights = qn_calloc(count, sizeof *dispatch->weights);
     qn_route *routes = qn_calloc(count, sizeof *routes);
     qn_status rc = routes && dispatch->starts && dispatch->rows && dispatch->weights ? QUERN_OK : qn_fail_memory(err);
     if (!rc) rc = pass->device->download_bytes(pass->device, routes, pass->states->routes, count * sizeof *routes, err);

@@ -34,7 +34,7 @@ FOR_BOTH_ENGINES = [family for family in NEW_FAMILIES if family != "gemma4_moe"]
 
 
 @pytest.fixture(scope="module")
-def made(twin, sanitized_quern, tmp_path_factory):
+def made(twin, quern, sanitized_quern, tmp_path_factory):
     """made(family, how, *options) gives a checkpoint and its summary. `how` is flags, or a recipe's modifiers."""
     folder = tmp_path_factory.mktemp("families")
     data, known = write_rows(folder, ROWS), {}
@@ -44,7 +44,8 @@ def made(twin, sanitized_quern, tmp_path_factory):
         if key not in known:
             output = folder / f"{family}-{len(known)}"
             how = how if isinstance(how, list) else ["--recipe", write_recipe(folder, **how)]
-            done = sanitized_quern("quantize", model, *how, *options, "--data", data, "-o", output, "--json")
+            program = sanitized_quern if "moe" in family or family == "gemma4_e" else quern  # these have all the parts
+            done = program("quantize", model, *how, *options, "--data", data, "-o", output, "--json")
             assert json.loads(sanitized_quern("inspect", output, "--json").stdout)["faults"] == []
             known[key] = output, json.loads(done.stdout)
         return known[key]
