@@ -6,11 +6,11 @@
 static const struct {
     const char *extension;
     qn_data_format format;
-} EXTENSIONS[] = {{"txt", QN_FORMAT_TEXT},   {"text", QN_FORMAT_TEXT},   {"md", QN_FORMAT_TEXT},
-                  {"rst", QN_FORMAT_TEXT},   {"raw", QN_FORMAT_TEXT},    {"json", QN_FORMAT_JSON},
-                  {"jsonl", QN_FORMAT_JSON}, {"ndjson", QN_FORMAT_JSON}, {"csv", QN_FORMAT_TABLE},
-                  {"tsv", QN_FORMAT_TABLE},  {"tab", QN_FORMAT_TABLE},   {"parquet", QN_FORMAT_PARQUET},
-                  {"pq", QN_FORMAT_PARQUET}};
+} EXTENSIONS[] = {{"txt", QN_FORMAT_TEXT},      {"text", QN_FORMAT_TEXT},       {"md", QN_FORMAT_TEXT},
+                  {"markdown", QN_FORMAT_TEXT}, {"org", QN_FORMAT_TEXT},        {"rst", QN_FORMAT_TEXT},
+                  {"raw", QN_FORMAT_TEXT},      {"json", QN_FORMAT_JSON},       {"jsonl", QN_FORMAT_JSON},
+                  {"ndjson", QN_FORMAT_JSON},   {"csv", QN_FORMAT_TABLE},       {"tsv", QN_FORMAT_TABLE},
+                  {"tab", QN_FORMAT_TABLE},     {"parquet", QN_FORMAT_PARQUET}, {"pq", QN_FORMAT_PARQUET}};
 
 static bool is_spelled(qn_span extension, const char *name) {
     return strlen(name) == extension.length && !strncasecmp(extension.data, name, extension.length);

@@ -189,6 +189,8 @@ static quern_status take_operand(cli_arguments *a, const command *c, const char 
         a->options.model = word;
     else if (c->command == CLI_EVAL && !a->options.checkpoint)
         a->options.checkpoint = word;
+    else if (a->options.data_count)
+        return refuse(err, "unexpected argument '%s'; if it is more data, repeat --data before it", word);
     else
         return refuse(err, "unexpected argument '%s'; the usage is: quern %s %s", word, c->name, c->usage);
     return QUERN_OK;

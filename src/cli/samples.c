@@ -5,7 +5,7 @@
 static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 
 void cli_print_amount_of_data(FILE *to, cli_data d) {
-    fprintf(to, "calibration %zu tokens in %zu sample%s\n", d.tokens, d.samples, plural(d.samples));
+    fprintf(to, "calibration %zu token%s in %zu sample%s\n", d.tokens, plural(d.tokens), d.samples, plural(d.samples));
     if (d.rows_read)
         fprintf(to, "rows        %zu read, %zu used, %zu cut at --seq-len\n", d.rows_read, d.rows_used, d.rows_cut);
 }

@@ -1,19 +1,26 @@
 #include "data/conversation.h"
 
 #include "data/rows/messages.h"
+#include "data/tokenizer/fields.h"
 
-/* A template that expects strings fails on a list of parts, drops it, or prints it as Python would. */
-static qn_status probe_parts(qn_renderer *r, qn_error *err) {
-    static const char probe[] = "[{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"q-probe\"}]}]";
+static const char PARTS[] = "[{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"q-probe\"}]}]";
+static const char CALL[] = "[{\"role\": \"user\", \"content\": \"?\"}, {\"role\": \"assistant\", \"content\": \"\", "
+                           "\"tool_calls\": [{\"id\": \"123456789\", \"type\": \"function\", \"function\": {\"name\": "
+                           "\"q-probe\", \"arguments\": {}}}]}]";
+
+/* Sets `*shows` if the template prints the word q-probe of the messages as text. One that expects other messages fails,
+ * drops the word, or prints its object as Python would. */
+static qn_status probe(const qn_renderer *r, const char *spelling, const qn_json *tools, bool *shows, qn_error *err) {
     qn_json *messages = NULL;
-    qn_status rc = qn_json_parse(&messages, probe, strlen(probe), "the probe", 1, err);
+    qn_status rc = qn_json_parse(&messages, spelling, strlen(spelling), "the probe", 1, err);
     if (rc) return rc;
     qn_text text = {0};
-    rc = qn_chat_render(r->chat, &(qn_conversation){.messages = messages}, &text, err);
-    r->knows_parts = !rc && text.length && strstr(text.data, "q-probe") && !strstr(text.data, "'q-probe'}");
+    qn_error fault;
+    rc = qn_chat_render(r->chat, &(qn_conversation){.messages = messages, .tools = tools}, &text, &fault);
+    *shows = !rc && text.length && strstr(text.data, "q-probe") && !strstr(text.data, "'q-probe'}");
     qn_text_free(&text);
     qn_json_free(messages);
-    return rc == QUERN_ENOMEM ? rc : QUERN_OK;
+    return rc == QUERN_ENOMEM ? qn_fail_memory(err) : QUERN_OK;
 }
 
 qn_status qn_renderer_open(qn_renderer *r, qn_error *err) {
@@ -21,7 +28,7 @@ qn_status qn_renderer_open(qn_renderer *r, qn_error *err) {
     qn_status rc = qn_chat_open(&r->chat, r->model_folder, err);
     if (rc) return rc;
     r->opened = true;
-    if (r->chat) return probe_parts(r, err);
+    if (r->chat) return probe(r, PARTS, NULL, &r->knows_parts, err);
     return qn_warn(
         r->monitor, err,
         "the model has no chat template, so conversations become lines of \"role: content\"; if it is a chat "
@@ -52,15 +59,34 @@ static qn_status render_plainly(const qn_row *row, qn_text *out, qn_error *err) 
     return out->failed ? qn_fail_memory(err) : QUERN_OK;
 }
 
+bool qn_render_ran_away(const qn_error *err) {
+    return strstr(err->message, "the chat template needs more than") != NULL;
+}
+
+/* A template without tools fails on a call's missing content, or on a list of parts, in words that help no one. */
+static qn_status explain_refusal(const qn_renderer *r, const qn_row *row, qn_error *err) {
+    bool calls = false, parts = false, knows_calls = true;
+    for (size_t i = 0; i < qn_json_length(row->messages); i++) {
+        const qn_json *message = qn_json_at(row->messages, i);
+        calls |= qn_json_length(qn_json_get(message, "tool_calls")) || qn_json_get(message, "function_call");
+        parts |= qn_is_list(qn_json_get(message, "content"));
+    }
+    qn_status rc = calls ? probe(r, CALL, row->tools, &knows_calls, err) : QUERN_OK;
+    if (rc || (knows_calls && (r->knows_parts || !parts))) return rc ? rc : QUERN_EINPUT;
+    return qn_fail(err, QUERN_EINPUT, "this model's chat template cannot take %s; give conversations without them",
+                   knows_calls ? "parts that are not text, such as tool_use" : "tool calls");
+}
+
 qn_status qn_render_row(qn_renderer *r, qn_row *row, qn_text *out, qn_error *err) {
     qn_status rc = r->knows_parts ? QUERN_OK : qn_messages_join_parts(row->messages, err);
     if (rc) return rc;
     if (!r->chat) return render_plainly(row, out, err);
     qn_conversation conversation = {row->messages, row->tools, row->documents, row->variables, row->awaits_answer};
-    if ((rc = qn_chat_render(r->chat, &conversation, out, err)) != QUERN_EINPUT) return rc;
-    /* Logs of OpenAI's protocol have arguments as JSON text, which servers parse before a template sees them. */
+    if ((rc = qn_chat_render(r->chat, &conversation, out, err)) != QUERN_EINPUT || qn_render_ran_away(err)) return rc;
+    /* Logs of OpenAI's protocol have what servers tidy before a template sees it. */
     bool changed = false;
     qn_error ignored;
-    if (qn_messages_parse_arguments(row->messages, &changed, &ignored) || !changed) return rc;
-    return qn_chat_render(r->chat, &conversation, out, err);
+    if (!qn_messages_as_served(row->messages, &changed, &ignored) && changed)
+        rc = qn_chat_render(r->chat, &conversation, out, err);
+    return rc == QUERN_EINPUT && !qn_render_ran_away(err) ? explain_refusal(r, row, err) : rc;
 }

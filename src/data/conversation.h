@@ -18,5 +18,7 @@ typedef struct {
 qn_status qn_renderer_open(qn_renderer *renderer, qn_error *err); /* may be repeated */
 /* Fills an empty `out`, and may change the row. Fails as qn_chat_render does. */
 qn_status qn_render_row(qn_renderer *renderer, qn_row *row, qn_text *out, qn_error *err);
+/* Whether the failure is that of a template that has passed a limit, which takes seconds. */
+bool qn_render_ran_away(const qn_error *err);
 
 #endif

@@ -1,39 +1,57 @@
 #include "data/intake.h"
 
 #include "base/alloc.h"
+#include "data/rows/holdings.h"
+#include "data/rows/losses.h"
 #include "data/rows/messages.h"
 
-/* Large sets have the odd conversation that a strict template refuses. More than one in twenty is a mismatch. */
-enum { RENDERED_PER_REFUSAL = 20, PATIENCE = 200 };
+enum { MOST_RUNAWAYS = 3, PATIENCE = 200 };
 
-qn_intake qn_intake_start(qn_coder *coder, qn_renderer *renderer) {
-    qn_pool pool = qn_pool_start(coder->request->samples, coder->request->seed);
-    return (qn_intake){.coder = coder, .renderer = renderer, .pool = pool};
+qn_intake qn_intake_start(qn_coder *coder, qn_renderer *renderer, uint64_t seed) {
+    return (qn_intake){.coder = coder, .renderer = renderer, .pool = qn_pool_start(coder->request->samples, seed)};
 }
 
+static qn_status tally(qn_tally *t, qn_error *err) {
+    return t->count++ || (t->first = qn_strdup(err->message)) ? QUERN_OK : qn_fail_memory(err);
+}
+
+/* Many sets have some conversations that a template refuses. If most are, the two don't belong together. */
 static qn_status check_refusals(const qn_intake *in, qn_error *err) {
-    if (in->refused * RENDERED_PER_REFUSAL <= in->rendered) return QUERN_OK;
+    if (2 * in->refused.count <= in->rendered) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT, "%s (the chat template refuses %zu of the %zu conversations tried)",
-                   in->first_refusal, in->refused, in->rendered);
+                   in->refused.first, in->refused.count, in->rendered);
 }
 
 static qn_status note_refusal(qn_intake *in, qn_error *err) {
-    if (!in->refused++ && !(in->first_refusal = qn_strdup(err->message))) return qn_fail_memory(err);
-    return in->refused < PATIENCE ? QUERN_OK : check_refusals(in, err);
+    if (qn_render_ran_away(err) && ++in->runaways == MOST_RUNAWAYS)
+        return qn_fail(err, QUERN_EINPUT, "%s (it has passed its limits %d times, so check the template too)",
+                       err->message, MOST_RUNAWAYS);
+    qn_status rc = tally(&in->refused, err);
+    return rc || in->refused.count < PATIENCE ? rc : check_refusals(in, err);
+}
+
+static qn_status note_loss(qn_intake *in, qn_loss loss, qn_place place, qn_error *err) {
+    if (!loss.key) return QUERN_OK;
+    qn_error_set(err, QUERN_EINPUT, "\"%.100s\"", loss.key);
+    if (loss.message) qn_error_set(err, QUERN_EINPUT, "%s of message %zu", err->message, loss.message);
+    qn_at_place(QUERN_EINPUT, place, err);
+    return tally(&in->incomplete, err);
 }
 
 static qn_status add_conversation(qn_intake *in, qn_row *row, qn_pick *pick, qn_error *err) {
-    qn_status rc = qn_renderer_open(in->renderer, err);
-    if (rc) return rc;
+    qn_status rc = qn_progress(in->coder->monitor, "reading data", QUERN_UNIT_BYTES, 0, 0, err);
+    if (rc || (rc = qn_renderer_open(in->renderer, err))) return rc;
     qn_text text = {0};
     in->rendered++;
     pick->special_tokens = !in->renderer->chat; /* a template writes its own */
     rc = qn_render_row(in->renderer, row, &text, err);
     if (!rc && !text.length)
-        rc = qn_fail(err, QUERN_EINPUT, "the chat template makes no text of it; mend or remove the row");
+        rc = qn_fail(err, QUERN_EINPUT, "the chat template in %s gives no text; check that it is not empty",
+                     in->renderer->model_folder);
     if (qn_at_place(rc, pick->place, err) == QUERN_EINPUT)
         rc = note_refusal(in, err);
-    else if (!rc && !(rc = qn_coder_hold(in->coder, pick, qn_span_of(&text), err)))
+    else if (!rc && !(rc = note_loss(in, qn_find_loss(row, qn_span_of(&text)), pick->place, err)) &&
+             !(rc = qn_coder_hold(in->coder, pick, qn_span_of(&text), err)))
         rc = qn_pool_add(&in->pool, pick, err);
     qn_text_free(&text);
     return rc;
@@ -48,43 +66,96 @@ static qn_status add_pick(qn_intake *in, qn_row *row, qn_pick *pick, qn_error *e
     return rc ? rc : qn_pool_add(&in->pool, pick, err);
 }
 
+static qn_status warn_of_unused(qn_intake *in, qn_json *json, const qn_fields *f, const qn_row *row, const char *file,
+                                qn_error *err) {
+    qn_text unused = {0};
+    qn_list_unused(&unused, json, f, row->messages);
+    qn_status rc = unused.failed ? qn_fail_memory(err) : QUERN_OK;
+    bool pair = f->shape == QN_COLUMN_QUESTION;
+    if (!rc && (in->told_unused = unused.length > 0))
+        rc = qn_warn(in->coder->monitor, err,
+                     "%s: \"%.100s%s%.100s\" is used and %s %s not; for another choice name one column, or a "
+                     "question's and its answer's, with --column",
+                     file, pair ? f->of[QN_COLUMN_QUESTION].name : f->sample.name, pair ? "\" with \"" : "",
+                     pair ? f->of[QN_COLUMN_ANSWER].name : "", unused.data,
+                     strstr(unused.data, "\", \"") ? "are" : "is");
+    qn_text_free(&unused);
+    return rc;
+}
+
+static qn_status voice_doubts(qn_intake *in, qn_json *json, const qn_fields *f, const qn_row *row, const char *file,
+                              qn_error *err) {
+    qn_monitor *monitor = in->coder->monitor;
+    qn_status rc = QUERN_OK;
+    if (in->memory.choice_missed && !in->told_missed)
+        rc = qn_warn(monitor, err, "%s: it has no column \"%s\", so the usual names serve", file,
+                     in->memory.choice.names[0]);
+    if (!rc && f->guessed && !in->told_guess)
+        rc = qn_warn(monitor, err,
+                     "%s: the column \"%.100s\" is taken for the sample, by a guess; name the right one with --column",
+                     file, f->sample.name);
+    in->told_missed |= in->memory.choice_missed;
+    in->told_guess |= f->guessed;
+    return rc || in->told_unused || in->memory.choice_held ? rc : warn_of_unused(in, json, f, row, file, err);
+}
+
+/* A column of pictures may be what the parts of the messages refer to. */
+static size_t remove_media(qn_row *row, const qn_json *column) {
+    return qn_max(qn_messages_remove_media(row->messages),
+                  qn_is_list(column) ? qn_json_length(column) : column != NULL);
+}
+
 /* Empty rows draw no lot, so that they do not move the choice. */
-static qn_status offer(qn_intake *in, qn_row *row, qn_place place, qn_error *err) {
+static qn_status offer(qn_intake *in, qn_json *json, const qn_fields *f, qn_row *row, qn_place place, qn_error *err) {
     in->rows++;
     in->empty += qn_row_is_empty(row);
-    in->joined += row->joined;
-    in->media += qn_messages_remove_media(row->messages);
+    in->joined += f->joined;
+    in->media += remove_media(row, f->of[QN_COLUMN_MEDIA].value);
     if (qn_row_is_empty(row) || !qn_pool_draw(&in->pool)) return QUERN_OK;
     qn_pick pick = {.place = place};
-    qn_status rc = add_pick(in, row, &pick, err);
+    qn_status rc = voice_doubts(in, json, f, row, place.file, err);
+    if (!rc) rc = add_pick(in, row, &pick, err);
     qn_pick_free(&pick);
     return rc;
 }
 
-static qn_status voice_doubts(qn_intake *in, const qn_fields *fields, const char *file, qn_error *err) {
-    if (in->doubted || (!fields->unused && !in->memory.choice_missed)) return QUERN_OK;
-    in->doubted = true;
-    if (!fields->unused)
-        return qn_warn(in->coder->monitor, err, "%s: it has no column \"%s\", so the usual names serve", file,
-                       in->memory.choice.names[0]);
-    return qn_warn(
-        in->coder->monitor, err,
-        "%s: \"%.100s\" is used and \"%.100s\" is not; for another choice name one column, or a question's and "
-        "its answer's, with --column",
-        file, fields->used, fields->unused);
+/* As pandas writes a table by default, or with most of its other orients. */
+static bool looks_like_columns(qn_json *json) {
+    if (!qn_is_object(json)) return qn_is_list(json) && !qn_lists_objects(json);
+    struct json_object_iter member;
+    json_object_object_foreachC(json, member) {
+        if (!qn_is_object(member.val) && (qn_json_length(member.val) < 2 || qn_lists_objects(member.val))) return false;
+        if (json_object_is_type(qn_json_at(member.val, 0), json_type_int) && json_object_object_length(json) == 1)
+            return false;
+    }
+    return true;
 }
 
-static qn_status take(void *context, qn_json *json, qn_place place, qn_error *err) {
+/* A row that went through json.dumps twice is a string. Gives a new reference. */
+static qn_json *decode_again(qn_json *json) {
+    qn_json *inner = NULL;
+    qn_error ignored;
+    if (!qn_unspell(&inner, json, "", &ignored) && (qn_is_object(inner) || qn_holds_messages(inner))) return inner;
+    qn_json_free(inner);
+    return json_object_get(json);
+}
+
+static qn_status take(void *context, qn_json *given, qn_place place, qn_error *err) {
     qn_intake *in = context;
     const qn_sample_request *request = in->coder->request;
     qn_row_rules rules = {request->vocab_size, qn_add(request->seq_len, 1), in->from_structs};
+    qn_json *json = decode_again(given);
     qn_fields fields;
     qn_row row = {0};
     qn_status rc = qn_fields_find(&fields, json, &in->memory, err);
+    in->had_choice |= in->memory.choice_held;
     if (!rc) rc = qn_row_make(&row, &fields, rules, err);
-    if (!qn_at_place(rc, place, err) && !(rc = voice_doubts(in, &fields, place.file, err)))
-        rc = offer(in, &row, place, err);
+    if (rc == QUERN_EINPUT && !in->rows && !in->from_structs && looks_like_columns(json))
+        qn_error_set(err, rc, "%s (if the file is a table from pandas, write it with orient=\"records\")",
+                     err->message);
+    if (!qn_at_place(rc, place, err)) rc = offer(in, json, &fields, &row, place, err);
     qn_row_free(&row);
+    qn_json_free(json);
     return rc;
 }
 
@@ -102,9 +173,17 @@ static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 qn_status qn_intake_finish(qn_intake *in, const char *name, qn_error *err) {
     qn_monitor *monitor = in->coder->monitor;
     qn_status rc = check_refusals(in, err);
-    if (!rc && in->refused)
-        rc = qn_warn(monitor, err, "%s: passed over %zu conversation%s that the chat template refuses, the first at %s",
-                     name, in->refused, plural(in->refused), in->first_refusal);
+    if (!rc && in->refused.count)
+        rc =
+            qn_warn(monitor, err,
+                    "%s: passed over %zu of the %zu conversations tried, which the chat template refuses; the first is "
+                    "at %s",
+                    name, in->refused.count, in->rendered, in->refused.first);
+    if (!rc && in->incomplete.count)
+        rc = qn_warn(monitor, err,
+                     "%s: the chat template leaves something out of %zu of the %zu conversations tried, first at %s; "
+                     "see what is left with `quern tokenize --show`",
+                     name, in->incomplete.count, in->rendered, in->incomplete.first);
     if (!rc && in->empty && in->pool.count)
         rc = qn_warn(monitor, err, "%s: skipped %zu empty row%s", name, in->empty, plural(in->empty));
     if (!rc && in->media)
@@ -112,8 +191,8 @@ qn_status qn_intake_finish(qn_intake *in, const char *name, qn_error *err) {
                      in->media, plural(in->media));
     if (!rc && in->joined)
         rc = qn_warn(monitor, err,
-                     "%s: in %zu row%s a blank joins prompt and completion, so they are one text, without the chat "
-                     "template; to make them a conversation, strip the blank",
+                     "%s: a blank joins the first prompt and its completion, so in %zu row%s the two are one text, "
+                     "without the chat template; for conversations give --column prompt --column completion",
                      name, in->joined, plural(in->joined));
     return rc;
 }
@@ -121,5 +200,6 @@ qn_status qn_intake_finish(qn_intake *in, const char *name, qn_error *err) {
 void qn_intake_free(qn_intake *in) {
     qn_pool_free(&in->pool);
     free(in->memory.column);
-    free(in->first_refusal);
+    free(in->refused.first);
+    free(in->incomplete.first);
 }

@@ -7,17 +7,24 @@
 #include "data/conversation.h"
 
 typedef struct {
+    size_t count;
+    char *first; /* its place, and what is wrong there */
+} qn_tally;
+
+typedef struct {
     qn_coder *coder;
     qn_renderer *renderer;
     qn_pool pool;
     qn_field_memory memory; /* of the present file */
-    bool from_structs, doubted;
+    bool from_structs;
+    bool had_choice;                           /* some file has the columns that --column names */
+    bool told_missed, told_guess, told_unused; /* each doubt is voiced once */
     size_t rows, empty, joined, media;
-    size_t rendered, refused; /* of the conversations whose lot could win */
-    char *first_refusal;
+    size_t rendered, runaways; /* of the conversations whose lot could win */
+    qn_tally refused, incomplete;
 } qn_intake;
 
-qn_intake qn_intake_start(qn_coder *coder, qn_renderer *renderer);
+qn_intake qn_intake_start(qn_coder *coder, qn_renderer *renderer, uint64_t seed);
 /* Gives the sink for the next file. The names in its rows' places must outlive the intake. */
 qn_sink qn_intake_sink(qn_intake *intake, bool from_structs);
 /* After the last file: reports what was left out of the data called `name`. */

@@ -1,17 +1,22 @@
 #include "data/origin.h"
 
+#include <unistd.h>
+
 #include "base/alloc.h"
 #include "checkpoint/hub/dataset.h"
 #include "data/containers/format.h"
 #include "data/containers/listing.h"
 
-qn_origin qn_origin_start(const char *name, qn_coder *coder, qn_renderer *renderer) {
-    return (qn_origin){.name = name, .rows = qn_intake_start(coder, renderer), .text = qn_prose_start(coder, name)};
+qn_origin qn_origin_start(const char *name, qn_coder *coder, qn_renderer *renderer, uint64_t seed) {
+    return (qn_origin){
+        .name = name, .rows = qn_intake_start(coder, renderer, seed), .text = qn_prose_start(coder, name, seed)};
 }
 
 /* The texts of several files are joined, each starting on a new line. */
 static qn_status read_plain_text(qn_origin *o, qn_reader *reader, qn_error *err) {
     const qn_coder *coder = o->text.coder;
+    if (!qn_strings_add(&o->plain, reader->input->name)) return qn_fail_memory(err);
+    if (o->rows.pool.count) return QUERN_OK;
     qn_status rc = qn_prose_append(&o->text, (qn_span){"\n", o->mid_line}, err);
     o->mid_line = false;
     if (!rc && coder->request->column_count)
@@ -76,20 +81,41 @@ static qn_status read_data_set(qn_origin *o, const char *name, qn_error *err) {
     qn_dataset_close(set);
     if (rc || done == count) return rc;
     return qn_warn(monitor, err,
-                   "%s: the samples come from the first %zu of its %zu files; to draw from all, download them and give "
-                   "their folder",
+                   "%s: the samples come from the first %zu of its %zu files; to draw from all, download the files of "
+                   "this split alone, and give their folder",
                    name, done, count);
 }
 
+/* Beside rows, a text is a list of links or a note, and would take half the samples. */
+static qn_status drop_plain_text(qn_origin *o, qn_error *err) {
+    qn_prose_free(&o->text);
+    o->text.is_long = false;
+    return qn_warn_of_skipped(&o->plain, o->name, "plain text beside rows, which needs a --data of its own",
+                              o->text.coder->monitor, err);
+}
+
+static bool may_name_data_set(const char *path) {
+    const char *slash = strchr(path, '/');
+    return slash && *path != '/' && *path != '.' && !strchr(slash + 1, '/') && !qn_format_by_name(path) &&
+           access(path, F_OK) != 0;
+}
+
 qn_status qn_origin_read(qn_origin *o, const char *path, qn_error *err) {
-    qn_status rc = qn_starts_with(path, QN_DATASET_PREFIX)                      ? read_data_set(o, path, err)
+    bool on_hub = qn_starts_with(path, QN_DATASET_PREFIX);
+    if (!on_hub && may_name_data_set(path))
+        return qn_fail(err, QUERN_EINPUT,
+                       "%s: no such file or folder; check the path, or for a data set on the hub give %s%s", path,
+                       QN_DATASET_PREFIX, path);
+    qn_status rc = on_hub                                                       ? read_data_set(o, path, err)
                    : strcmp(path, QN_STANDARD_INPUT) != 0 && qn_is_folder(path) ? read_folder(o, path, err)
                                                                                 : read_file(o, path, o->name, err);
+    if (!rc && o->rows.pool.count) rc = drop_plain_text(o, err);
     return rc ? rc : qn_intake_finish(&o->rows, o->name, err);
 }
 
 void qn_origin_free(qn_origin *o) {
     qn_strings_free(&o->files);
+    qn_strings_free(&o->plain);
     qn_intake_free(&o->rows);
     qn_prose_free(&o->text);
 }

@@ -6,9 +6,9 @@
 
 enum { SHORT_TEXT = 32 << 20 };
 
-qn_prose qn_prose_start(qn_coder *coder, const char *name) {
-    qn_pool blocks = qn_pool_start(coder->request->samples, coder->request->seed);
-    return (qn_prose){.coder = coder, .whole = {.place = {.file = name}}, .blocks = blocks};
+qn_prose qn_prose_start(qn_coder *coder, const char *name, uint64_t seed) {
+    qn_pool blocks = qn_pool_start(coder->request->samples, seed);
+    return (qn_prose){.coder = coder, .whole = {.place = {.file = name}}, .blocks = blocks, .seed = seed};
 }
 
 static bool is_blank(qn_span text) {
@@ -68,7 +68,7 @@ qn_status qn_prose_choose(qn_prose *p, size_t length, size_t count, qn_error *er
     if (!(p->blocks.items = qn_calloc(count, sizeof *p->blocks.items))) return qn_fail_memory(err);
     const qn_ids *ids = &p->whole.ids;
     size_t step = qn_max(ids->count / count, length);
-    size_t shift = qn_scramble(p->coder->request->seed) % (step - length + 1); /* zero for seed 0 */
+    size_t shift = qn_scramble(p->seed) % (step - length + 1); /* zero for seed 0 */
     for (size_t start = shift; p->blocks.count < count; start += step) {
         qn_ids *window = &p->blocks.items[p->blocks.count++].ids;
         qn_ids_append(window, ids->items + start, qn_min(ids->count - start, length));

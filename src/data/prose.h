@@ -9,10 +9,11 @@ typedef struct {
     qn_coder *coder;
     qn_pick whole; /* of a long text, only what no block has yet */
     qn_pool blocks;
+    uint64_t seed;
     bool is_long;
 } qn_prose;
 
-qn_prose qn_prose_start(qn_coder *coder, const char *name);
+qn_prose qn_prose_start(qn_coder *coder, const char *name, uint64_t seed);
 qn_status qn_prose_append(qn_prose *prose, qn_span text, qn_error *err);
 /* Whether it surely has so many windows. */
 bool qn_prose_suffices(const qn_prose *prose, size_t windows);

@@ -4,13 +4,12 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/folder.h"
 #include "data/origin.h"
 
 extern const unsigned char qn_calibration_text[], qn_evaluation_text[];
 extern const size_t qn_calibration_text_size, qn_evaluation_text_size;
 
-enum { FEW_TOKENS = 2048, LARGEST_CONFIG = 16 << 20 };
+enum { FEW_TOKENS = 2048 };
 
 /* In samples. */
 typedef struct {
@@ -30,9 +29,10 @@ typedef struct {
     qn_samples samples;
 } loader;
 
-static qn_status fail_empty(const char *name, qn_error *err) {
-    return qn_fail(err, QUERN_EINPUT, "%s: the data is empty; give a file with text, or with rows of text or messages",
-                   name);
+static qn_status fail_empty(const qn_origin *o, qn_error *err) {
+    return qn_fail(err, QUERN_EINPUT, "%s: the data is empty%s", o->name,
+                   o->rows.rows ? " in the columns that were read; name others with --column"
+                                : "; give a file with text, or with rows of text or messages");
 }
 
 static size_t window_length(const loader *l) { return l->request->seq_len - l->lead.count; }
@@ -42,7 +42,7 @@ static qn_status read_built_in(loader *l, qn_error *err) {
     const char *name = calibrating ? "the built-in calibration text" : "the built-in evaluation text";
     qn_span text = calibrating ? (qn_span){(const char *)qn_calibration_text, qn_calibration_text_size}
                                : (qn_span){(const char *)qn_evaluation_text, qn_evaluation_text_size};
-    l->origins[0] = qn_origin_start(name, &l->coder, &l->renderer);
+    l->origins[0] = qn_origin_start(name, &l->coder, &l->renderer, l->request->seed);
     qn_status rc = qn_warn(l->monitor, err,
                            "no data was given, so %s serves; give --data with text like the model's real input", name);
     if (rc || (rc = qn_coder_open(&l->coder, err))) return rc;
@@ -54,7 +54,8 @@ static qn_status read_built_in(loader *l, qn_error *err) {
 static qn_status read_given(loader *l, size_t index, qn_error *err) {
     const char *path = l->request->files[index];
     const char *name = strcmp(path, QN_STANDARD_INPUT) != 0 ? path : "standard input";
-    l->origins[index] = qn_origin_start(name, &l->coder, &l->renderer);
+    /* Parallel files would otherwise give the same rows. The first keeps the seed. */
+    l->origins[index] = qn_origin_start(name, &l->coder, &l->renderer, l->request->seed ^ qn_scramble(index));
     return qn_origin_read(&l->origins[index], path, err);
 }
 
@@ -65,7 +66,7 @@ static qn_status read_origin(loader *l, size_t index, qn_error *err) {
     if (rc || (rc = qn_prose_finish(&o->text, window_length(l), &windows, err))) return rc;
     l->samples.rows_read += o->rows.rows;
     l->shares[index].available = o->rows.pool.count + windows;
-    return l->shares[index].available ? QUERN_OK : fail_empty(o->name, err);
+    return l->shares[index].available ? QUERN_OK : fail_empty(o, err);
 }
 
 /* Deals the samples out one at a time, among those that have any left. Returns how many were dealt. */
@@ -106,46 +107,64 @@ static qn_status take_rows(loader *l, qn_origin *o, size_t count, qn_error *err)
                    o->name, doubled);
 }
 
-/* Most models that have a BOS do well enough without, and their users should hear nothing of it. */
-static bool is_lost_without_bos(const loader *l) {
-    if (!qn_tokenizer_prefix(l->coder.tokenizer)->count) return false;
-    qn_path path;
-    qn_json *config = NULL;
-    qn_error ignored;
-    if (qn_path_format(&path, &ignored, "%s/config.json", l->request->model_folder) ||
-        qn_json_read_object(&config, path.text, LARGEST_CONFIG, &ignored))
-        return false;
-    bool lost = strstr(qn_field_string(config, "model_type", ""), "gemma") != NULL;
-    qn_json_free(config);
-    return lost;
-}
-
 static qn_status take_windows(loader *l, qn_origin *o, size_t count, qn_error *err) {
     qn_status rc = qn_prose_choose(&o->text, window_length(l), count, err);
     for (size_t i = 0; !rc && i < o->text.blocks.count; i++) {
         add_sample(l, &o->text.blocks.items[i].ids);
         qn_pick_free(&o->text.blocks.items[i]);
     }
-    if (rc || !count || !l->request->file_count || !is_lost_without_bos(l)) return rc;
-    return qn_warn(l->monitor, err,
-                   "windows of plain text have no BOS, without which Gemma models predict badly; give rows of text or "
-                   "messages, which get it");
+    if (rc || !l->request->file_count || !qn_tokenizer_prefix(l->coder.tokenizer)->count) return rc;
+    return qn_warn(
+        l->monitor, err,
+        "windows of plain text have no BOS, which this model's tokenizer puts first, and some models predict "
+        "badly without it; give rows of text or messages, which get it");
 }
 
-static qn_status take_share(loader *l, qn_origin *o, share whole, qn_error *err) {
-    if (!whole.dealt)
+static int compare_hashes(const void *a, const void *b) {
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* Looks at the samples from `first` on. */
+static qn_status warn_if_alike(const loader *l, const char *name, size_t first, qn_error *err) {
+    const size_t *starts = l->samples.starts + first;
+    size_t count = l->samples.count - first, copies = 0;
+    uint64_t *hashes = l->ids.failed ? NULL : qn_calloc(count + 1, sizeof *hashes);
+    if (!hashes) return qn_fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        hashes[i] =
+            qn_hash((qn_span){(const char *)(l->ids.items + starts[i]), (starts[i + 1] - starts[i]) * sizeof(int32_t)});
+    qsort(hashes, count, sizeof *hashes, compare_hashes);
+    for (size_t i = 1; i < count; i++) copies += hashes[i] == hashes[i - 1];
+    free(hashes);
+    if (copies < 2 || 3 * copies <= count) return QUERN_OK;
+    return qn_warn(l->monitor, err,
+                   "%s: %zu of its %zu samples are copies of others; look at them with `quern tokenize --show`, and if "
+                   "they share a long start, such as a system prompt, raise --seq-len",
+                   name, copies, count);
+}
+
+static qn_status take_share(loader *l, qn_origin *o, size_t count, qn_error *err) {
+    if (!count)
         return qn_warn(l->monitor, err, "%s: not used, as there are more files than samples; raise --samples", o->name);
-    share parts[] = {{.available = o->rows.pool.count}, {.available = whole.available - o->rows.pool.count}};
-    deal(parts, QN_COUNT(parts), whole.dealt);
-    qn_status rc = take_rows(l, o, parts[0].dealt, err);
-    return rc ? rc : take_windows(l, o, parts[1].dealt, err);
+    size_t first = l->samples.count;
+    qn_status rc = o->rows.pool.count ? take_rows(l, o, count, err) : take_windows(l, o, count, err);
+    return rc || !l->request->file_count ? rc : warn_if_alike(l, o->name, first, err);
+}
+
+static qn_status check_choice(const loader *l, qn_error *err) {
+    for (size_t i = 0; i < l->origin_count; i++)
+        if (!l->request->column_count || l->origins[i].rows.had_choice) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT,
+                   "--column: none of the data has a column \"%.100s\"; check the name, or leave it out",
+                   l->request->columns[0]);
 }
 
 static qn_status warn_if_few(const loader *l, qn_error *err) {
     const qn_sample_request *request = l->request;
     if (!request->file_count || request->use != QN_FOR_CALIBRATION || l->ids.count >= FEW_TOKENS) return QUERN_OK;
-    return qn_warn(l->monitor, err, "the data gave only %zu tokens, and calibration on fewer than %d is unreliable; %s",
-                   l->ids.count, FEW_TOKENS,
+    return qn_warn(l->monitor, err,
+                   "the data gave only %zu token%s, and calibration on fewer than %d is unreliable; %s", l->ids.count,
+                   l->ids.count == 1 ? "" : "s", FEW_TOKENS,
                    l->samples.count < request->samples ? "give more data" : "raise --samples or --seq-len");
 }
 
@@ -167,13 +186,13 @@ static qn_status decode(loader *l, qn_error *err) {
 static qn_status load(loader *l, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < l->origin_count; i++) rc = read_origin(l, i, err);
-    if (rc) return rc;
+    if (rc || (rc = check_choice(l, err))) return rc;
     size_t dealt = deal(l->shares, l->origin_count, l->request->samples);
     if (!(l->samples.starts = qn_calloc(dealt + 1, sizeof *l->samples.starts))) return qn_fail_memory(err);
-    for (size_t i = 0; !rc && i < l->origin_count; i++) rc = take_share(l, &l->origins[i], l->shares[i], err);
+    for (size_t i = 0; !rc && i < l->origin_count; i++) rc = take_share(l, &l->origins[i], l->shares[i].dealt, err);
     if (rc) return rc;
     if (l->ids.failed) return qn_fail_memory(err);
-    rc = l->samples.count ? warn_if_few(l, err) : fail_empty(l->origins[0].name, err);
+    rc = l->samples.count ? warn_if_few(l, err) : fail_empty(l->origins, err);
     return rc || !l->request->decode ? rc : decode(l, err);
 }
 

@@ -162,6 +162,17 @@ TEST(files_share_the_samples_and_make_up_for_each_other) {
     assert_true(warned("c.jsonl: not used"));
 }
 
+TEST(each_data_draws_its_own_lots) {
+    put_numbered_rows("a.jsonl", 900, "\n");
+    assert_ok(load("a.jsonl", NULL));
+    char alone[64];
+    size_t length = (size_t)snprintf(alone, sizeof alone, "%s", listing.data);
+    request.samples *= 2;
+    assert_ok(load_files((const char *const[]){"a.jsonl", "a.jsonl"}, 2));
+    assert_memory_equal(listing.data, alone, length);
+    assert_string_not_equal(listing.data + length, alone);
+}
+
 TEST(built_in_texts_serve_with_a_warning) {
     assert_ok(load_files(NULL, 0));
     assert_true(warned("built-in calibration text") && warned("--data"));
@@ -181,7 +192,13 @@ TEST(rows_are_recognised_under_any_name_and_prose_is_not) {
     snprintf(path, sizeof path, "/dev/fd/%d", ends[0]);
     assert_gives(path, NULL, "8 0|");
     close(ends[0]);
-    const char *const prose[] = {"[1] a", "[Chorus]\na", "{a} b", "text, and more text\n", "a\nb\n{\"c\": 1}\n"};
+    const char *const prose[] = {"[1] a",
+                                 "[Chorus]\na",
+                                 "{a} b",
+                                 "[\"Yes\", she said",
+                                 "[1, 2] show it",
+                                 "text, and more text\n",
+                                 "a\nb\n{\"c\": 1}\n"};
     for (size_t i = 0; i < QN_COUNT(prose); i++) {
         assert_ok(load("a.txt", prose[i]));
         assert_int_not_equal(listing.data[0], '8');
@@ -206,7 +223,7 @@ TEST(bad_data_is_named_with_its_line) {
         {"a.JSON", "abc", "a.JSON:1: not valid JSON"},
         {"a.txt", "# title\n{\"text\": \"a\"}\n", "a.txt:1: not valid JSON"},
         {"a.jsonl", "12", "a.jsonl:1: the row is no object"},
-        {"a.jsonl", "{\"head\": \"b\", \"body\": \"a\"}", "its columns: \"head\", \"body\""},
+        {"a.jsonl", "{\"head\": \"b\", \"body\": \"a\"}", "candidates: \"head\", \"body\""},
         {"a.jsonl", "{\"text\": [\"a\"]}", "\"text\" is not a string"},
         {"a.jsonl", "{\"input_ids\": \"1 2\"}", "\"input_ids\" is not a list"},
         {"a.jsonl", "{\"input_ids\": [1, 2, 3, 1000]}", "a.jsonl:1: \"input_ids\" holds 1000"},
@@ -294,6 +311,9 @@ TEST(long_input_can_be_cancelled) {
     assert_fails(load("a.txt", NULL), QUERN_ECANCELLED, "reading data");
     monitor.context = "tokenizing";
     assert_fails(load("a.txt", NULL), QUERN_ECANCELLED, "tokenizing");
+    put_text("chat_template.jinja", "a");
+    monitor.context = "reading data";
+    assert_fails(load("a.jsonl", "{\"question\": \"a\", \"answer\": \"b\"}"), QUERN_ECANCELLED, "reading data");
 }
 
 #define WITH_MODEL(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -309,6 +329,7 @@ int main(void) {
         WITH_MODEL(empty_rows_do_not_move_the_choice),
         WITH_MODEL(text_is_cut_into_windows_that_a_seed_shifts),
         WITH_MODEL(files_share_the_samples_and_make_up_for_each_other),
+        WITH_MODEL(each_data_draws_its_own_lots),
         WITH_MODEL(built_in_texts_serve_with_a_warning),
         WITH_MODEL(rows_are_recognised_under_any_name_and_prose_is_not),
         WITH_MODEL(bad_data_is_named_with_its_line),

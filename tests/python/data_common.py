@@ -16,6 +16,7 @@ TEMPLATE = (
     "{% if tools is not none %}tools {{ tools | tojson }}\n{% endif %}{% if thinking %}think\n{% endif %}"
     "{% for document in documents or [] %}{{ document.text }}\n{% endfor %}"
     "{% for turn in messages %}{{ turn.role }}{% if 'name' in turn %} {{ turn.name }}{% endif %}:\n"
+    "{% for key in ['content', 'refusal'] if turn[key] is none %}null {{ key }}\n{% endfor %}"
     "{% if turn.content is string %}{{ turn.content }}{% elif turn.content %}{% for part in turn.content %}"
     "{{ '[picture]' if 'image' in part else '(' + part.text + ')' }}{% endfor %}{% endif %}"
     "{% if 'tool_calls' in turn %}{% for call in turn.tool_calls %}call {{ call.function.name }}"

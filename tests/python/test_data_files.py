@@ -167,22 +167,50 @@ def test_tables_as_people_save_them(names, quick):
     [
         ("a.csv", 'id, text\n1, "a, b"\n2, c\n', ""),
         ("a.csv", 'id, text\n1,"a, b"\n2, c\n', ""),
-        ("a.csv", 'id,url,body\n1,"x\nanswer\ny","a, b"\n2,,c\n', ""),
+        ("a.csv", 'id,url,body\n1,"x\nanswer\ny","a, b"\n2,,c\n', "by a guess"),
         ("a.csv", "text\na, b\nc\n", ""),
         ("a.csv", 'text,\n"a, b",\nc,\n', ""),
         ("a.csv", 'Export\ntext,id\n"a, b",1\nc,2', "a.csv:2: this is taken for the header"),
         ("a.csv", 'text,id\n"a, b",1\n\ufefftext,id\nc,2', "skipped 1 more copy of the header"),
         ("a.csv", 'text,id\n"a, b",1\n,2\nc,3', "skipped 1 empty row"),
-        ("a.tsv", 'note\ttext\n"So" she said\ta, b\n\tc', ""),
+        ("a.tsv", 'note\ttext\n"So" she said\ta, b\n\tc', '"note" is not'),
         ("a.json", '[{"text": "a, b"}]\n[{"text": "c"}]', ""),
         ("a.json", '{"train": [{"text": "a, b"}, {"text": "c"}], "test": [{"text": "d"}]}', 'only "train" is read'),
-        ("a.jsonl", '{"notes": [{"long": "and irrelevant"}], "body": "a, b"}\n{"body": "c"}', ""),
+        ("a.jsonl", '{"notes": [{"long": "and irrelevant"}], "text": "a, b"}\n{"text": "c"}', '"notes" is not'),
+        ("a.json", '{"items": [{"text": "a, b"}, {"text": "c"}]}', 'each item of "items" is taken for a row'),
+        ("a.csv", 'body,label\n"a, b",1\nc,answer\n', '"body" is taken'),
+        ("a.csv", "text\na, b\ntext\nc\n", "skipped 1 more copy of the header"),
     ],
 )
 def test_odd_but_clear_files(name, content, words, sample):
     assert sample(name, content) == [sample.of_text("a, b"), sample.of_text("c")]
     assert words in sample.said
     assert sample.said.count("warning") == 1 + bool(words)
+
+
+def test_doubtful_files_draw_a_warning(sample):
+    for name, content, words in [
+        ("a.tsv", 'id\ttext\n1\t"a\n2\tb"\n', "a.tsv:2: a quote joins lines that look like rows"),
+        ("a.txt", "text\na\nb\n", "looks like a table"),
+        ("a.json", '{"id": 1, "data": ["a"]}', 'each item of "data" is taken for a row'),
+        ("a.csv", "first line\nsecond line\n", "a.csv:1: this is taken for the header; if it is a sample"),
+        ("a.txt", "Their message\tOur reply\nWhere is it?\tHere.\nHi\tHello\n", "looks like a table"),
+    ]:
+        assert len(sample(name, content)) == 1
+        assert words in sample.said
+
+
+def test_ids_in_a_batch_of_one_or_a_table_named_txt(sample):
+    assert sample("a.jsonl", jsonl([{"input_ids": [[1, 2, 3]], "attention_mask": [[1, 1, 0]]}])) == [[1, 2]]
+    assert sample("a.txt", "input_ids\n[1, 2]\n[3]\n".encode("utf-16")) == [[1, 2], [3]]
+
+
+def test_tables_in_the_other_orients_of_pandas(quick):
+    for rows in ([{"text": "é a"}, {"text": "b"}], [{"messages": chat("a", "b")}] * 2):
+        frame = pa.Table.from_pylist(rows)
+        contents = [frame.to_pandas().to_json(orient=orient) for orient in ("columns", "index", "split", "values")]
+        for content in [*contents, json.dumps(frame.to_pydict())]:
+            assert 'orient="records"' in quick.refusal("a.json", content), content
 
 
 def random_value(rng, depth=0):
@@ -231,10 +259,15 @@ BROKEN = {
     "lost key": (
         "a.jsonl",
         GOOD + '{"note": "b"}',
-        'a.jsonl:2: the row lacks the columns of those before it (its columns: "note")',
+        'a.jsonl:2: the row lacks the columns of those before it (candidates: "note")',
     ),
     "moved text": ("a.jsonl", '{"body": "a"}\n{"note": "b"}', "a.jsonl:2: the row has its text in another column"),
     "more cells": ("a.csv", 'id,text\n1,"a\nb"\n2,c,d\n', "a.csv:4: the row has 3 cells, but the header has 2"),
+    "nameless cell": ("a.csv", "id,text,\n1,hello, world\n", "a.csv:2: the row has 3 cells, but the header has 2"),
+    "late header": ("a.csv", "speaker,utterance\nuser,hello there\n", '(candidates: "speaker", "utterance")'),
+    "turns": ("a.jsonl", '{"messages": [{"type": "ai", "text": "a"}]}', 'message 1 has no "role"'),
+    "wide tail": ("a.txt", b"one\r\ntwo\r\n" + "three four\r\n".encode("utf-16-le"), "a.txt:3: UTF-16 starts here"),
+    "late tail": ("a.txt", b"one\n" * 99999 + "three\r\n".encode("utf-16"), "a.txt:100000: UTF-16 starts here"),
     "fewer cells": ("a.csv", "id,text\n1,a\nb\n", "a.csv:3: the row has 1 cell"),
     "open quote": ("a.csv", 'id,text\n1,a\n2,"b\n3,c\n', "a.csv:3: a quote is never closed"),
     "stray quote": ("a.csv", 'id,text\n1,"a\n2,"b"\n', "a.csv:2: text follows the quote"),
@@ -244,7 +277,7 @@ BROKEN = {
     "doubtful": (
         "a.csv",
         "english,french\na,b\n",
-        '(its columns: "english", "french"); name the sample\'s with --column',
+        '(candidates: "english", "french"); name the sample\'s with --column',
     ),
     "cell": ("a.csv", 'messages\n"[{""role"": "\n', 'a.csv:2: "messages" is neither JSON nor a Python literal'),
     "abridged": ("a.csv", "input_ids\n[1 2 ... 8 9]\n", "NumPy left items out"),
@@ -277,10 +310,21 @@ def test_a_folder_says_what_it_skips(sample):
     skipped = [".git/config", "README.md", "_SUCCESS", "dataset_info.json", "load.py", "sub/LICENSE"]
     for name in skipped:
         sample.write(f"set/{name}", "not data")
-    for name, content in {"b.txt": "two\n", "a.txt": "one", "sub/c.jsonl": GOOD, "void.csv": ""}.items():
+    notes = {"_b.org": "two\n", "0.markdown": "one", "license-thoughts.md": "three", "void.csv": ""}
+    for name, content in notes.items():
         sample.write(f"set/{name}", content)
-    assert sample.run("--data", sample.folder / "set") == [sample.of_text("a"), sample.of_text("one\ntwo\n")[1:]]
-    assert ", ".join([".git", *skipped[1:], "void.csv"]) in sample.said
+    assert sample.run("--data", sample.folder / "set") == [sample.of_text("one\ntwo\nthree")[1:]]
+    assert "bookkeeping: .git, README.md, _SUCCESS, dataset_info.json, sub/LICENSE\n" in sample.said
+    assert "no regular file: void.csv\n" in sample.said
+    assert "unknown extension: load.py\n" in sample.said
+    sample.write("set/a/train.jsonl", GOOD)
+    sample.write("set/a/latest.jsonl", GOOD)
+    assert sample.run("--data", sample.folder / "set") == [sample.of_text("a")] * 2
+    assert "a --data of its own: 0.markdown, _b.org, license-thoughts.md\n" in sample.said
+    assert "splits" not in sample.said
+    sample.run("--data", sample.write("set/a/test-0.jsonl", GOOD).parent)
+    assert "mixes splits, such as train.jsonl and test-0.jsonl" in sample.said
+    sample.write("code/requirements.txt", "numpy")
     assert sample.run("--data", sample.write("code/a.py", "pass").parent) == [sample.of_text("pass")[1:]]
     sample.run("--data", sample.write("none/README", "a").parent, status=1)
     assert "no data files" in sample.said
@@ -333,10 +377,15 @@ def test_wrong_calls(sample):
     for words, arguments in {
         "only once": ["--data", "-", "--data", "-"],
         "too many": ["--data", "a", *["--column", "b"] * 3],
+        "repeat --data": ["--data", "a", "b"],
         "no data": ["--column", "b"],
     }.items():
         sample.run(*arguments, status=2, stdin=subprocess.DEVNULL)
         assert words in sample.said
+    sample.run("--data", "org/name", status=1)
+    assert "give hf:org/name" in sample.said
+    sample("a.jsonl", '{"input_ids": [1]}')
+    assert "1 tokens" not in sample.said
 
 
 def test_a_data_set_on_the_hub_is_fetched_only_as_far_as_needed(hub, env, sample):

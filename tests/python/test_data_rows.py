@@ -26,6 +26,9 @@ def calling(name, arguments, **more):
 WEATHER, SUM = tool("weather", city={"type": "string"}), tool("sum", a={"type": "integer"})
 CALL = '{"name": "sum", "arguments": {"a": 1}}'
 RESULT = {"role": "tool", "content": "12"}
+NULLS = [PLAIN[0], calling("sum", {"a": None}, content=None, refusal=None)]
+OPTIONAL = [tool("f", a={"default": None})]
+BLOCKS = [{"type": "text", "text": "Be brief."}]
 
 
 @pytest.fixture
@@ -71,15 +74,14 @@ SHAPES = [
     ({"messages": PLAIN, "tools": []}, PLAIN, {"tools": []}),
     ({"messages": PLAIN, "tools": json.dumps([WEATHER, SUM])}, PLAIN, {"tools": [WEATHER, SUM]}),
     ({"messages": PLAIN, "tools": [json.dumps(SUM)]}, PLAIN, {"tools": [SUM]}),
-    (
-        {"messages": PLAIN, "tools": [tool("f", a={"default": None})]},
-        PLAIN,
-        {"tools": [tool("f", a={"default": None})]},
-    ),
+    ({"messages": NULLS, "tools": OPTIONAL}, NULLS, {"tools": OPTIONAL}),
+    ({"messages": [PLAIN[0], PLAIN[1] | {"tool_calls": None}]}, PLAIN, {}),
+    ({"messages": PLAIN, "system": BLOCKS}, [{"role": "system", "content": BLOCKS}, *PLAIN], {}),
+    ({"messages": [{"role": "human", "content": Q}, {"role": "ai", "content": A}]}, PLAIN, {}),
+    (json.dumps({"messages": PLAIN}), PLAIN, {}),
     ({"messages": PLAIN, "chat_template_kwargs": {"thinking": True}}, PLAIN, {"thinking": True}),
     ({"messages": PLAIN, "documents": [{"text": "Mills."}]}, PLAIN, {"documents": [{"text": "Mills."}]}),
     ({"messages": chat([{"type": "text", "text": Q}] * 2)}, chat([{"type": "text", "text": Q}] * 2), {}),
-    ({"messages": [PLAIN[0], calling("sum", {"a": None}, content=None)]}, [PLAIN[0], calling("sum", {"a": None})], {}),
     ({"messages": [PLAIN[0], calling("sum", '{"a": 1}')]}, [PLAIN[0], calling("sum", {"a": 1})], {}),
     (
         {"conversations": sharegpt(("human", Q), ("function_call", CALL), ("observation", "12"))},
@@ -93,24 +95,86 @@ def test_shapes_of_conversations(sample):
     got = sample("a.jsonl", jsonl(row for row, _, _ in SHAPES))
     for ids, (row, messages, options) in zip(got, SHAPES, strict=True):
         assert ids == sample.of_chat(messages, **options), row
-    assert sample.said.count("warning") == ("only" in sample.said)
+    assert sample.said.count("warning") == ("only" in sample.said) + ("copies" in sample.said)
 
 
-@pytest.mark.parametrize(
-    ("row", "text", "words"),
-    [
-        ({"prompt": "The sky is", "completion": " blue."}, "The sky is blue.", "one text, without the chat template"),
-        ({"text": Q, "messages": PLAIN}, Q, '"text" is used and "messages" is not'),
-        ({"prompt": Q}, Q, ""),
-        ({"content": Q, "repository": "a/b"}, Q, ""),
-        ({"id": "a", "title": "Mills", "url": "x", "article": Q, "when": "2024-05-03", "checked": "TRUE"}, Q, ""),
-        ({"text": json.dumps(PLAIN)}, json.dumps(PLAIN), ""),
-        ({"text": "{{ 7 * 7 }}"}, "{{ 7 * 7 }}", ""),
-    ],
-)
-def test_shapes_of_text(row, text, words, sample):
-    assert sample("a.jsonl", jsonl([row])) == [sample.of_text(text)]
-    assert words in sample.said
+BATCH = {"method": "POST", "body": {"model": "m", "messages": PLAIN, "tools": [SUM]}}
+LOG = {"model": "m", "in": {"messages": PLAIN[:1]}, "out": {"choices": [{"message": PLAIN[1]}]}}
+SKY = [{"prompt": "The sky is", "completion": " blue."}, {"prompt": Q, "completion": A}]
+ABOUT = {"id": "a", "title": "Mills", "url": "x", "when": "2024-05-03", "checked": "TRUE"}
+LEGACY = [PLAIN[0], {"role": "assistant", "content": "", "function_call": {"name": "sum", "arguments": "{}"}}]
+THINKING = chat([{"type": "text", "text": Q}], [{"type": "text", "text": A, "thinking": "Let me see."}])
+# Rows, the texts or conversations that they give, and what each warning says.
+MEANINGS = [
+    (SKY, ["The sky is blue.", Q + A], ["in 2 rows the two are one text"]),
+    (SKY[::-1], [PLAIN, chat("The sky is", " blue.")], []),
+    ([{"text": Q, "messages": PLAIN}], [Q], ['"text" is used and "messages" is not']),
+    ([{"text": Q, "response": A, "content": "x"}], [Q], ['"response", "content" are not']),
+    ([{"messages": PLAIN[:1], "response": A}], [PLAIN[:1]], ['"messages" is used and "response" is not']),
+    ([{"question": Q, "choices": ["a", "b"], "answer": 1, "set": "x"}], [chat(Q, "1")], ['and "choices" is not']),
+    ([{"question": Q, "answer": A, "documents": "[1] Smith"}], [PLAIN], ['and "documents" is not']),
+    ([{"image": "a.png", "messages": PLAIN}], [PLAIN], ["since only text is used"]),
+    ([{"input": Q, "output": A}], [PLAIN], []),
+    ([{"prompt": Q}], [Q], ['"prompt" is taken for the sample, by a guess']),
+    ([ABOUT | {"article": Q}], [Q], ['"article" is taken']),
+    ([{"system": "Be brief.", "chat": PLAIN}], [SYSTEM + PLAIN], ['"chat" is taken']),
+    ([{"chosen": PLAIN, "rejected": chat(Q, "No.")}], [PLAIN], ['"chosen" is taken']),
+    ([{"content": Q, "repository": "a/b"}], [Q], []),
+    ([{"conversation": "[10:00] A: hi"}], ["[10:00] A: hi"], []),
+    ([{"text": json.dumps(PLAIN)}, {"text": "{{ 7 * 7 }}"}], [json.dumps(PLAIN), "{{ 7 * 7 }}"], []),
+    ([{"text": Q}, {"text": " "}, {"text": "\n"}], [Q], ["skipped 2 empty rows"]),
+    ([{"text": Q}] * 3, [Q] * 3, ["2 of its 3 samples are copies"]),
+    ([{"messages": LEGACY}], [LEGACY], ['"function_call" of message 2']),
+    ([{"messages": THINKING}], [THINKING], ['"content" of message 2']),
+]
+
+
+def test_what_rows_mean_and_what_is_said_of_them(sample):
+    for rows, meanings, warnings in MEANINGS:
+        want = [sample.of_text(each) if isinstance(each, str) else sample.of_chat(each) for each in meanings]
+        for name, write in {"a.jsonl": jsonl, "a.csv": table, "a.parquet": parquet_bytes}.items():
+            assert sample(name, write(rows)) == want, (name, rows)
+            said = [line for line in sample.said.splitlines() if "warning" in line]
+            said = [line for line in said if "gave only" not in line and "taken for the header" not in line]
+            assert len(said) == len(warnings), (name, said)
+            assert all(words in line for words, line in zip(warnings, said, strict=True)), (name, said)
+
+
+def test_nested_samples_are_named_and_never_guessed_around(sample):
+    answer = "out.choices.0.message.content"
+    for name, write in {"a.jsonl": jsonl, "a.parquet": parquet_bytes}.items():
+        assert 'candidates: "method", "body.model", "body.messages")' in sample.refusal(name, write([BATCH]))
+        assert sample(name, write([BATCH]), "--column", "body.messages") == [sample.of_chat(PLAIN, tools=[SUM])]
+        assert f'"in.messages", "{answer}")' in sample.refusal(name, write([LOG]))
+        assert sample(name, write([LOG]), "--column", "in.messages", "--column", answer) == [sample.of_chat(PLAIN)]
+    turns = [{"sender": "human", "text": Q}, {"sender": "assistant", "text": A}]
+    for count in (1, 2):
+        assert '"turns" once its items' in sample.refusal("a.jsonl", jsonl([{"name": "Mills", "turns": turns}] * count))
+
+
+def test_templates_that_do_not_fit_the_rows(sample):
+    def use(template):
+        (sample.model / "chat_template.jinja").write_text(template)
+
+    use("{% for turn in messages %}{{ turn.from }}: {{ turn.value }}{% endfor %}")
+    turns = sharegpt(("human", Q), ("gpt", A))
+    assert (
+        sample("a.jsonl", jsonl([{"conversations": turns}, {"messages": PLAIN}]))[0]
+        == sample.of_text(f"human: {Q}gpt: {A}")[1:]
+    )
+    assert "out of 1 of the 2 conversations tried" in sample.said
+    assert 'a.jsonl:2: "content" of message 1' in sample.said
+    use("{% for turn in messages %}{{ turn.role + turn.content }}{% endfor %}")
+    assert len(sample("a.jsonl", jsonl([PLAIN, NULLS, PLAIN]))) == 2
+    assert "a.jsonl:2: this model's chat template cannot take tool calls" in sample.said
+    blocks = chat(Q, [{"type": "tool_use", "name": "sum"}])
+    assert "cannot take parts that are not text" in sample.refusal("a.jsonl", jsonl([blocks]))
+    use("")
+    assert "check that it is not empty" in sample.refusal("a.jsonl", jsonl([PLAIN]))
+    use("{{ 'a' * 10 ** 12 }}")
+    said = sample.refusal("a.jsonl", jsonl([PLAIN] * 9))
+    assert "a.jsonl:3: " in said
+    assert "passed its limits 3 times" in said
 
 
 def test_conversations_under_other_names(sample):
@@ -125,10 +189,10 @@ def test_conversations_under_other_names(sample):
 def test_the_nulls_that_structs_add_change_nothing(sample):
     rows = [
         {
-            "messages": [PLAIN[0], calling("weather", {"city": "Oslo"}), RESULT | {"name": "weather"}],
+            "messages": [PLAIN[0], calling("weather", {"city": "Oslo"}, content=None), RESULT | {"name": "weather"}],
             "tools": [WEATHER],
         },
-        {"messages": [PLAIN[0], calling("sum", {"a": "1"}), RESULT, PLAIN[1]], "tools": [SUM]},
+        {"messages": [PLAIN[0], calling("sum", {"a": "1"}, content=None), RESULT, PLAIN[1]], "tools": [SUM]},
         {"messages": PLAIN},
     ]
     want = [sample.of_chat(row["messages"], tools=row.get("tools")) for row in rows]
@@ -201,13 +265,12 @@ def test_windows_have_bos_only_if_built_in(twin, quern, sample):
     bos = sample.tokenizer.bos_token_id
     windows = sample.run("--samples", 4, "--seq-len", 9)
     assert [(len(ids), ids[0], ids.count(bos)) for ids in windows] == [(9, bos, 1)] * 4
-    assert sample("a.txt", Q) == [sample.of_text(Q)[1:]]
     assert "BOS" not in sample.said
-    gemma = Sampler(quern, twin("gemma3"), sample.folder)
-    assert gemma("a.txt", Q) == [gemma.of_text(Q)[1:]]
-    assert gemma.said.count("no BOS") == 1
-    assert gemma.run("--samples", 1)
-    assert "no BOS" not in gemma.said
+    assert sample("a.txt", Q) == [sample.of_text(Q)[1:]]
+    assert sample.said.count("no BOS") == 1
+    without = Sampler(quern, twin("qwen3"), sample.folder)
+    assert without("a.txt", Q) == [without.of_text(Q)]
+    assert "BOS" not in without.said
 
 
 def test_a_model_without_a_template(twin, quern, tmp_path):
@@ -220,12 +283,10 @@ def test_a_model_without_a_template(twin, quern, tmp_path):
 
 def test_conversations_that_the_template_refuses(sample):
     good, bad = [{"messages": PLAIN}], [{"messages": PLAIN[::-1]}]
-    assert len(sample("a.jsonl", jsonl(good * 30 + bad))) == 30
-    assert all(
-        words in sample.said for words in ("passed over 1 conversation", "a.jsonl:31: ", "The user speaks first")
-    )
-    said = sample.refusal("a.jsonl", jsonl(good * 9 + bad))
-    assert all(words in said for words in ("a.jsonl:10: ", "The user speaks first", "1 of the 10"))
+    assert len(sample("a.jsonl", jsonl(good * 2 + bad * 2))) == 2
+    assert all(words in sample.said for words in ("passed over 2 of the 4", "a.jsonl:3: ", "The user speaks first"))
+    said = sample.refusal("a.jsonl", jsonl(good * 2 + bad * 3))
+    assert all(words in said for words in ("a.jsonl:3: ", "The user speaks first", "3 of the 5"))
 
 
 def test_column_settles_the_choice(sample):
@@ -235,10 +296,13 @@ def test_column_settles_the_choice(sample):
         assert sample(name, content, "--column", "What did they ask?", "--column", "Said") == [sample.of_chat(PLAIN)]
         assert sample(name, content, "--column", "log") == [sample.of_chat(PLAIN)]
         assert sample(name, content, "--column", "numbers") == [[5, 6]]
-        assert 'no column "sad" (its columns: "text", "What' in sample.refusal(name, content, "--column", "sad")
+        assert 'no column "sad" (candidates: "text", "What' in sample.refusal(name, content, "--column", "sad")
     other = sample.write("b.jsonl", jsonl([{"text": Q}]))
     assert sample("a.jsonl", jsonl(rows), "--data", other, "--column", "said") == [sample.of_text(A), sample.of_text(Q)]
     assert 'b.jsonl: it has no column "said"' in sample.said
+    assert 'none of the data has a column "sad"' in sample.refusal("a.txt", Q, "--data", other, "--column", "sad")
+    both = ["--column", "prompt", "--column", "completion"]
+    assert sample("a.jsonl", jsonl(SKY[:1]), *both) == [sample.of_chat(chat(*SKY[0].values()))]
 
 
 def test_broken_conversations_are_named_even_if_not_chosen(sample):

@@ -1,5 +1,6 @@
 #include "data/bytes/charset.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -30,12 +31,32 @@ static census take_census(qn_span bytes, bool last) {
     return c;
 }
 
+/* Whether whole lines of UTF-8 come before the first NUL, as they hardly do in UTF-16. */
+static bool starts_narrow(qn_span head) {
+    size_t length = 0;
+    while (length < head.length &&
+           ((unsigned char)head.data[length] >= ' ' || isspace((unsigned char)head.data[length])))
+        length++;
+    const char *end = memrchr(head.data, '\n', length);
+    return end && length > 5 && !take_census(qn_slice(head, 0, (size_t)(end - head.data)), true).stray;
+}
+
+/* Where three letters of UTF-16 stand, or else the length. PowerShell's >> appends that to any file. */
+static size_t find_wide(qn_span bytes) {
+    const char *end = bytes.data + bytes.length;
+    for (const char *at = bytes.data; (at = memchr(at, 0, (size_t)(end - at))) && end - at > 4; at++)
+        if (at > bytes.data && isprint((unsigned char)at[-1]) && isprint((unsigned char)at[1]) && !at[2] &&
+            isprint((unsigned char)at[3]) && !at[4])
+            return (size_t)(at - 1 - bytes.data);
+    return bytes.length;
+}
+
 /* Without a BOM, UTF-16 shows in its ASCII characters, whose other byte is zero. In scripts without spaces there may be
  * none but the line ends. */
 static const char *guess_utf16(qn_span head) {
     static const char *const names[] = {"UTF-16LE", "UTF-16BE"};
     size_t ascii[2] = {0}, line_ends[2] = {0};
-    if (!memchr(head.data, 0, head.length)) return NULL;
+    if (!memchr(head.data, 0, head.length) || starts_narrow(head)) return NULL;
     for (size_t at = 0; at < head.length / 2 * 2; at++) {
         if (head.data[at ^ 1]) continue;
         ascii[at & 1] += head.data[at] && !(head.data[at] & 0x80);
@@ -94,6 +115,11 @@ static bool looks_western(census c) { return c.stray > 16 * c.sound && (c.stray 
 
 qn_status qn_charset_decode(qn_charset *charset, qn_span bytes, bool last, qn_text *out, size_t *used, qn_error *err) {
     if (charset->kind == QN_CHARSET_WIDE) return convert(charset, bytes, last, out, used, err);
+    size_t wide = find_wide(bytes);
+    if (wide < bytes.length) {
+        qn_charset_decode(charset, qn_slice(bytes, 0, wide), true, out, used, err); /* to count its lines */
+        return qn_fail(err, QUERN_EINPUT, "UTF-16 starts here, as after PowerShell's >>; save all as UTF-8");
+    }
     census c = take_census(bytes, last);
     if (charset->kind == QN_CHARSET_ASCII && looks_western(c) && !qn_starts_with(bytes.data, "\xEF\xBB\xBF")) {
         qn_status rc = open_converter(charset, QN_CHARSET_WINDOWS, "Windows-1252", err);

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "data/containers/records.h"
 #include "data/parquet/parquet.h"
+#include "data/rows/literal.h"
 
 #define EXPORT "write its rows with Dataset.to_parquet or Dataset.to_json"
 
@@ -68,11 +69,19 @@ static const char *skip_blanks(const char *at) { return at + strspn(at, " \t\n")
 
 static bool opens_object(const char *at) { return *at == '{' && *skip_blanks(at + 1) == '"'; }
 
-/* Prose may start with "[1]" or "[Chorus]", so the first element must look like data. */
-static bool opens_array(const char *at) {
-    if (*at != '[') return false;
-    at += strspn(at, "[ \t\n");
-    return *at == '"' || opens_object(at) || (isdigit((unsigned char)*at) && at[strspn(at, "0123456789")] == ',');
+/* Prose may start with "[1]", "[Chorus]" or a quotation in brackets, so the first line must be the start of data. */
+static bool opens_array(const char *start) {
+    if (*start != '[') return false;
+    const char *at = start + strspn(start, "[ \t\n");
+    if (opens_object(at)) return true;
+    if (*at != '"' && (!isdigit((unsigned char)*at) || at[strspn(at, "0123456789")] != ',')) return false;
+    size_t length = strcspn(start, "\n");
+    if (length >= HEAD) return true;
+    qn_json *value = NULL;
+    qn_literal_fault fault = {0};
+    qn_status rc = qn_literal_parse_copy(&value, start, length, QN_SPELLING_JSON, &fault);
+    qn_json_free(value);
+    return rc != QUERN_EINPUT || fault.at_end;
 }
 
 /* Catches rows under a title or a comment, and rows that are not quite JSON. */
@@ -87,23 +96,36 @@ static bool is_mostly_objects(const char *at) {
     return objects && 2 * objects >= lines;
 }
 
-/* Prose may start with a heading such as "Question", and a .txt file with any. */
+/* Prose may start with a heading such as "Question", and a .txt file with any, but hardly with one above a list. */
 static bool starts_with_column(qn_reader *reader, qn_column_choice choice, bool named_text) {
     const char *start = skip_blanks(qn_reader_data(reader));
     qn_span line = {start, strcspn(start, "\n")};
+    const char *below = skip_blanks(start + line.length);
+    bool telling = !named_text || below[*below == '"'] == '[';
     if (line.length > 1 && *start == '"' && start[line.length - 1] == '"') line = qn_slice(line, 1, line.length - 1);
     qn_column_kind kind = qn_column_named(line)->kind;
-    return qn_column_is_chosen(choice, line) || (!named_text && kind >= QN_COLUMN_IDS && kind <= QN_COLUMN_MESSAGES);
+    return qn_column_is_chosen(choice, line) || (telling && kind >= QN_COLUMN_IDS && kind <= QN_COLUMN_MESSAGES);
 }
 
 /* Prose has commas too, so without a table's name it takes a telling header and rows that fit it. */
-static bool is_table(qn_reader *reader, qn_column_choice choice, bool named_text) {
-    qn_table_layout layout = qn_table_find_layout(reader, choice);
-    if (layout.declared) return true;
-    if (!layout.fitting) return false;
-    if (layout.width == 1) return starts_with_column(reader, choice, named_text);
-    if (layout.known && layout.terse && !layout.above && !layout.dialect.spaced) return true;
-    return !layout.unfitting && (layout.known ? layout.named : layout.terse && layout.fitting > 1 && !named_text);
+static bool is_table(qn_reader *reader, const qn_table_layout *t, qn_column_choice choice, bool named_text) {
+    if (t->declared) return true;
+    if (!t->fitting) return false;
+    if (t->width == 1) return starts_with_column(reader, choice, named_text);
+    if (t->known && t->terse && !t->above && !t->dialect.spaced) return true;
+    return !t->unfitting && (t->known ? t->named : t->terse && t->fitting > 1 && !named_text);
+}
+
+static qn_status table_or_text(qn_data_format *format, qn_reader *reader, qn_column_choice choice, bool named_text,
+                               qn_error *err) {
+    qn_table_layout t = qn_table_find_layout(reader, choice);
+    *format = is_table(reader, &t, choice, named_text) ? QN_FORMAT_TABLE : QN_FORMAT_TEXT;
+    bool alike = t.width == 1 ? starts_with_column(reader, choice, false)
+                              : t.named && t.fitting > 1 && !t.unfitting && (t.terse || t.dialect.separator == '\t');
+    if (reader->status || *format == QN_FORMAT_TABLE || !alike) return reader->status;
+    return qn_warn(reader->input->monitor, err,
+                   "%s: it looks like a table, but is read as plain text; for rows, name columns with --column",
+                   reader->input->name);
 }
 
 qn_status qn_format_of_text(qn_data_format *format, qn_reader *reader, qn_column_choice choice, qn_error *err) {
@@ -116,9 +138,9 @@ qn_status qn_format_of_text(qn_data_format *format, qn_reader *reader, qn_column
     if (named == QN_FORMAT_JSON || opens_object(start) || opens_array(start) ||
         (named != QN_FORMAT_TABLE && is_mostly_objects(start)))
         *format = QN_FORMAT_JSON;
-    else if (named == QN_FORMAT_TABLE || is_table(reader, choice, named == QN_FORMAT_TEXT))
+    else if (named == QN_FORMAT_TABLE)
         *format = QN_FORMAT_TABLE;
     else
-        *format = QN_FORMAT_TEXT;
+        return table_or_text(format, reader, choice, named == QN_FORMAT_TEXT, err);
     return reader->status;
 }

@@ -126,6 +126,22 @@ static bool opens_rows(qn_reader *r, size_t at) {
     return first == '{' ? !opens_message(r, at) : first < '0' || first > '9';
 }
 
+static bool is_usual_wrapper(qn_span key) {
+    return qn_same_name(key, "data") || qn_same_name(key, "rows") || qn_same_name(key, "train");
+}
+
+/* Items that say who speaks are the turns of one conversation, however they spell what is said. */
+static bool lists_turns(qn_reader *r, const member *list) {
+    size_t at = qn_reader_skip(r, list->start + 1, BLANKS);
+    if (qn_reader_byte(r, at) != '{' || is_usual_wrapper(key_of(r, list))) return false;
+    if (qn_same_name(key_of(r, list), "messages")) return true;
+    for (member m = {.end = at + 1}; next_member(r, &m);) {
+        qn_span key = key_of(r, &m);
+        if (qn_names_speaker(key) || qn_same_name(key, "speaker") || qn_same_name(key, "sender")) return true;
+    }
+    return false;
+}
+
 /* An object wraps the rows if nothing follows it, no member holds a sample, and its largest is an array of rows. */
 static bool find_wrapped_rows(qn_reader *r, qn_column_choice choice, member *rows, size_t *rivals) {
     member m = {.end = 1}, largest = {0};
@@ -141,7 +157,7 @@ static bool find_wrapped_rows(qn_reader *r, qn_column_choice choice, member *row
     *rows = largest;
     size_t after = qn_reader_skip(r, m.end, BLANKS);
     if (qn_reader_byte(r, after) == '}') after = qn_reader_skip(r, after + 1, BLANKS);
-    return qn_reader_byte(r, after) == QN_END && opens_rows(r, rows->start);
+    return qn_reader_byte(r, after) == QN_END && opens_rows(r, rows->start) && !lists_turns(r, rows);
 }
 
 static qn_status take_wrapper_end(qn_reader *r, size_t *rivals, qn_error *err) {
@@ -167,10 +183,13 @@ static qn_status take_wrapped_rows(qn_reader *r, const qn_sink *sink, qn_error *
     char *key = qn_strndup(key_of(r, &rows).data, rows.key_length);
     if (!key) return qn_fail_memory(err);
     qn_reader_take(r, rows.start);
+    bool evident = is_usual_wrapper(qn_name(key)) && qn_reader_byte(r, qn_reader_skip(r, 1, BLANKS)) == '{';
     qn_status rc = take_array(r, sink, err);
     if (!rc) rc = take_wrapper_end(r, &later, err);
     if (!rc && (seen > 1 || later))
         rc = qn_warn(r->input->monitor, err, "%s: of its several arrays only \"%.100s\" is read", r->input->name, key);
+    else if (!rc && !evident)
+        rc = qn_warn(r->input->monitor, err, "%s: each item of \"%.100s\" is taken for a row", r->input->name, key);
     free(key);
     return rc;
 }

@@ -12,6 +12,7 @@ enum { LOOK_AHEAD = 1 << 20, RECORDS = 48, MOST_ABOVE = 16, LONGEST_NAME = 64, M
 typedef struct {
     size_t start, count, width;
     bool known, named, terse, broken;
+    bool familiar; /* all its names are known ones, or labels */
 } outline;
 
 typedef struct {
@@ -34,15 +35,23 @@ static size_t words_in_name(qn_span text) {
     return words;
 }
 
+static bool is_familiar(qn_span text) {
+    char name[LONGEST_NAME + 1] = {0};
+    memcpy(name, text.data, qn_min(text.length, LONGEST_NAME));
+    return qn_column_named(text)->kind || qn_column_is_label(name);
+}
+
 static outline draw_outline(const survey *s, size_t start) {
     const qn_record *record = &s->record;
-    outline o = {start, record->count, qn_record_width(record, s->reader), .named = true, .terse = true};
+    outline o = {start,         record->count, qn_record_width(record, s->reader),
+                 .named = true, .terse = true, .familiar = true};
     o.broken = record->fault != NULL;
     for (size_t i = 0; i < record->count; i++) {
         qn_span text = qn_cell_text(s->reader, record->cells[i]);
         bool known = qn_holds_sample(qn_column_named(text)->kind) || qn_column_is_chosen(s->choice, text);
         size_t words = known ? 1 : words_in_name(text);
         o.known |= known;
+        o.familiar &= known || is_familiar(text);
         o.named &= words <= MOST_WORDS;
         o.terse &= words <= 1;
     }
@@ -70,13 +79,17 @@ static size_t usual_width(const survey *s) {
     return usual;
 }
 
-/* The first record with a known name; failing that, the first that is as wide as the data, which a title is not. */
+/* The first record with a known name; failing that, the first that is as wide as the data, which a title is not. Below
+ * one that will do, a single known name is just a cell such as "user". */
 static size_t find_header(const survey *s) {
     size_t count = qn_min(s->count, MOST_ABOVE + 1), usual = usual_width(s);
+    bool passed_one = false;
     for (size_t i = 0; i < count; i++) {
         const outline *o = &s->outlines[i];
-        if (o->known && !o->broken && (o->named || !i) && (o->width >= usual || o->count > 1 || s->count == i + 1))
+        if (o->known && !o->broken && (o->named || !i) && (o->familiar || !passed_one) &&
+            (o->width >= usual || o->count > 1 || s->count == i + 1))
             return i;
+        passed_one |= o->named && !o->broken && o->width >= usual;
     }
     for (size_t i = 0; i < count; i++)
         if (s->outlines[i].width >= usual) return i;

@@ -4,8 +4,9 @@
 
 enum { REPORT_EVERY = 64 };
 
-/* If the names don't settle which columns hold the sample, their values must, but pictures and sound are not read. */
-static void choose_columns(qn_parquet *parquet, qn_column_choice choice) {
+/* If the names don't settle which columns hold the sample, their values must. If they do, other text is still read, to
+ * warn that it is not used. Pictures and sound never are; gives the name of a column of them, or NULL. */
+static const char *choose_columns(qn_parquet *parquet, qn_column_choice choice) {
     bool present[QN_COLUMN_KINDS] = {0}, has_text = false;
     size_t count = qn_parquet_columns(parquet), chosen = 0;
     for (size_t i = 0; i < count; i++) {
@@ -15,13 +16,21 @@ static void choose_columns(qn_parquet *parquet, qn_column_choice choice) {
         has_text |= qn_parquet_column_kind(parquet, i) == QN_PARQUET_TEXT;
     }
     bool settled = choice.count ? chosen >= choice.count : qn_columns_make_shape(present);
+    bool may_warn = !choice.count && !present[QN_COLUMN_IDS];
+    const char *media = NULL;
     for (size_t i = 0; i < count; i++) {
-        qn_span name = qn_name(qn_parquet_column_name(parquet, i));
+        const char *name = qn_parquet_column_name(parquet, i);
+        qn_column_kind named = qn_column_named(qn_name(name))->kind;
         qn_parquet_kind kind = qn_parquet_column_kind(parquet, i);
-        bool possible = kind == QN_PARQUET_BINARY ? !has_text : kind != QN_PARQUET_STRUCT && kind != QN_PARQUET_OTHER;
-        qn_parquet_choose(parquet, i,
-                          qn_column_named(name)->kind || qn_column_is_chosen(choice, name) || (!settled && possible));
+        bool possible = kind == QN_PARQUET_BINARY ? !has_text : kind != QN_PARQUET_OTHER;
+        bool rival = may_warn && (kind == QN_PARQUET_TEXT || kind == QN_PARQUET_LIST) && !qn_column_is_label(name);
+        bool wanted = qn_column_is_chosen(choice, qn_name(name)) || (named     ? named != QN_COLUMN_MEDIA
+                                                                     : settled ? rival
+                                                                               : possible);
+        if (named && !wanted) media = name;
+        qn_parquet_choose(parquet, i, wanted);
     }
+    return media;
 }
 
 static qn_status take_rows(qn_parquet *parquet, const qn_input *input, size_t size, const qn_sink *sink,
@@ -45,8 +54,9 @@ qn_status qn_read_parquet_rows(qn_input *input, const qn_sink *sink, qn_error *e
     qn_parquet *parquet = NULL;
     qn_status rc = qn_input_as_file(input, &file, err);
     if (!rc && !(rc = qn_parquet_open(&parquet, &file, qn_max(input->size, input->bytes_read), err))) {
-        choose_columns(parquet, sink->columns);
-        rc = take_rows(parquet, input, file.size, sink, err);
+        const char *media = choose_columns(parquet, sink->columns);
+        if (media) rc = qn_warn(input->monitor, err, "left out the column \"%.100s\", since only text is used", media);
+        if (!rc) rc = take_rows(parquet, input, file.size, sink, err);
     }
     qn_parquet_close(parquet);
     qn_file_close(&file);

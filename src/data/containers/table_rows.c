@@ -13,6 +13,7 @@ typedef struct {
     size_t width;   /* without nameless columns at the end */
     qn_text header; /* as written, to know it again where files were joined */
     size_t repeats;
+    bool told_merge;
 } table;
 
 static qn_place here(const table *t) { return (qn_place){t->reader->input->name, t->reader->line, 0}; }
@@ -84,11 +85,11 @@ static qn_status take_header(table *t, qn_error *err) {
 static qn_status build_row(table *t, qn_json *row, qn_error *err) {
     enum { BORROWED_KEY = JSON_C_OBJECT_ADD_KEY_IS_NEW | JSON_C_OBJECT_KEY_IS_CONSTANT };
     size_t count = t->record.count;
-    if (count < t->width || qn_record_width(&t->record, t->reader) > t->names.count)
+    if (count < t->width || qn_record_width(&t->record, t->reader) > t->width)
         return qn_fail(err, QUERN_EINPUT,
                        "the row has %zu cell%s, but the header has %zu (%.300s); put a cell in quotes if it holds a "
                        "separator or a line break",
-                       count, count == 1 ? "" : "s", t->names.count, t->header.data);
+                       count, count == 1 ? "" : "s", t->width, t->header.data);
     char *record = qn_reader_take(t->reader, t->record.end);
     for (size_t i = 0; i < t->width; i++) {
         qn_span text = unquote(record, t->record.cells[i]);
@@ -100,10 +101,22 @@ static qn_status build_row(table *t, qn_json *row, qn_error *err) {
     return QUERN_OK;
 }
 
-/* In a single column, the word "text" may well be a sample. */
 static bool repeats_header(const table *t) {
     qn_span line = written(t);
-    return t->width > 1 && line.length == t->header.length && !memcmp(line.data, t->header.data, line.length);
+    return line.length == t->header.length && !memcmp(line.data, t->header.data, line.length);
+}
+
+/* Much TSV knows no quoting, so two stray quotes may enclose lines that are rows of their own. */
+static bool may_merge_rows(const table *t) {
+    if (t->layout.dialect.separator != '\t' || t->record.count < 2) return false;
+    const char *data = qn_reader_data(t->reader);
+    size_t length = t->record.cells[t->record.count - 1].end, cells = 1;
+    if (!memchr(data, '\n', length)) return false;
+    for (size_t i = 0; i < length; i++) {
+        if (data[i] == '\n' && cells != t->record.count) return false;
+        cells = data[i] == '\n' ? 1 : cells + (data[i] == '\t');
+    }
+    return cells == t->record.count;
 }
 
 static qn_status take_record(table *t, qn_error *err) {
@@ -113,9 +126,16 @@ static qn_status take_record(table *t, qn_error *err) {
     bool repeats = repeats_header(t);
     t->repeats += repeats;
     if (repeats || !qn_record_width(&t->record, t->reader)) {
+        bool has_blanks = !repeats && written(t).length >= t->record.count; /* and not only separators */
         qn_reader_take(t->reader, t->record.end);
-        return QUERN_OK;
+        return has_blanks ? t->sink->take(t->sink->context, NULL, place, err) : QUERN_OK;
     }
+    if (!t->told_merge && (t->told_merge = may_merge_rows(t)) &&
+        (rc = qn_warn(t->reader->input->monitor, err,
+                      "%s:%zu: a quote joins lines that look like rows into one; if they are rows, put the cell in "
+                      "quotes, and write its own quote as two",
+                      place.file, place.line)))
+        return rc;
     qn_json *row = json_object_new_object();
     rc = row ? qn_at_place(build_row(t, row, err), place, err) : qn_fail_memory(err);
     if (!rc) rc = t->sink->take(t->sink->context, row, place, err);
@@ -131,9 +151,10 @@ static qn_status take_table(table *t, qn_error *err) {
     qn_place place = here(t);
     qn_monitor *monitor = t->reader->input->monitor;
     qn_status rc = qn_at_place(take_header(t, err), place, err);
-    if (!rc && t->layout.above)
-        rc = qn_warn(monitor, err, "%s:%zu: this is taken for the header, and what stands above it is skipped",
-                     place.file, place.line);
+    if (!rc && (t->layout.above || (t->width == 1 && !t->layout.known)))
+        rc = qn_warn(monitor, err, "%s:%zu: this is taken for the header%s", place.file, place.line,
+                     t->layout.above ? ", and what stands above it is skipped"
+                                     : "; if it is a sample, put a line `text` above it");
     while (!rc && scan(t)) rc = take_record(t, err);
     if (rc || !t->repeats) return rc;
     return qn_warn(monitor, err, "%s: skipped %zu more cop%s of the header", place.file, t->repeats,

@@ -41,12 +41,19 @@ static const qn_column COLUMNS[] = {
     {"documents", QN_COLUMN_DOCUMENTS},
     {"chat_template_kwargs", QN_COLUMN_VARIABLES},
     {"role", QN_COLUMN_ROLE},
+    {"image", QN_COLUMN_MEDIA},
+    {"images", QN_COLUMN_MEDIA},
+    {"audio", QN_COLUMN_MEDIA},
+    {"audios", QN_COLUMN_MEDIA},
+    {"video", QN_COLUMN_MEDIA},
+    {"videos", QN_COLUMN_MEDIA},
 };
 
-static const char *const LABELS[] = {"",      "id",   "idx",      "index", "uuid",   "hash",     "key",
-                                     "url",   "path", "filename", "file",  "source", "split",    "license",
-                                     "label", "tags", "category", "type",  "topic",  "lang",     "language",
-                                     "date",  "time", "created",  "title", "author", "metadata", "timestamp"};
+static const char *const LABELS[] = {"",      "id",        "idx",      "index", "uuid",   "hash",     "key",
+                                     "url",   "path",      "filename", "file",  "source", "split",    "license",
+                                     "label", "tags",      "category", "type",  "topic",  "lang",     "language",
+                                     "date",  "time",      "created",  "title", "author", "metadata", "timestamp",
+                                     "meta",  "signature", "rejected"};
 
 qn_span qn_name(const char *name) { return (qn_span){name, strlen(name)}; }
 
@@ -61,14 +68,15 @@ static int32_t next_letter(qn_span name, size_t *at) {
     return 0;
 }
 
-bool qn_same_name(qn_span name, const char *other) {
-    qn_span second = qn_name(other);
+static bool same_letters(qn_span first, qn_span second) {
     for (size_t a = 0, b = 0;;) {
-        int32_t letter = next_letter(name, &a);
+        int32_t letter = next_letter(first, &a);
         if (letter != next_letter(second, &b)) return false;
         if (!letter) return true;
     }
 }
+
+bool qn_same_name(qn_span name, const char *other) { return same_letters(name, qn_name(other)); }
 
 const qn_column *qn_column_named(qn_span name) {
     static const qn_column other = {"", QN_COLUMN_OTHER};
@@ -79,8 +87,11 @@ const qn_column *qn_column_named(qn_span name) {
 }
 
 bool qn_column_is_chosen(qn_column_choice choice, qn_span name) {
-    for (size_t i = 0; i < choice.count; i++)
-        if (qn_same_name(name, choice.names[i])) return true;
+    for (size_t i = 0; i < choice.count; i++) {
+        const char *path = choice.names[i];
+        size_t first = strcspn(path, ".");
+        if (qn_same_name(name, path) || (first && same_letters(name, (qn_span){path, first}))) return true;
+    }
     return false;
 }
 

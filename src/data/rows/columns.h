@@ -22,6 +22,7 @@ typedef enum {
     QN_COLUMN_DOCUMENTS,
     QN_COLUMN_VARIABLES,
     QN_COLUMN_ROLE,
+    QN_COLUMN_MEDIA,
     QN_COLUMN_KINDS
 } qn_column_kind;
 
@@ -39,6 +40,7 @@ typedef struct {
 /* Never NULL. Of two synonyms, the one at the lower address is preferred. */
 const qn_column *qn_column_named(qn_span name);
 bool qn_same_name(qn_span name, const char *other);
+/* Whether --column names it, or a path that starts with it. */
 bool qn_column_is_chosen(qn_column_choice choice, qn_span name);
 /* Whether it tells about a sample, as "id" or "url" does, and so is not taken for one. */
 bool qn_column_is_label(const char *name);

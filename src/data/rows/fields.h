@@ -15,7 +15,8 @@ typedef struct {
     qn_column_kind shape; /* IDS, TEXT, MESSAGES, QUESTION for a question and its answer, or OTHER for an empty row */
     qn_field sample;      /* for the first three */
     qn_field of[QN_COLUMN_KINDS];
-    const char *used, *unused; /* set if another field could have served as well */
+    bool guessed; /* by its value alone */
+    bool joined;  /* the question and its answer are a text and its continuation */
 } qn_fields;
 
 /* What the earlier rows of a file have settled. Start from {0}, and free `column`. */
@@ -23,13 +24,12 @@ typedef struct {
     qn_column_choice choice;
     bool choice_is_optional; /* a file that has none of the chosen columns goes by the usual names */
     bool choice_held, choice_missed;
-    bool by_name; /* the usual names have given a shape */
-    char *column; /* or else this is the only one with text */
+    bool by_name;                /* the usual names have given a shape */
+    char *column;                /* or else this is the only one with text */
+    bool joining_settled, joins; /* for "prompt" and "completion" */
 } qn_field_memory;
 
 /* A failure's message lacks its place. */
 qn_status qn_fields_find(qn_fields *fields, qn_json *row, qn_field_memory *memory, qn_error *err);
-/* Whether a value is a list of messages, or spells one out. */
-bool qn_holds_messages(qn_json *value);
 
 #endif

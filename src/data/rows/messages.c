@@ -1,11 +1,19 @@
 #include "data/rows/messages.h"
 
 #include "data/rows/columns.h"
+#include "data/tokenizer/fields.h"
 
 bool qn_names_speaker(qn_span key) { return qn_same_name(key, "role") || qn_same_name(key, "from"); }
 
 bool qn_names_speech(qn_span key) {
     return qn_same_name(key, "content") || qn_same_name(key, "value") || qn_same_name(key, "tool_calls");
+}
+
+bool qn_stands_for_content(const char *key) {
+    static const char *const words[] = {"tool", "function", "reasoning", "thinking", "refusal"};
+    for (size_t i = 0; i < QN_COUNT(words); i++)
+        if (qn_starts_with(key, words[i])) return true;
+    return false;
 }
 
 bool qn_is_message(const qn_json *value) {
@@ -47,15 +55,15 @@ qn_status qn_messages_add(qn_json *messages, const char *role, qn_json *content,
     return rc;
 }
 
-/* If the message lacks `key`, the member that is named `alias`, in any letter case, becomes it. */
+/* If the message lacks `key`, the member that is named `alias`, in any letter case, gives it its value. */
 static qn_status adopt(qn_json *message, const char *key, const char *alias, qn_error *err) {
-    if (qn_json_has(message, key)) return QUERN_OK;
+    if (qn_json_get(message, key)) return QUERN_OK;
     struct json_object_iter field;
     json_object_object_foreachC(message, field) {
         if (!qn_same_name(qn_name(field.key), alias)) continue;
-        qn_json *value = json_object_get(field.val);
-        json_object_object_del(message, field.key);
-        return qn_json_put(message, key, value, err);
+        if (json_object_object_add(message, key, field.val)) return qn_fail_memory(err);
+        json_object_get(field.val);
+        break;
     }
     return QUERN_OK;
 }
@@ -82,13 +90,21 @@ static qn_status respell_speaker(qn_json *message, bool sharegpt, qn_error *err)
     static const struct {
         const char *speaker, *role;
         bool always;
-    } roles[] = {{"user", "user", true},          {"assistant", "assistant", true},
-                 {"system", "system", true},      {"tool", "tool", true},
-                 {"human", "user", true},         {"gpt", "assistant", true},
-                 {"chatgpt", "assistant", false}, {"model", "assistant", false},
-                 {"bot", "assistant", false},     {"bard", "assistant", false},
-                 {"bing", "assistant", false},    {"function_call", "assistant", false},
-                 {"observation", "tool", false},  {"function_response", "tool", false}};
+    } roles[] = {{"user", "user", true},
+                 {"assistant", "assistant", true},
+                 {"system", "system", true},
+                 {"tool", "tool", true},
+                 {"ai", "assistant", true},
+                 {"human", "user", true},
+                 {"gpt", "assistant", true},
+                 {"chatgpt", "assistant", false},
+                 {"model", "assistant", false},
+                 {"bot", "assistant", false},
+                 {"bard", "assistant", false},
+                 {"bing", "assistant", false},
+                 {"function_call", "assistant", false},
+                 {"observation", "tool", false},
+                 {"function_response", "tool", false}};
     qn_span speaker = qn_json_span(qn_json_get(message, "role"));
     qn_status rc = sharegpt && qn_same_name(speaker, "function_call") ? respell_call(message, err) : QUERN_OK;
     for (size_t i = 0; !rc && speaker.data && i < QN_COUNT(roles); i++) {
@@ -102,18 +118,38 @@ static qn_status respell_speaker(qn_json *message, bool sharegpt, qn_error *err)
 static qn_status respell(qn_json *message, qn_error *err) {
     qn_status rc = adopt(message, "role", "role", err);
     if (!rc) rc = adopt(message, "content", "content", err);
-    bool sharegpt = !qn_json_has(message, "role");
+    bool sharegpt = !qn_json_get(message, "role");
     if (!rc && sharegpt) rc = adopt(message, "role", "from", err);
     if (!rc && sharegpt) rc = adopt(message, "content", "value", err);
     return rc ? rc : respell_speaker(message, sharegpt, err);
 }
 
-/* A null content is how people write a message that only calls tools. Any other null was added. */
-static qn_status drop_null_fields(qn_json *message, bool *padded, qn_error *err) {
-    size_t usual = qn_json_has(message, "content") && !qn_json_get(message, "content");
-    *padded |= qn_drop_nulls(message, false) > usual;
-    const qn_json *parts = qn_json_get(message, "content");
-    for (size_t i = 0; i < qn_json_length(parts); i++) *padded |= qn_drop_nulls(qn_json_at(parts, i), false) > 0;
+static bool has_null(qn_json *object, const char *but) {
+    if (!qn_is_object(object)) return false;
+    struct json_object_iter field;
+    json_object_object_foreachC(object, field) {
+        if (!field.val && strcmp(field.key, but) != 0) return true;
+    }
+    return false;
+}
+
+/* An SDK writes nulls too, but only for the assistant, whose messages then have more fields than the others. */
+bool qn_messages_are_padded(const qn_json *messages) {
+    bool nulls = false;
+    for (size_t i = 0; i < qn_json_length(messages); i++) {
+        qn_json *message = qn_json_at(messages, i), *parts = qn_json_get(message, "content");
+        if (json_object_object_length(message) != json_object_object_length(qn_json_at(messages, 0))) return false;
+        if (qn_message_is_from(message, "assistant")) continue;
+        nulls |= has_null(message, "content") || has_null(qn_json_at(parts, 0), "");
+    }
+    return nulls;
+}
+
+void qn_messages_unpad(qn_json *messages) {
+    for (size_t i = 0; i < qn_json_length(messages); i++) qn_drop_nulls(qn_json_at(messages, i), "content", true);
+}
+
+static qn_status unspell_calls(qn_json *message, qn_error *err) {
     qn_json *calls = qn_json_get(message, "tool_calls");
     if (!qn_is_spelled_out(calls)) return QUERN_OK;
     qn_status rc = qn_unspell(&calls, calls, "tool_calls", err);
@@ -121,11 +157,9 @@ static qn_status drop_null_fields(qn_json *message, bool *padded, qn_error *err)
 }
 
 static bool needs_no_content(const qn_json *message) {
-    static const char *const words[] = {"tool", "function", "reasoning", "thinking", "refusal"};
     struct json_object_iter field;
     json_object_object_foreachC(message, field) {
-        for (size_t i = 0; i < QN_COUNT(words); i++)
-            if (qn_starts_with(field.key, words[i])) return true;
+        if (field.val && qn_stands_for_content(field.key)) return true;
     }
     return false;
 }
@@ -143,12 +177,11 @@ static qn_status check(const qn_json *message, size_t number, qn_error *err) {
                    number);
 }
 
-qn_status qn_messages_tidy(qn_json *messages, bool *padded, qn_error *err) {
+qn_status qn_messages_tidy(qn_json *messages, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < qn_json_length(messages); i++) {
         qn_json *message = qn_json_at(messages, i);
-        if (!(rc = drop_null_fields(message, padded, err)) && !(rc = respell(message, err)))
-            rc = check(message, i + 1, err);
+        if (!(rc = unspell_calls(message, err)) && !(rc = respell(message, err))) rc = check(message, i + 1, err);
     }
     return rc;
 }
@@ -209,9 +242,10 @@ static qn_status parse_arguments(qn_json *call, bool *changed, qn_error *err) {
     return rc ? rc : qn_json_put(function, "arguments", arguments, err);
 }
 
-qn_status qn_messages_parse_arguments(qn_json *messages, bool *changed, qn_error *err) {
+qn_status qn_messages_as_served(qn_json *messages, bool *changed, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; i < qn_json_length(messages); i++) {
+        *changed |= qn_drop_nulls(qn_json_at(messages, i), NULL, false) > 0;
         const qn_json *calls = qn_json_get(qn_json_at(messages, i), "tool_calls");
         for (size_t j = 0; !rc && j < qn_json_length(calls); j++)
             rc = parse_arguments(qn_json_at(calls, j), changed, err);

@@ -7,6 +7,8 @@
 /* Whether a message's key is "role" or ShareGPT's "from"; and whether "content", "value" or "tool_calls". */
 bool qn_names_speaker(qn_span key);
 bool qn_names_speech(qn_span key);
+/* Whether it is that of something else that a message may say, such as a call or a thought. */
+bool qn_stands_for_content(const char *key);
 bool qn_is_message(const qn_json *value);
 bool qn_message_is_from(const qn_json *message, const char *role);
 
@@ -14,14 +16,19 @@ bool qn_message_is_from(const qn_json *message, const char *role);
 qn_status qn_messages_extend(qn_json *messages, const qn_json *more, const char *column, qn_error *err);
 qn_status qn_messages_add(qn_json *messages, const char *role, qn_json *content, qn_error *err);
 
-/* Checks the messages, respells ShareGPT's, and drops null fields. `*padded` is set if these show that the row has
- * been through Arrow's structs, which add nulls at any depth. */
-qn_status qn_messages_tidy(qn_json *messages, bool *padded, qn_error *err);
+/* Arrow's structs give every object all the fields that any has, as nulls. The first of these tells whether the
+ * messages show that; the second removes such nulls, but not that of a "content", which is how people write a mere
+ * call. */
+bool qn_messages_are_padded(const qn_json *messages);
+void qn_messages_unpad(qn_json *messages);
+/* Checks the messages, and gives ShareGPT's the usual keys beside their own. */
+qn_status qn_messages_tidy(qn_json *messages, qn_error *err);
 /* Removes the content parts that are pictures, sound or video, and returns how many there were. */
 size_t qn_messages_remove_media(qn_json *messages);
 
-/* Two forms that some templates insist on: text parts joined into a string, and arguments of calls as objects. */
+/* Two forms that some templates insist on: text parts joined into a string; and messages as a server passes them on,
+ * with the arguments of calls as objects and without null fields. */
 qn_status qn_messages_join_parts(qn_json *messages, qn_error *err);
-qn_status qn_messages_parse_arguments(qn_json *messages, bool *changed, qn_error *err);
+qn_status qn_messages_as_served(qn_json *messages, bool *changed, qn_error *err);
 
 #endif

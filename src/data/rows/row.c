@@ -1,6 +1,7 @@
 #include "data/rows/row.h"
 
 #include "base/alloc.h"
+#include "data/rows/holdings.h"
 #include "data/rows/messages.h"
 
 /* Gives a new reference, or NULL for a missing field. */
@@ -22,12 +23,15 @@ static qn_status copy_ids(qn_row *row, const qn_json *ids, const qn_json *mask, 
     for (size_t i = 0, id; i < count; i++) {
         if (mask && !json_object_get_boolean(qn_json_at(mask, i))) continue;
         qn_json *item = qn_json_at(ids, i);
+        if (!json_object_is_type(item, json_type_int) && !json_object_is_type(item, json_type_double))
+            return qn_fail(err, QUERN_EINPUT,
+                           "\"%.100s\" is no flat list of ids or of messages; give one sample in each row", name);
         if (!qn_json_size(item, &id) || id >= qn_min(rules.vocab_size, INT32_MAX)) {
             const char *spelling = json_object_to_json_string(item);
             return qn_fail(
                 err, QUERN_EINPUT,
                 "\"%.100s\" holds %.40s, but the model's vocabulary is the whole numbers from 0 to %zu; give "
-                "one flat list, made by this model's tokenizer",
+                "ids from this model's tokenizer",
                 name, spelling ? spelling : "a value", rules.vocab_size - 1);
         }
         if (row->ids.count < rules.most_ids) row->ids.items[row->ids.count++] = (int32_t)id;
@@ -35,11 +39,16 @@ static qn_status copy_ids(qn_row *row, const qn_json *ids, const qn_json *mask, 
     return QUERN_OK;
 }
 
+/* A tokenizer that returns tensors gives a batch of one. */
+static const qn_json *unbatch(const qn_json *list) {
+    return qn_json_length(list) == 1 && qn_is_list(qn_json_at(list, 0)) ? qn_json_at(list, 0) : list;
+}
+
 static qn_status make_ids(qn_row *row, const qn_fields *f, qn_row_rules rules, qn_error *err) {
     qn_json *ids = NULL, *mask = NULL;
     qn_status rc = take_list(&ids, f->sample, "[1, 2, 3]", err);
     if (!rc) rc = take_list(&mask, f->of[QN_COLUMN_MASK], "[1, 1, 0]", err);
-    if (!rc) rc = copy_ids(row, ids, mask, f->sample.name, rules, err);
+    if (!rc) rc = copy_ids(row, unbatch(ids), unbatch(mask), f->sample.name, rules, err);
     qn_json_free(ids);
     qn_json_free(mask);
     return rc;
@@ -124,7 +133,12 @@ static qn_status add_exchange(qn_json *messages, const qn_fields *f, qn_error *e
 static qn_status prepend_system(qn_row *row, qn_field system, qn_error *err) {
     if (!system.value || qn_message_is_from(qn_json_at(row->messages, 0), "system")) return QUERN_OK;
     qn_json *rest = row->messages;
-    qn_status rc = add_turn(row->messages = json_object_new_array(), "system", system, (qn_field){0}, err);
+    qn_json *parts = NULL;
+    row->messages = json_object_new_array();
+    qn_status rc = qn_lists_objects(system.value) ? qn_unspell(&parts, system.value, system.name, err) : QUERN_OK;
+    if (!rc)
+        rc = parts ? qn_messages_add(row->messages, "system", parts, err)
+                   : add_turn(row->messages, "system", system, (qn_field){0}, err);
     if (!rc) rc = qn_messages_extend(row->messages, rest, "", err);
     qn_json_free(rest);
     return rc;
@@ -134,11 +148,11 @@ static qn_status prepend_system(qn_row *row, qn_field system, qn_error *err) {
 static qn_status take_tools(qn_row *row, qn_field field, bool padded, qn_error *err) {
     static const char example[] = "[{\"type\": \"function\", \"function\": {...}}]";
     if (!field.value) return QUERN_OK;
-    if (padded) qn_drop_nulls(field.value, true);
+    if (padded) qn_drop_nulls(field.value, NULL, true);
     qn_json *tools = NULL;
     qn_status rc = take_list(&tools, field, example, err);
     if (!rc && padded && qn_json_string(field.value) && strstr(qn_json_string(field.value), "': None"))
-        qn_drop_nulls(tools, true);
+        qn_drop_nulls(tools, NULL, true);
     if (!rc && !(row->tools = json_object_new_array())) rc = qn_fail_memory(err);
     if (!rc && (rc = qn_messages_extend(row->tools, tools, field.name, err)) == QUERN_EINPUT)
         rc = qn_fail(err, QUERN_EINPUT, "\"%.100s\" is not a list of objects; write it as %s", field.name, example);
@@ -152,50 +166,54 @@ static qn_status take_extras(qn_row *row, const qn_fields *f, bool padded, qn_er
     if (!rc) rc = qn_unspell(&row->documents, documents.value, documents.name, err);
     if (!rc) rc = qn_unspell(&row->variables, variables.value, variables.name, err);
     if (rc) return rc;
-    if (!qn_is_object(qn_json_at(row->documents, 0))) { /* then it is some other column of that name */
-        qn_json_free(row->documents);
-        row->documents = NULL;
+    if (padded) {
+        qn_drop_nulls(row->documents, NULL, true);
+        qn_drop_nulls(row->variables, NULL, false);
     }
-    qn_drop_nulls(row->documents, true);
-    qn_drop_nulls(row->variables, false);
     if (!row->variables || qn_is_object(row->variables)) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT, "\"%.100s\" is no object; write it as {\"enable_thinking\": false}",
                    variables.name);
 }
 
 static qn_status make_conversation(qn_row *row, const qn_fields *f, qn_row_rules rules, qn_error *err) {
-    bool listed = f->shape == QN_COLUMN_MESSAGES, padded = rules.from_structs && !qn_json_string(f->sample.value);
+    bool listed = f->shape == QN_COLUMN_MESSAGES;
     if (!(row->messages = json_object_new_array())) return qn_fail_memory(err);
+    if (rules.from_structs) { /* before any JSON text is parsed, whose nulls are meant */
+        qn_messages_unpad(f->sample.value);
+        for (size_t kind = 0; kind < QN_COLUMN_KINDS; kind++) qn_messages_unpad(f->of[kind].value);
+    }
     qn_status rc = listed ? add_list(row->messages, f->sample, err) : add_exchange(row->messages, f, err);
-    if (!rc) rc = qn_messages_tidy(row->messages, &padded, err);
     if (rc) return rc;
+    bool padded = qn_messages_are_padded(row->messages);
+    if (padded) qn_messages_unpad(row->messages);
+    if ((rc = qn_messages_tidy(row->messages, err))) return rc;
     size_t count = qn_json_length(row->messages);
     if (!count) {
         qn_row_free(row);
         return QUERN_OK;
     }
-    if (padded) qn_drop_nulls(row->messages, true);
     bool is_prompt = !listed || qn_column_named(qn_name(f->sample.name))->kind == QN_COLUMN_QUESTION;
     row->awaits_answer = is_prompt && qn_message_is_from(qn_json_at(row->messages, count - 1), "user");
     rc = prepend_system(row, f->of[QN_COLUMN_SYSTEM], err);
     return rc ? rc : take_extras(row, f, padded || rules.from_structs, err);
 }
 
-static bool is_blank(char c) { return c == ' ' || c == '\n' || c == '\t'; }
-
-/* TRL joins these two strings as they are, which is meant only if they have a blank between them. */
-static bool is_continuation(const qn_fields *f) {
-    qn_field prompt = f->of[QN_COLUMN_QUESTION], completion = f->of[QN_COLUMN_ANSWER];
-    qn_span first = qn_json_span(prompt.value), second = qn_json_span(completion.value);
-    return first.length && second.length && (is_blank(first.data[first.length - 1]) || is_blank(second.data[0])) &&
-           qn_same_name(qn_name(prompt.name), "prompt") && qn_same_name(qn_name(completion.name), "completion") &&
-           !f->of[QN_COLUMN_SYSTEM].value && !f->of[QN_COLUMN_INPUT].value && !qn_holds_messages(prompt.value);
+/* A column named "conversation" may hold a transcript, even one that starts with "[10:00]". */
+static bool is_transcript(qn_field field) {
+    if (!qn_json_string(field.value) || qn_lists_objects(field.value) || qn_same_name(qn_name(field.name), "messages"))
+        return false;
+    qn_json *parsed = NULL;
+    qn_error ignored;
+    bool is_text = qn_unspell(&parsed, field.value, "", &ignored) == QUERN_EINPUT || parsed == field.value;
+    qn_json_free(parsed);
+    return is_text;
 }
 
-/* A column named "conversation" may hold a transcript. */
-static bool is_transcript(qn_field field) {
-    return qn_json_string(field.value) && !qn_is_spelled_out(field.value) &&
-           !qn_same_name(qn_name(field.name), "messages");
+static qn_status join_exchange(qn_row *row, const qn_fields *f, qn_error *err) {
+    qn_span prompt, completion;
+    qn_status rc = take_string(&prompt, f->of[QN_COLUMN_QUESTION], err);
+    if (rc || (rc = take_string(&completion, f->of[QN_COLUMN_ANSWER], err))) return rc;
+    return (row->text = qn_json_join(prompt, "", completion)) ? QUERN_OK : qn_fail_memory(err);
 }
 
 qn_status qn_row_make(qn_row *row, const qn_fields *f, qn_row_rules rules, qn_error *err) {
@@ -206,11 +224,7 @@ qn_status qn_row_make(qn_row *row, const qn_fields *f, qn_row_rules rules, qn_er
         row->text = json_object_get(f->sample.value);
         return QUERN_OK;
     }
-    row->joined = f->shape == QN_COLUMN_QUESTION && is_continuation(f);
-    if (!row->joined) return make_conversation(row, f, rules, err);
-    row->text =
-        qn_json_join(qn_json_span(f->of[QN_COLUMN_QUESTION].value), "", qn_json_span(f->of[QN_COLUMN_ANSWER].value));
-    return row->text ? QUERN_OK : qn_fail_memory(err);
+    return f->joined ? join_exchange(row, f, err) : make_conversation(row, f, rules, err);
 }
 
 void qn_row_free(qn_row *row) {

@@ -9,7 +9,6 @@
 typedef struct {
     qn_ids ids;
     qn_json *text;
-    bool joined;       /* the text is a prompt and its continuation */
     qn_json *messages; /* with all their content parts, pictures included */
     qn_json *tools, *documents, *variables;
     bool awaits_answer;

@@ -5,15 +5,25 @@
 
 #include "data/rows/literal.h"
 
+#define BLANKS " \t\r\n"
+
 bool qn_is_missing(const qn_json *value) {
-    if (json_object_is_type(value, json_type_string)) return !json_object_get_string_len(value);
+    qn_span text = qn_json_span(value);
+    if (text.data) return strspn(text.data, BLANKS) == text.length;
     return !value || (json_object_is_type(value, json_type_double) && isnan(json_object_get_double(value)));
 }
 
 bool qn_is_spelled_out(const qn_json *value) {
     const char *text = qn_json_string(value);
-    if (text) text += strspn(text, " \t\n");
+    if (text) text += strspn(text, BLANKS);
     return text && (*text == '[' || *text == '{');
+}
+
+bool qn_lists_objects(const qn_json *value) {
+    const char *text = qn_json_string(value);
+    if (!text) return qn_is_object(qn_json_at(value, 0));
+    text += strspn(text, BLANKS);
+    return *text == '[' && text[1 + strspn(text + 1, BLANKS)] == '{';
 }
 
 qn_status qn_unspell(qn_json **out, qn_json *value, const char *name, qn_error *err) {
@@ -29,17 +39,18 @@ qn_status qn_unspell(qn_json **out, qn_json *value, const char *name, qn_error *
                    fault.cause);
 }
 
-size_t qn_drop_nulls(qn_json *value, bool deep) {
+size_t qn_drop_nulls(qn_json *value, const char *kept, bool deep) {
     size_t dropped = 0;
-    for (size_t i = 0; deep && i < qn_json_length(value); i++) dropped += qn_drop_nulls(qn_json_at(value, i), deep);
+    for (size_t i = 0; deep && i < qn_json_length(value); i++)
+        dropped += qn_drop_nulls(qn_json_at(value, i), NULL, deep);
     if (!qn_is_object(value)) return dropped;
     struct lh_table *members = json_object_get_object(value);
     for (struct lh_entry *member = lh_table_head(members), *next; member; member = next) {
         next = lh_entry_next(member);
-        if (!lh_entry_v(member))
+        if (!lh_entry_v(member) && (!kept || strcmp(lh_entry_k(member), kept) != 0))
             dropped += !lh_table_delete_entry(members, member);
         else if (deep)
-            dropped += qn_drop_nulls(lh_entry_v(member), deep);
+            dropped += qn_drop_nulls(lh_entry_v(member), NULL, deep);
     }
     return dropped;
 }
