@@ -11,7 +11,9 @@
 JOBS ?= $(shell nproc)
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 JUDGE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quern/judge/bin
-PYTEST := QUERN_BUILD=build QUERN_SANITIZED_BUILD=build/sanitize "$(JUDGE)/pytest"
+# Two files of tests run at a time, so no thread may wait by spinning.
+PYTEST := OMP_WAIT_POLICY=passive QUERN_BUILD=build QUERN_SANITIZED_BUILD=build/sanitize \
+	"$(JUDGE)/pytest" --numprocesses 2 --dist loadfile
 
 # Every option is given each time, because CMake remembers those of the last call.
 RELEASE := cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DQUERN_SANITIZE=OFF

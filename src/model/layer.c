@@ -8,7 +8,8 @@ static void empty_slot(qn_weights *w, qn_device *device) {
 }
 
 static void free_factors(qn_layer_weights *weights) {
-    for (size_t i = 0; weights->layer && weights->factors && i < weights->layer->place_count; i++) free(weights->factors[i]);
+    for (size_t i = 0; weights->layer && weights->factors && i < weights->layer->place_count; i++)
+        free(weights->factors[i]);
     free(weights->factors);
     weights->factors = NULL;
 }
