@@ -252,7 +252,9 @@ DAMAGES = {
     "head not ignored": Damage("int4", block(ignore=[]), "lm_head.weight_packed is missing", vllm_notices=False),
     "quantized but ignored": Damage("int4", block(ignore=["lm_head", OUT]), f"{OUT}.weight_scale is stray"),
     "tied but quantized": Damage("llama", group(targets=["Linear", "Embedding"]), "'tie_word_embeddings'"),
-    "embedding by name": Damage("mistral", quantize_embedding, "target 'Embedding'", vllm_only=True, breaks_transformers_otherwise=True),
+    "embedding by name": Damage(
+        "mistral", quantize_embedding, "target 'Embedding'", vllm_only=True, breaks_transformers_otherwise=True
+    ),
     "no format": Damage("int4", together(group(format=None), block(format=None)), "no 'format'", vllm_only=True),
     "other group size": Damage("int4", arguments(group_size=64), "[128, 3], not [128, 6]"),
     "partial group": Damage("int4", arguments(group_size=256), "has 384 inputs"),
