@@ -10,6 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from turns import Turns
+
+TURN_SECONDS = 2
+
 Json = dict[str, Any]
 
 
@@ -40,17 +44,32 @@ def settle(model: Path) -> None:
                 pass
 
 
-def measure(*command: object, threads: int, stderr: int | None = None) -> Measured:
+def with_threads(threads: int) -> dict[str, str]:
+    return os.environ | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+
+
+def output_of(process: "subprocess.Popen[str]", turns: Turns | None) -> str:
+    while turns:
+        try:
+            return process.communicate(timeout=TURN_SECONDS)[0]
+        except subprocess.TimeoutExpired:
+            turns.take(process.pid)
+    return process.communicate()[0]
+
+
+def measure(*command: object, threads: int, stderr: int | None = None, turns: Turns | None = None) -> Measured:
     """A child's ru_maxrss starts from its parent's, so the small GNU time is the parent rather than Python."""
-    words = [str(word) for word in command]
-    pools = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    words, clock = [str(word) for word in command], turns.clock if turns else time.monotonic
     with tempfile.TemporaryDirectory() as folder:
         peak_kib = Path(folder) / "peak"
         timed = ["time", "--format=%M", f"--output={peak_kib}", *words]
-        start = time.monotonic()
-        done = subprocess.run(timed, stdout=subprocess.PIPE, stderr=stderr, text=True, env=os.environ | pools)
-        seconds = time.monotonic() - start
-        if done.returncode:
-            raise SystemExit(f"{shlex.join(words)} exited with {done.returncode}\n{done.stdout}")
-        report = done.stdout[done.stdout.rfind("\n{") + 1 :]  # llm-compressor's log comes before it
+        start = clock()
+        with subprocess.Popen(
+            timed, stdout=subprocess.PIPE, stderr=stderr, text=True, env=with_threads(threads)
+        ) as run:
+            output = output_of(run, turns)
+        seconds = clock() - start
+        if run.returncode:
+            raise SystemExit(f"{shlex.join(words)} exited with {run.returncode}\n{output}")
+        report = output[output.rfind("\n{") + 1 :]  # llm-compressor's log comes before it
         return Measured(json.loads(report or "{}"), seconds, int(peak_kib.read_text()) / 1024)

@@ -6,6 +6,7 @@ The environment sets the threads. Each library gets a process of its own, as the
 import argparse
 import ctypes
 import json
+import sys
 import time
 from array import array
 from collections.abc import Callable
@@ -39,9 +40,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", help="torch, or the file of a library that has cblas_sgemm")
     parser.add_argument("size", type=int)
+    parser.add_argument("--serve", action="store_true", help="print one product's rate for each line of input")
     args = parser.parse_args()
     product = with_torch(args.size) if args.library == "torch" else with_cblas(args.library, args.size)
-    print(json.dumps({"gflops": 2 * args.size**3 / min(seconds(product) for _ in range(REPEATS)) / 1e9}))
+    work = 2 * args.size**3 / 1e9
+    if not args.serve:
+        print(json.dumps({"gflops": work / min(seconds(product) for _ in range(REPEATS))}))
+        return
+    for _ in sys.stdin:
+        print(work / seconds(product), flush=True)
 
 
 if __name__ == "__main__":

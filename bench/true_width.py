@@ -9,57 +9,74 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from measure import Json, Measured, Setting, measure, settle
+from measure import Json, Measured, Setting, measure, settle, with_threads
 from places import RECIPES, ROOT
 from published import MODELS, Published
 from random_layers import generate
+from turns import Turns
 
-SGEMM_SIZE = 4096
+SGEMM_SIZE, ROUNDS = 4096, 3
 CORE_TYPES = {"avx512f": "SkylakeX", "avx2": "Haswell"}
 END_OF_PROGRESS = b"\033[K"
 
 Lines = list[tuple[float, str]]  # of progress, with the seconds since the program was started
 
 
-def sgemm_rates(setting: Setting) -> dict[str, float]:
-    """In GFLOP/s. OpenBLAS falls back to slow kernels on a CPU newer than itself, so it is also told which to take."""
+def sgemm_commands(setting: Setting) -> dict[str, list[object]]:
+    """OpenBLAS falls back to slow kernels on a CPU newer than itself, so it is also told which to take."""
     script = [sys.executable, ROOT / "bench/sgemm.py"]
-    commands = {"torch": [*script, "torch"]}
+    commands: dict[str, list[object]] = {"torch": [*script, "torch"]}
     if linked := re.search(r"=> (\S*openblas\S*)", subprocess.check_output(["ldd", setting.program], text=True)):
         commands["OpenBLAS"] = [*script, linked[1]]
         flags = Path("/proc/cpuinfo").read_text().split()
         for core in (core for flag, core in CORE_TYPES.items() if flag in flags):
             commands[f"OpenBLAS for {core}"] = ["env", f"OPENBLAS_CORETYPE={core}", *script, linked[1]]
-    runs = {name: measure(*command, SGEMM_SIZE, threads=setting.threads) for name, command in commands.items()}
-    return {name: run.report["gflops"] for name, run in runs.items()}
+    return {name: [*command, SGEMM_SIZE] for name, command in commands.items()}
 
 
-def read_lines(terminal: int, start: float) -> Lines:
+def best_rates(libraries: dict[str, list[object]], threads: int) -> dict[str, float]:
+    """Over several rounds, so that one slow spell does not decide which library is the fastest."""
+    rates = dict.fromkeys(libraries, 0.0)
+    for name in list(libraries) * ROUNDS:
+        rates[name] = max(rates[name], measure(*libraries[name], threads=threads).report["gflops"])
+    return rates
+
+
+@contextmanager
+def turns_with(command: list[object], threads: int) -> Iterator[Turns]:
+    words, pipe = [*map(str, command), "--serve"], subprocess.PIPE
+    with subprocess.Popen(words, stdin=pipe, stdout=pipe, text=True, env=with_threads(threads)) as server:
+        turns = Turns(server)
+        turns.product()  # the first is slow
+        yield turns
+
+
+def read_lines(terminal: int, clock: Callable[[], float]) -> Lines:
     """Passes on the lines that stay, such as warnings. A line may come in several pieces."""
     lines: Lines = []
-    rest = b""
+    rest, start = b"", clock()
     with suppress(OSError):  # which is how a terminal ends
         while piece := os.read(terminal, 1 << 16):
             *redrawn, rest = (rest + piece).split(END_OF_PROGRESS)
-            lines += [(time.monotonic() - start, text.decode().rpartition("\r")[2]) for text in redrawn]
+            lines += [(clock() - start, text.decode().rpartition("\r")[2]) for text in redrawn]
             sys.stderr.write("".join(text.decode().rpartition("\r")[0] for text in redrawn))
     sys.stderr.write(rest.decode())
     return lines
 
 
-def measure_progress(*command: object, threads: int) -> tuple[Measured, Lines]:
+def measure_progress(*command: object, threads: int, turns: Turns | None = None) -> tuple[Measured, Lines]:
     """On a terminal, quern says several times a second which layer it has reached."""
     ours, theirs = pty.openpty()
     with ThreadPoolExecutor(1) as pool:
-        lines = pool.submit(read_lines, ours, time.monotonic())
+        lines = pool.submit(read_lines, ours, turns.clock if turns else time.monotonic)
         try:
-            measured = measure(*command, threads=threads, stderr=theirs)
+            measured = measure(*command, threads=threads, stderr=theirs, turns=turns)
         finally:
             os.close(theirs)
     os.close(ours)
@@ -129,20 +146,25 @@ class TrueWidthCase:
         options = ["--samples", self.samples, "--seq-len", self.seq_len, "--threads", setting.threads]
         shutil.rmtree(output, ignore_errors=True)
         settle(source)
-        before = sgemm_rates(setting)
+        libraries = sgemm_commands(setting)
+        rates = best_rates(libraries, setting.threads)
         command = [setting.program, "quantize", *job, *options, "--device", "cpu", "--json"]
-        run, lines = measure_progress(*command, threads=setting.threads)
-        rates = {name: max(rate, before[name]) for name, rate in sgemm_rates(setting).items()}
+        fastest = max(rates, key=lambda name: rates[name])
+        with turns_with(libraries[fastest], setting.threads) as turns:
+            run, lines = measure_progress(*command, threads=setting.threads, turns=turns)
+            gflops = turns.mean_rate()
         shutil.rmtree(output)
         flops, seconds = model.flops(self.samples, self.seq_len), layer_seconds(lines, len(model.kinds))
-        result = figures(model, flops, seconds, run.wall_seconds, max(rates.values()))
-        yield "quern", asdict(run) | result | {"seconds": run.wall_seconds, "sgemm": rates}
+        result = figures(model, flops, seconds, run.wall_seconds, gflops)
+        yield "quern", asdict(run) | result | {"seconds": run.wall_seconds, "sgemm": rates, "fastest": fastest}
 
     def print_table(self, results: dict[str, Json]) -> None:
         if not (result := results.get("quern")):
             print("Only quern runs this case.")
             return
-        print(f"sgemm, in GFLOP/s: {', '.join(f'{name} {rate:.0f}' for name, rate in result['sgemm'].items())}\n")
+        peaks = ", ".join(f"{name} {rate:.0f}" for name, rate in result["sgemm"].items())
+        print(f"sgemm at its best, in GFLOP/s: {peaks}")
+        print(f"{result['fastest']}, in turns with quern: {result['gflops']:.0f}\n")
         print(f"{'':24}{'Layers':>8}{'Seconds':>10}{'Of sgemm':>10}")
 
         def row(name: str, count: int, seconds: float, share: float) -> None:

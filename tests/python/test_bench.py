@@ -170,6 +170,18 @@ def test_progress_is_read_in_whole_lines_and_warnings_are_passed_on(capsys):
     assert capsys.readouterr().err.split() == ["warning", "error"]
 
 
+def test_a_program_is_stopped_while_sgemm_takes_its_turn(tmp_path, monkeypatch):
+    monkeypatch.setattr("measure.TURN_SECONDS", 0.05)
+    pid, states = tmp_path / "pid", tmp_path / "states"
+    note_state = f"[ -s {pid} ] && cut -d' ' -f3 /proc/$(cat {pid})/stat >>{states}"
+    server = f"while read -r _; do sleep 0.05; {note_state}; echo 7; done"
+    with true_width.turns_with(["sh", "-c", server], 1) as turns:
+        measure("sh", "-c", f"echo $$ >{pid}; exec sleep 0.5", threads=1, turns=turns)
+        assert turns.mean_rate() == pytest.approx(7)
+    assert "T" in states.read_text().split()
+    assert turns.paused >= 0.05 * len(turns.rates) > 0
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "quantized", "smoothed"), [("gemma4-31b", 13, 5), ("qwen3.5-9b", 13, 4), ("lfm2-8b-a1b", 192, 2)]
