@@ -64,7 +64,7 @@ typedef struct {
 
 static const flag FLAGS[] = {
     [OUTPUT] = {"--output", "-o", "DIR", PLANS, "the folder to write"},
-    [SCHEME] = {"--scheme", NULL, "NAME", PLANS, "a preset (see below), on every Linear but the head"},
+    [SCHEME] = {"--scheme", NULL, "NAME", PLANS, "a preset (see below), on the Linears of the decoder"},
     [GROUP_SIZE] = {"--group-size", NULL, "N", PLANS, "weights that share a scale, in place of the preset's"},
     [RECIPE] = {"--recipe", NULL, "FILE", PLANS, "an llm-compressor recipe"},
     [ENGINE] = {"--engine", NULL, "NAME", PLANS | CLI_INSPECT, "vllm (default), or transformers, which asks for less"},
