@@ -165,13 +165,13 @@ def census(output):
     return Counter("NVFP4" if f"{m}.input_global_scale" in tensors else tensors[f"{m}.weight"].dtype for m in modules)
 
 
-def check_split(model, recipe, expected, quern, text, folder):
+def check_split(model, recipe, expected, quern, text, folder, samples=4):
     rows, ours, theirs = windows(model, text, 4, 128), folder / "ours", folder / "theirs"
     quern("quantize", model, "--recipe", recipe, "--data", write_rows(folder, rows), "-o", ours)
     assert read_config(ours)["quantization_config"]["format"] == "mixed-precision"
     assert census(ours) == expected
     run_oneshot(model, recipe, theirs, rows=rows)
-    assert judged_kl(model, ours, text, 4, 512) <= 1.05 * judged_kl(model, theirs, text, 4, 512)
+    assert judged_kl(model, ours, text, samples, 512) <= 1.05 * judged_kl(model, theirs, text, samples, 512)
     return ours
 
 
@@ -185,6 +185,8 @@ def test_the_same_split_on_the_real_model(real_model, quern, serve_check, evalua
     """The gate and up projections of the first half of its 30 layers are NVFP4, and all else is FP8."""
     early = [rf"re:.*layers\.{layer}\.mlp\.(gate|up)_proj" for layer in range(15)]
     recipe = write_recipe(tmp_path, QuantizationModifier=preset({"FP8_DYNAMIC": ["Linear"], "NVFP4": early}))
-    output = check_split(real_model, recipe, {"NVFP4": 30, torch.float8_e4m3fn: 180}, quern, evaluation_text, tmp_path)
+    expected = {"NVFP4": 30, torch.float8_e4m3fn: 180}
+    # Input scales that differ by under 1% move this model's KL on four windows by 8%, so it takes sixteen.
+    output = check_split(real_model, recipe, expected, quern, evaluation_text, tmp_path, samples=16)
     report, status = serve_check(output, "--capability", 100)
     assert (status, sorted(report["schemes"].values())) == (0, [15, 105]), report
