@@ -28,7 +28,7 @@ find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED)
 set(QUERN_BLAS openblas CACHE STRING "The pkg-config name of a BLAS that has cblas.h")
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET ${QUERN_BLAS} json-c libcurl libpcre2-8 libutf8proc nettle yaml-0.1
-                  libzstd snappy zlib)
+                  libzstd snappy zlib libjpeg libpng)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")

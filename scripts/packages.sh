@@ -32,6 +32,8 @@ find_missing() {
     need libzstd-dev libzstd-devel zstd pkg-config --exists libzstd
     need libsnappy-dev snappy-devel snappy pkg-config --exists snappy
     need zlib1g-dev zlib-devel zlib pkg-config --exists zlib
+    need libjpeg-dev libjpeg-turbo-devel libjpeg-turbo pkg-config --exists libjpeg
+    need libpng-dev libpng-devel libpng pkg-config --exists libpng
     [[ $purpose == test ]] || return 0
 
     need libcmocka-dev libcmocka-devel cmocka pkg-config --exists cmocka

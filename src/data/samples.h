@@ -3,6 +3,14 @@
 #define QN_DATA_SAMPLES_H
 
 #include "base/monitor.h"
+#include "data/pictures/processor.h"
+
+/* A resized picture. Its tokens stand together in one sample, row by row, each with the id `sight.token`. */
+typedef struct {
+    qn_picture picture;
+    size_t first_token; /* among those of all samples */
+    size_t rows, cols;  /* in tokens */
+} qn_sample_picture;
 
 /* Sample i is ids[starts[i]] up to, but without, ids[starts[i + 1]]. There is at least one, and none is empty. */
 typedef struct {
@@ -12,6 +20,9 @@ typedef struct {
     size_t rows_read, rows_used, rows_cut; /* windows of plain text are no rows */
     char *text;                            /* on request: the samples decoded, and divided as the ids are */
     size_t *text_starts;
+    qn_sample_picture *pictures; /* in the order of their tokens */
+    size_t picture_count;
+    qn_levels levels; /* of those */
 } qn_samples;
 
 typedef enum { QN_FOR_CALIBRATION, QN_FOR_EVALUATION } qn_sample_use;
@@ -28,6 +39,8 @@ typedef struct {
     size_t column_count;
     size_t threads; /* zero for one per processor */
     bool decode;
+    qn_sight sight;     /* without any, pictures are left out with a warning */
+    size_t most_pixels; /* zero for the processor's own bound */
 } qn_sample_request;
 
 /* Fills `out` only on success. */
