@@ -55,7 +55,7 @@ static qn_status fill_angles(qn_stream *stream, const qn_rope *rope, qn_error *e
     float *angles = qn_calloc(positions * width, sizeof *angles);
     if (!angles) return qn_fail_memory(err);
     for (size_t position = 0; position < positions; position++)
-        qn_rope_angles(angles + position * width, rope, position);
+        qn_rope_angles(angles + position * width, rope, (qn_position){{position, position, position}});
     stream->device->upload(stream->device, stream->angles, angles, QN_F32, positions * width);
     stream->rope = rope;
     free(angles);

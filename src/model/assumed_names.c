@@ -106,6 +106,8 @@ static bool add_aliases(const qn_model *model, qn_module *module, bool multimoda
     /* Recipes for a multimodal class also serve its decoder alone. */
     if (module->slot && module != model->head && model->family->variants->nested && !model->variant->nested)
         added = added && qn_strings_add(&module->aliases, qn_tensor_name_of("model.language_model", core).text);
+    if (module->slot && module != model->head && model->variant->was_flat && !module->aliases.count)
+        added = added && qn_strings_add(&module->aliases, qn_tensor_name_of("model", core).text);
     if (!multimodal || module->duty != QN_DUTY_ASIDE || core == module->name) return added;
     return added && qn_strings_add(&module->aliases, core);
 }

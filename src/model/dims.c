@@ -22,7 +22,8 @@ void qn_dims_read(qn_dims *dims, qn_settings *config) {
     dims->mlp = qn_setting_size(config, "intermediate_size", dims->mlp);
     dims->vocab = qn_setting_size(config, "vocab_size", dims->vocab);
     dims->positions = qn_setting_size(config, "max_position_embeddings", dims->positions);
-    dims->norm_epsilon = (float)qn_setting_number(config, "rms_norm_eps", 1e-6);
+    dims->norm_epsilon =
+        (float)qn_setting_number(config, "rms_norm_eps", dims->norm_epsilon > 0 ? dims->norm_epsilon : 1e-6);
     dims->heads = qn_setting_size(config, "num_attention_heads", dims->heads);
     bool silent = !qn_json_has(config->object, "num_key_value_heads");
     dims->kv_heads =

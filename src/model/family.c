@@ -4,10 +4,10 @@
 
 #include "base/alloc.h"
 
-static const qn_family *const FAMILIES[] = {&qn_family_gemma3,    &qn_family_gemma4,   &qn_family_gemma4_unified,
-                                            &qn_family_lfm2,      &qn_family_lfm2_moe, &qn_family_llama,
-                                            &qn_family_mistral,   &qn_family_qwen2,    &qn_family_qwen3,
-                                            &qn_family_qwen3_moe, &qn_family_qwen3_5,  &qn_family_qwen3_5_moe};
+static const qn_family *const FAMILIES[] = {
+    &qn_family_gemma3, &qn_family_gemma4,    &qn_family_gemma4_unified, &qn_family_lfm2,       &qn_family_lfm2_moe,
+    &qn_family_llama,  &qn_family_mistral,   &qn_family_qwen2,          &qn_family_qwen2_vl,   &qn_family_qwen2_5_vl,
+    &qn_family_qwen3,  &qn_family_qwen3_moe, &qn_family_qwen3_5,        &qn_family_qwen3_5_moe};
 
 static qn_status refuse_family(qn_settings *settings) {
     qn_text problem = {0};

@@ -18,6 +18,7 @@ typedef struct {
     qn_spelling spellings[2];
     /* The first words of what stands beside the decoder and is not run: towers, and layers for drafting. */
     const char *annexes;
+    bool was_flat; /* published files have no "text_config", and call the decoder "model", as recipes may */
 } qn_variant;
 
 enum { QN_MAX_VARIANTS = 4 };
@@ -43,8 +44,8 @@ typedef struct {
 } qn_family;
 
 extern const qn_family qn_family_gemma3, qn_family_gemma4, qn_family_gemma4_unified, qn_family_lfm2, qn_family_lfm2_moe,
-    qn_family_llama, qn_family_mistral, qn_family_qwen2, qn_family_qwen3, qn_family_qwen3_moe, qn_family_qwen3_5,
-    qn_family_qwen3_5_moe;
+    qn_family_llama, qn_family_mistral, qn_family_qwen2, qn_family_qwen2_vl, qn_family_qwen2_5_vl, qn_family_qwen3,
+    qn_family_qwen3_moe, qn_family_qwen3_5, qn_family_qwen3_5_moe;
 
 /* The family that config.json names. */
 qn_status qn_family_find(const qn_family **family, const qn_variant **variant, const qn_config *config, qn_error *err);

@@ -32,7 +32,7 @@ static void read_layer(qn_model *model, size_t index, qn_settings *config) {
 static void read_dims(qn_model *model, qn_settings *config, qn_settings *outer) {
     qn_dims *dims = &model->dims;
     *dims = model->family->defaults;
-    /* The engines go by the outer key alone. */
+    /* The engines go by the outer key, unless the family says otherwise. */
     dims->tied = qn_setting_bool(outer, "tie_word_embeddings", dims->tied);
     if (model->family->tie_key) dims->tied = qn_setting_bool(outer, model->family->tie_key, dims->tied);
     qn_dims_read(dims, config);
@@ -45,8 +45,8 @@ static void read_dims(qn_model *model, qn_settings *config, qn_settings *outer) 
 
 static qn_status read_layers(qn_model *model, qn_error *err) {
     qn_settings outer = {model->config.path.text, model->config.json, err, QUERN_OK}, nested = outer;
-    qn_settings *config = model->variant->nested ? &nested : &outer;
     nested.object = qn_json_get(outer.object, "text_config");
+    qn_settings *config = model->variant->nested && (nested.object || !model->variant->was_flat) ? &nested : &outer;
     if (config == &nested && !(nested.object && json_object_is_type(nested.object, json_type_object)))
         qn_setting_refuse(&outer, QUERN_EINPUT, "text_config", "but must hold the language model's settings; mend it");
     else

@@ -81,9 +81,10 @@ static const struct rope_type {
 } TYPES[] = {{"default", NULL},        {"linear", scale_linear}, {"dynamic", scale_dynamic},
              {"llama3", scale_llama3}, {"yarn", scale_yarn},     {"proportional", scale_proportional}};
 
-static const struct rope_type *find_type(qn_settings *keys, const char *fallback) {
+static const struct rope_type *find_type(qn_settings *keys, const qn_rope_settings *settings) {
     const char *key = qn_json_has(keys->object, "rope_type") ? "rope_type" : "type";
-    const char *name = qn_setting_string(keys, key, fallback ? fallback : "default");
+    const char *name = qn_setting_string(keys, key, settings->type ? settings->type : "default");
+    if (settings->axes == QN_AXES_IN_RUNS && !strcmp(name, "mrope")) return TYPES;
     for (size_t i = 0; i < QN_COUNT(TYPES); i++)
         if (!strcmp(name, TYPES[i].name)) return &TYPES[i];
     qn_setting_refuse(keys, QUERN_EUNSUPPORTED, key,
@@ -139,6 +140,26 @@ static size_t count_pairs(scaling *s, const struct rope_type *type, bool may_be_
     return width / 2;
 }
 
+static void share_pairs(qn_rope *rope, const qn_rope_settings *settings, qn_settings *keys) {
+    static const char key[] = "mrope_section";
+    const qn_json *list = qn_json_get(keys->object, key);
+    size_t sections[QN_AXES], sum = 0;
+    bool sound = !list || qn_json_length(list) == QN_AXES;
+    for (size_t a = 0; a < QN_AXES; a++) {
+        sections[a] = settings->sections[a];
+        sound = sound && (!list || qn_json_size(qn_json_at(list, a), &sections[a]));
+        sum = qn_add(sum, sections[a]);
+    }
+    if (!sound || (settings->axes == QN_AXES_IN_RUNS && sum != rope->pairs))
+        qn_setting_refuse(keys, QUERN_EUNSUPPORTED, key, "but must share a head's pairs among three axes; mend it");
+    for (size_t i = 0; i < rope->pairs; i++) {
+        if (settings->axes == QN_AXES_IN_TURNS)
+            rope->axes[i] = i / QN_AXES < sections[i % QN_AXES] ? (qn_axis)(i % QN_AXES) : QN_TIME;
+        else if (i >= sections[QN_TIME])
+            rope->axes[i] = i - sections[QN_TIME] < sections[QN_HEIGHT] ? QN_HEIGHT : QN_WIDTH;
+    }
+}
+
 void qn_rope_make(qn_rope *rope, const qn_rope_settings *settings, qn_settings *config, size_t head_dim,
                   size_t positions) {
     static const char original[] = "original_max_position_embeddings";
@@ -148,33 +169,38 @@ void qn_rope_make(qn_rope *rope, const qn_rope_settings *settings, qn_settings *
     s.theta = qn_setting_number(&s.settings, "rope_theta", settings->theta);
     s.share = qn_setting_number(&s.settings, PARTIAL, settings->share > 0 ? settings->share : 1);
     s.original_positions = stated ? stated : qn_setting_size(&s.settings, original, positions);
-    const struct rope_type *type = find_type(&s.settings, settings->type);
+    const struct rope_type *type = find_type(&s.settings, settings);
     *rope = (qn_rope){count_pairs(&s, type, settings->share > 0, head_dim), .amplitude = 1, .longest = SIZE_MAX};
     if ((config->status = s.settings.status)) return;
-    if (!(rope->frequencies = qn_calloc(rope->pairs, sizeof *rope->frequencies))) {
+    rope->axes = qn_calloc(rope->pairs, sizeof *rope->axes);
+    if (!(rope->frequencies = qn_calloc(rope->pairs, sizeof *rope->frequencies)) || !rope->axes) {
         config->status = qn_fail_memory(config->err);
         return;
     }
     for (size_t i = 0; i < rope->pairs; i++)
         rope->frequencies[i] = 1 / powf((float)s.theta, (float)i / (float)rope->pairs);
     if (type->apply) type->apply(rope, &s);
+    if (settings->axes) share_pairs(rope, settings, &s.settings);
     config->status = s.settings.status;
 }
 
 bool qn_rope_equal(const qn_rope *a, const qn_rope *b) {
     bool equal = a->pairs == b->pairs && a->amplitude == b->amplitude;
-    for (size_t i = 0; equal && i < a->pairs; i++) equal = a->frequencies[i] == b->frequencies[i];
+    for (size_t i = 0; equal && i < a->pairs; i++)
+        equal = a->frequencies[i] == b->frequencies[i] && a->axes[i] == b->axes[i];
     return equal;
 }
 
 void qn_rope_free(qn_rope *rope) {
     free(rope->frequencies);
+    free(rope->axes);
     *rope = (qn_rope){0};
 }
 
-void qn_rope_angles(float *row, const qn_rope *rope, size_t position) {
+void qn_rope_angles(float *row, const qn_rope *rope, qn_position position) {
     for (size_t i = 0; i < rope->pairs; i++) {
-        float angle = (float)position * rope->frequencies[i]; /* in float32, as the model was trained */
+        /* In float32, as the model was trained. */
+        float angle = (float)position.along[rope->axes[i]] * rope->frequencies[i];
         row[i] = cosf(angle) * rope->amplitude;
         row[rope->pairs + i] = sinf(angle) * rope->amplitude;
     }

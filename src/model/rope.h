@@ -4,12 +4,23 @@
 
 #include "checkpoint/config.h"
 
+/* A token's place. The three are equal in text, and differ within a picture. */
+typedef enum { QN_TIME, QN_HEIGHT, QN_WIDTH, QN_AXES } qn_axis;
+typedef struct {
+    size_t along[QN_AXES];
+} qn_position;
+
+/* How the pairs of a head are shared among the axes, which get as many as `mrope_section` says. */
+typedef enum { QN_ONE_AXIS, QN_AXES_IN_RUNS, QN_AXES_IN_TURNS } qn_axes;
+
 /* An object of config.json, which may be NULL, and what holds where that is silent. */
 typedef struct {
     const qn_json *parameters;
     const char *type; /* NULL for "default" */
     double theta;     /* zero for 10,000 */
     double share;     /* of each head that turns; zero in a family that turns whole heads, whatever it is told */
+    qn_axes axes;
+    size_t sections[QN_AXES];
 } qn_rope_settings;
 
 /* For a config.json with one RoPE for all layers. */
@@ -20,6 +31,7 @@ void qn_rope_find_by_kind(qn_rope_settings *settings, qn_settings *config, bool 
 typedef struct {
     size_t pairs;
     float *frequencies; /* [pairs] */
+    qn_axis *axes;      /* [pairs] */
     float amplitude;
     size_t longest; /* sample for which these frequencies hold */
 } qn_rope;
@@ -31,6 +43,6 @@ bool qn_rope_equal(const qn_rope *a, const qn_rope *b);
 void qn_rope_free(qn_rope *rope);
 
 /* Fills row[2 * pairs] with the cosines, then the sines. */
-void qn_rope_angles(float *row, const qn_rope *rope, size_t position);
+void qn_rope_angles(float *row, const qn_rope *rope, qn_position position);
 
 #endif

@@ -56,7 +56,7 @@ STRANGERS = {
     "qwen2_vl": (
         "Qwen2VLForConditionalGeneration",
         {
-            "text_config": GROUPED | {"rope_parameters": MROPE},
+            "text_config": GROUPED | {"rope_parameters": MROPE, "hidden_act": "gelu"},
             "vision_config": {"depth": 2, "embed_dim": 128, "hidden_size": 128, "num_heads": 2},
         },
     ),

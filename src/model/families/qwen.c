@@ -1,14 +1,18 @@
 /* Qwen2 (and 2.5) has biases on q, k and v. Qwen3 norms each head of q and k instead, and may have experts. */
-#include "model/family.h"
+#include "model/families/qwen.h"
 
 static size_t read_window(qn_settings *config) {
     return qn_setting_bool(config, "use_sliding_window", false) ? qn_read_window(config, 4096) : 0;
 }
 
-static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
-    bool late =
-        !qn_json_get(config->object, "layer_types") && layer >= qn_setting_count(config, "max_window_layers", 28);
+void qn_qwen_read_window(qn_dims *dims, qn_settings *config, size_t layer, size_t usual_first) {
+    bool late = !qn_json_get(config->object, "layer_types") &&
+                layer >= qn_setting_count(config, "max_window_layers", usual_first);
     if (qn_layer_is(config, layer, "sliding_attention", late)) dims->window = read_window(config);
+}
+
+static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
+    qn_qwen_read_window(dims, config, layer, 28);
 }
 
 static void read_qwen3(qn_dims *dims, qn_settings *config, qn_settings *outer) {

@@ -1,5 +1,5 @@
 /* Qwen3.5: gated delta layers with gated attention among them, and norms that multiply by 1 + w. Its experts have a
- * shared one beside them. For text, the three axes of its RoPE are one. */
+ * shared one beside them. The pairs of its RoPE take turns among time, height and width. */
 #include "model/family.h"
 
 static void read_model(qn_dims *dims, qn_settings *config, qn_settings *outer) {
@@ -42,7 +42,7 @@ static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
 #define TRAITS (QN_MLP | QN_QK_NORM | QN_GATED_QUERIES)
 #define DEFAULTS                                                                                                       \
     .activation = QN_SILU, .norm_offset = 1, .vocab = 248320, .positions = 32768, .heads = 16, .head_dim = 256,        \
-    .rope = {.share = 0.25}
+    .rope = {.share = 0.25, .axes = QN_AXES_IN_TURNS, .sections = {11, 11, 10}}
 
 const qn_family qn_family_qwen3_5 = {
     .variants = VARIANTS("qwen3_5", "Qwen3_5"),
