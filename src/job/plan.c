@@ -74,6 +74,7 @@ static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_job *j
         return qn_warn(&job->monitor, err, "%s: %s stays as it is in every layer, since vLLM takes no quantized router",
                        group->place, qn_slot_name(plan->model->family, module->slot));
     if (plan->model->family && !module->slot && (rc = check_tower(plan->model, module, group, job, err))) return rc;
+    if (group->gptq.on || recipe->refine) return qn_fail(err, QUERN_EUNSUPPORTED, "GPTQ and AutoRound: no method yet");
     plan->groups[module->index] = group;
     plan->schemes[module->index] = group == recipe->cache ? &group->scheme : &plan->written[group - recipe->groups];
     plan->quantized_count += module->kind != QN_CACHE;

@@ -11,9 +11,13 @@ typedef struct {
     const char *observer; /* that the modifier puts in place of the block's own, or NULL */
 } qn_block;
 
+/* read.c */
+qn_status qn_read_modifier(qn_reader *in, qn_yaml_entry modifier);
+
 /* read_arguments.c */
 extern const char *const qn_role_keys[]; /* by qn_role */
 qn_status qn_read_arguments(qn_reader *in, qn_block block, qn_quant_args *args, qn_observer *observer);
+qn_status qn_read_ordering(qn_reader *in, const qn_yaml *map, bool *ordered); /* its `actorder`; null is false */
 
 /* read_observer.c */
 qn_status qn_read_observer(qn_reader *in, qn_block block, const qn_quant_args *args, qn_observer *out);
@@ -29,6 +33,14 @@ qn_status qn_read_gatherer(qn_reader *in, qn_yaml_entry modifier);
 qn_table qn_quantization_keys(void);
 bool qn_names_a_scheme(const qn_yaml *body);
 qn_status qn_read_quantization(qn_reader *in, qn_yaml_entry modifier);
+/* A modifier without a scheme may repeat what a quantizing modifier ignores, but add nothing. */
+qn_status qn_check_repeated_ignore(qn_reader *in, qn_yaml_entry modifier);
+
+/* read_rounding.c */
+qn_table qn_gptq_keys(void);
+qn_status qn_read_gptq(qn_reader *in, qn_yaml_entry modifier);
+qn_table qn_autoround_keys(void);
+qn_status qn_read_autoround(qn_reader *in, qn_yaml_entry modifier);
 
 /* read_awq.c */
 qn_table qn_awq_keys(void);

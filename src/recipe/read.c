@@ -17,13 +17,11 @@ static const modifier_class classes[] = {
     {"QuantizationModifier", qn_read_quantization, {qn_quantization_keys}, NULL},
     {"AWQModifier", qn_read_awq, {qn_awq_keys, qn_quantization_keys}, NULL},
     {"IMatrixGatherer", qn_read_gatherer, {qn_gatherer_keys}, NULL},
-    {"GPTQModifier",
-     .instead =
-         "rename it AWQModifier, which writes the same format, and remove dampening_frac, block_size and actorder"},
+    {"GPTQModifier", qn_read_gptq, {qn_gptq_keys, qn_quantization_keys}, NULL},
+    {"AutoRoundModifier", qn_read_autoround, {qn_autoround_keys, qn_quantization_keys}, NULL},
     {"SmoothQuantModifier",
      .instead = "remove it, and quantize with a QuantizationModifier alone; FP8_DYNAMIC needs no smoothing"},
     {.name = "LogarithmicEqualizationModifier"},
-    {.name = "AutoRoundModifier"},
     {.name = "SpinQuantModifier"},
     {.name = "QuIPModifier"},
     {.name = "QADModifier"},
@@ -46,7 +44,7 @@ static const char *const note_keys[] = {"args", "metadata"};
 
 /* Modifiers */
 
-static qn_status read_modifier(qn_reader *in, qn_yaml_entry modifier) {
+qn_status qn_read_modifier(qn_reader *in, qn_yaml_entry modifier) {
     const char *name = modifier.key->text;
     const modifier_class *class = qn_table_find(QN_TABLE(classes), name);
     if (!class && (qn_table_find(qn_quantization_keys(), name) || qn_table_find(qn_awq_keys(), name)))
@@ -125,7 +123,8 @@ static bool is_stage_name(const char *name) {
 }
 
 static qn_status read_in_stage(qn_reader *in, qn_yaml_entry entry) {
-    return is_group_name(entry.key->text) ? read_each(in, entry, read_modifier) : check_stray(in, entry, "_modifiers");
+    return is_group_name(entry.key->text) ? read_each(in, entry, qn_read_modifier)
+                                          : check_stray(in, entry, "_modifiers");
 }
 
 static qn_status read_stage(qn_reader *in, qn_yaml_entry stage) { return read_each(in, stage, read_in_stage); }
@@ -134,7 +133,7 @@ static qn_status read_at_top(qn_reader *in, qn_yaml_entry entry) {
     const char *name = entry.key->text;
     if (is_stage_name(name)) return read_stage(in, entry);
     /* llm-compressor 0.4 also took these two. */
-    if (is_group_name(name)) return read_each(in, entry, read_modifier);
+    if (is_group_name(name)) return read_each(in, entry, qn_read_modifier);
     if (!strcmp(name, "stages")) return read_each(in, entry, read_stage);
     bool holds_modifiers =
         entry.value->kind == QN_YAML_MAP && entry.value->count && is_modifier_name(entry.value->entries[0].key->text);

@@ -121,19 +121,25 @@ static qn_status read_timing(qn_reader *in, const qn_yaml *block, qn_quant_args 
     return rc == QUERN_EINPUT ? qn_fail(in->err, rc, "%s, or 'local'", in->err->message) : rc;
 }
 
-/* Only GPTQ orders columns, so no value has an effect. One kind used to change the checkpoint, and gets a warning. */
-static qn_status check_ordering(qn_reader *in, qn_block block) {
+/* One kind used to change the checkpoint, and no loader takes that any more. */
+qn_status qn_read_ordering(qn_reader *in, const qn_yaml *map, bool *ordered) {
     const void *row = NULL;
-    qn_status rc = qn_read_choice(in, block.node, "actorder", QN_TABLE(orderings), &row);
+    qn_status rc = qn_read_choice(in, map, "actorder", QN_TABLE(orderings), &row);
     const struct ordering_name *named = row;
-    if (!named || named->ordering == UNORDERED) return rc;
-    const qn_yaml *node = qn_yaml_get(block.node, "actorder");
-    if (block.role != QN_ROLE_WEIGHTS)
-        return qn_fail_at(in, node, QUERN_EINPUT, "only weights have an 'actorder'; remove it");
-    if (named->ordering == ORDERED) return QUERN_OK;
+    *ordered = named && named->ordering != UNORDERED;
+    if (!named || named->ordering != REGROUPED) return rc;
     return qn_warn(in->monitor, in->err,
-                   "%s:%zu: 'actorder: %s' has no effect, since groups are always adjacent columns; remove it",
-                   in->recipe->place, node->line, named->name);
+                   "%s:%zu: 'actorder: %s' has no effect on groups, which are always adjacent columns; GPTQ runs it as "
+                   "'static'",
+                   in->recipe->place, qn_yaml_get(map, "actorder")->line, named->name);
+}
+
+static qn_status check_ordering(qn_reader *in, qn_block block) {
+    bool ordered;
+    qn_status rc = qn_read_ordering(in, block.node, &ordered);
+    if (rc || !ordered || block.role == QN_ROLE_WEIGHTS) return rc;
+    return qn_fail_at(in, qn_yaml_get(block.node, "actorder"), QUERN_EINPUT,
+                      "only weights have an 'actorder'; remove it");
 }
 
 static qn_status check_whole(qn_reader *in, qn_block block, const qn_quant_args *args) {

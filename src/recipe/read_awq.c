@@ -98,34 +98,12 @@ static qn_status check_search_format(qn_reader *in, const qn_group *group) {
         in->recipe->place, in->awq.key->line);
 }
 
-static bool is_ignored(const qn_recipe *recipe, const char *text) {
-    for (size_t i = 0; i <= recipe->earlier_count; i++) {
-        qn_quantizer by = qn_recipe_quantizer(recipe, i);
-        if (qn_targets_contain(&by.ignore, text)) return true;
-    }
-    return false;
-}
-
-/* An AWQModifier that only rescales may repeat what a quantizing modifier ignores, but add nothing. */
-static qn_status check_ignore(qn_reader *in) {
-    qn_targets own = {0};
-    qn_status rc = qn_read_targets(in, qn_yaml_get(in->awq.value, "ignore"), "ignore", &own);
-    for (size_t i = 0; i < own.count && !rc; i++)
-        if (!is_ignored(in->recipe, own.items[i].text))
-            rc = qn_fail(in->err, QUERN_EUNSUPPORTED,
-                         "%s: to 'ignore' '%.100s' in AWQModifier alone is not supported; ignore it in the %s too, or "
-                         "in neither",
-                         own.items[i].place, own.items[i].text, in->quantizer.key->text);
-    qn_targets_free(&own);
-    return rc;
-}
-
 qn_status qn_check_awq(qn_reader *in) {
     if (!in->recipe->group_count)
         return qn_fail_at(in, in->awq.key, QUERN_EINPUT,
                           "AWQModifier only rescales, and nothing quantizes weights; add a QuantizationModifier with a "
                           "scheme after it");
-    qn_status rc = qn_names_a_scheme(in->awq.value) ? QUERN_OK : check_ignore(in);
+    qn_status rc = qn_names_a_scheme(in->awq.value) ? QUERN_OK : qn_check_repeated_ignore(in, in->awq);
     for (size_t i = 0; i < in->recipe->group_count && !rc; i++) rc = check_search_format(in, &in->recipe->groups[i]);
     return rc;
 }

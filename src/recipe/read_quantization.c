@@ -131,6 +131,7 @@ static qn_status read_group(qn_reader *in, qn_yaml_entry entry, qn_overrides obs
                           "'kv_cache_scheme' for attention",
                           entry.key->text);
     if (!rc && weights.node) rc = qn_read_arguments(in, weights, &group->scheme.weights, &group->weight_observer);
+    if (!rc) rc = qn_read_ordering(in, weights.node, &group->gptq.ordered); /* for a GPTQModifier to settle */
     if (!rc && inputs.node) rc = qn_read_arguments(in, inputs, &group->scheme.inputs, &group->input_observer);
     if (!rc) rc = read_format(in, entry.value, group);
     return rc ? rc : add_group(in, &source);
@@ -207,4 +208,25 @@ qn_status qn_read_quantization(qn_reader *in, qn_yaml_entry modifier) {
     if (rc || in->recipe->group_count || in->recipe->cache) return rc;
     return qn_fail_at(in, modifier.key, QUERN_EINPUT, "%s quantizes nothing; give it a group that has 'weights'",
                       modifier.key->text);
+}
+
+static bool is_ignored(const qn_recipe *recipe, const char *text) {
+    for (size_t i = 0; i <= recipe->earlier_count; i++) {
+        qn_quantizer by = qn_recipe_quantizer(recipe, i);
+        if (qn_targets_contain(&by.ignore, text)) return true;
+    }
+    return false;
+}
+
+qn_status qn_check_repeated_ignore(qn_reader *in, qn_yaml_entry modifier) {
+    qn_targets own = {0};
+    qn_status rc = qn_read_targets(in, qn_yaml_get(modifier.value, "ignore"), "ignore", &own);
+    for (size_t i = 0; i < own.count && !rc; i++)
+        if (!is_ignored(in->recipe, own.items[i].text))
+            rc = qn_fail(in->err, QUERN_EUNSUPPORTED,
+                         "%s: to 'ignore' '%.100s' in %s alone is not supported; ignore it in the %s too, or "
+                         "in neither",
+                         own.items[i].place, own.items[i].text, modifier.key->text, in->quantizer.key->text);
+    qn_targets_free(&own);
+    return rc;
 }

@@ -7,6 +7,13 @@
 #include "scheme/observer.h"
 #include "scheme/scheme.h"
 
+/* What a GPTQModifier asks for. It is the same for all groups of one modifier. */
+typedef struct {
+    bool on; /* otherwise the rest means nothing */
+    double dampening_frac;
+    bool ordered; /* columns are taken by falling diag(H), and stay in their groups */
+} qn_gptq;
+
 /* The modules that get one scheme. */
 typedef struct {
     char *place; /* "file:line" or "--scheme NAME", for messages */
@@ -14,6 +21,7 @@ typedef struct {
     qn_scheme scheme;                            /* qn_args_fault finds nothing in it, and its storage fits */
     bool storage_named;                          /* by the recipe's `format`, and not by default */
     qn_observer weight_observer, input_observer; /* the second is all zero unless the inputs need data */
+    qn_gptq gptq;
 } qn_group;
 
 typedef struct {
@@ -48,6 +56,7 @@ typedef struct {
     qn_targets unquantized; /* of groups without weights: unlike `ignore`, they win only by precedence */
     qn_quantizer *earlier;  /* the modifiers before the last, which has the other groups and the two lists above */
     size_t earlier_count;
+    bool refine; /* it has an AutoRoundModifier, as which all modifiers but GPTQ's are written */
     size_t work; /* that matching has taken so far */
 } qn_recipe;
 

@@ -172,6 +172,15 @@ static void put_groups(writer *w, const qn_group *groups, qn_quantizer by) {
     close_map(w);
 }
 
+static void open_quantizer(writer *w, const qn_recipe *recipe, qn_quantizer by) {
+    bool has_groups = by.first_group < by.end_group;
+    const qn_gptq gptq = has_groups ? recipe->groups[by.first_group].gptq : (qn_gptq){0};
+    open_map(w, gptq.on ? "GPTQModifier" : has_groups && recipe->refine ? "AutoRoundModifier" : "QuantizationModifier");
+    if (!gptq.on) return;
+    put_real(w, "dampening_frac", gptq.dampening_frac);
+    put_word(w, "actorder", gptq.ordered ? "static" : "null");
+}
+
 /* A group of modifiers holds one of a class, so each further one gets its own. */
 static void put_modifiers(writer *w, const qn_recipe *recipe, size_t index) {
     const qn_quantizer by = qn_recipe_quantizer(recipe, index);
@@ -179,7 +188,7 @@ static void put_modifiers(writer *w, const qn_recipe *recipe, size_t index) {
     snprintf(name, sizeof name, "step_%zu_modifiers", index + 1);
     open_map(w, index ? name : "default_modifiers");
     if (!index && recipe->awq) put_awq(w, recipe->awq);
-    open_map(w, "QuantizationModifier");
+    open_quantizer(w, recipe, by);
     put_groups(w, recipe->groups, by);
     if (!index && recipe->cache)
         put_arguments(w, QN_ROLE_CACHE, &recipe->cache->scheme.inputs, &recipe->cache->input_observer);

@@ -74,7 +74,7 @@ TEST(doubts_are_warnings) {
 
 TEST(what_is_not_implemented_is_refused_by_name) {
     const char *const cases[][2] = {
-        {STAGE W4 "    GPTQModifier:\n", "r.yaml:4: GPTQModifier is not supported"},
+        {STAGE W4 "    QuIPModifier:\n", "r.yaml:4: QuIPModifier is not supported"},
         {STAGE AWQ("scheme: W4A16") QUANTIZE("kv_cache_scheme: {}"), "r.yaml:4: a 'kv_cache_scheme' alone after"},
         {STAGE AWQ("") "  c_modifiers:\n" AWQ("") W4, "r.yaml:5: a second AWQModifier"},
         {STAGE AWQ("ignore: [x]") W4, "r.yaml:3: to 'ignore' 'x'"},

@@ -10,7 +10,7 @@ import torch
 import yaml
 from compressed_tensors.compressors.format import infer_module_format
 from compressed_tensors.quantization.quant_scheme import PRESET_SCHEMES, preset_name_to_scheme
-from llmcompressor.modifiers.quantization import QuantizationModifier
+from llmcompressor.modifiers.quantization import QuantizationMixin, QuantizationModifier
 from llmcompressor.observers import Observer
 from llmcompressor.recipe import Recipe
 
@@ -62,14 +62,16 @@ def block_meaning(args, role):
 
 
 def modifier_meaning(modifier):
-    if not isinstance(modifier, QuantizationModifier):
+    if not isinstance(modifier, QuantizationMixin):
         return type(modifier).__name__, modifier.mappings, modifier.duo_scaling, modifier.n_grid
     config = modifier.resolve_quantization_config()
     groups = [
         (g.targets, g.format, block_meaning(g.weights, "weight"), block_meaning(g.input_activations, "input"))
         for g in config.config_groups.values()
     ]
-    return {"groups": groups, "ignore": config.ignore, "cache": block_meaning(config.kv_cache_scheme, "k")}
+    method = type(modifier).__name__, getattr(modifier, "dampening_frac", None)
+    cache = block_meaning(config.kv_cache_scheme, "k")
+    return {"method": method, "groups": groups, "ignore": config.ignore, "cache": cache}
 
 
 def meaning(path):
@@ -126,6 +128,20 @@ def test_every_observer_has_the_defaults_of_llm_compressor(probe, save):
     assert len(names) == 9
     presets = {"FP8": "a", "NVFP4": "b", "MXFP4": "c", "W4A16": "d"}
     path = save(stages_text({"scheme": dict(presets), "observer": {"weights": n, "input": n}} for n in names))
+    assert meaning(save(probe("write", path))) == meaning(path)
+
+
+@pytest.mark.parametrize(
+    "modifiers",
+    [
+        {"GPTQModifier": {"scheme": "W4A16", "ignore": ["lm_head"], "block_size": 64}},
+        {"AWQModifier": {}, "GPTQModifier": {"scheme": "NVFP4", "dampening_frac": 1e-5, "actorder": None}},
+        {"QuantizationModifier": {"scheme": {"FP8": ["a"]}}, "GPTQModifier": {"scheme": "W8A8", "actorder": "static"}},
+        {"AutoRoundModifier": {"scheme": "W4A16_ASYM", "iters": 50, "ignore": ["lm_head"]}},
+    ],
+)
+def test_the_method_of_rounding_is_saved(probe, save, modifiers):
+    path = save(recipe_text(**modifiers))
     assert meaning(save(probe("write", path))) == meaning(path)
 
 
