@@ -7,7 +7,8 @@ from transformers import AutoTokenizer
 
 from common import read_tensors
 from judge import load
-from twins import FAMILIES, FULL_DEPTH, NEW_FAMILIES, REMOVE
+from twins import FAMILIES, FULL_DEPTH, NEW_FAMILIES, PICTURE_FAMILIES, REMOVE
+from twins.pictures import picture_prompts, write_picture_rows
 
 VARIANTS = [
     *((family, {}) for family in FAMILIES + NEW_FAMILIES),
@@ -25,6 +26,9 @@ VARIANTS = [
     ("qwen3_moe", {"decoder_sparse_step": 2, "mlp_only_layers": [3], "layers": 4}),
     ("lfm2", {"conv_bias": True, "block_auto_adjust_ff_dim": False, "tie_embedding": False, "conv_L_cache": 4}),
     ("lfm2_moe", {"use_expert_bias": False, "num_dense_layers": REMOVE}),
+    ("qwen2_vl", {"nested": True, "module_names": True, "tie_word_embeddings": True}),
+    ("qwen2_5_vl", {"nested": True}),
+    ("qwen2_5_vl", {"tie_word_embeddings": True}),
     *(pytest.param(family, options, marks=pytest.mark.long) for family, options in FULL_DEPTH.items()),
 ]
 
@@ -34,6 +38,18 @@ def test_a_twin_loads_whole_and_gives_lively_logits(twin, family, options):
     model, faults = load(twin(family, **options))
     assert faults == []
     assert 1 < model(input_ids=torch.arange(128)[None], use_cache=False).logits.std() < 4
+
+
+@pytest.mark.parametrize("family", [*PICTURE_FAMILIES, "qwen3_5_moe", "gemma4_moe", "gemma4_e", "gemma4_unified"])
+@torch.no_grad()
+def test_a_twin_sees_its_pictures(twin, family, tmp_path):
+    model, faults = load(twin(family))
+    (prompt,) = picture_prompts(twin(family), write_picture_rows(tmp_path, [2]))
+    seen = model(**prompt, use_cache=False).logits[0]
+    inverted = model(**prompt | {"pixel_values": 1 - prompt["pixel_values"]}, use_cache=False).logits[0]
+    assert faults == []
+    assert 1 < seen.std() < 4
+    assert (seen - inverted)[-1].abs().max() > 0.01
 
 
 @pytest.mark.parametrize(
@@ -63,7 +79,7 @@ def test_every_tensor_of_the_text_model_matters(twin, family):
         tensor.copy_(kept)
 
 
-@pytest.mark.parametrize("family", [*FAMILIES, "gemma4", "gemma3", "qwen3_5", "lfm2"])
+@pytest.mark.parametrize("family", [*FAMILIES, "gemma4", "gemma3", "qwen3_5", "qwen2_vl", "lfm2"])
 def test_transformers_keeps_to_the_twins_tokenizer_file(twin, family):
     text = "When they're at the café,  42 of them\nwill say 你好."
     ids = Tokenizer.from_file(str(twin(family) / "tokenizer.json")).encode(text).ids

@@ -9,24 +9,28 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from . import gemma3, gemma4, lfm2, llama, qwen
+from . import gemma3, gemma4, lfm2, llama, qwen, qwen_vl
 from .files import write_json, write_shards
 from .tokenizer import WORDS, write_tokenizer
 from .weights import Weights
 
-__all__ = ["FAMILIES", "FULL_DEPTH", "NEW_FAMILIES", "REMOVE", "WORDS", "make_twin"]
+__all__ = ["FAMILIES", "FULL_DEPTH", "NEW_FAMILIES", "PICTURE_FAMILIES", "REMOVE", "WORDS", "make_twin"]
 
 REMOVE = object()  # as the value of an override, leaves the key out of config.json
 
 BY_NAME = llama.FAMILIES | gemma4.FAMILIES | gemma3.FAMILIES | qwen.FAMILIES | lfm2.FAMILIES
 FAMILIES = list(llama.FAMILIES)
 NEW_FAMILIES = [name for name in BY_NAME if name not in FAMILIES]
+BY_NAME |= qwen_vl.FAMILIES
+PICTURE_FAMILIES = ["qwen2_vl", "qwen2_5_vl", "qwen3_5", "gemma4"]
 
-# The options that give the layers of Gemma 4 31B, Qwen3.5 9B and LFM2-8B-A1B.
+# The options that give the layers of Gemma 4 31B, Qwen3.5 9B, LFM2-8B-A1B, Qwen2-VL-7B and Qwen2.5-VL-7B.
 FULL_DEPTH = {
     "gemma4": {"layers": 60},
     "qwen3_5": {"layers": 32},
     "lfm2_moe": {"layers": 24, "num_dense_layers": 2, "num_experts": 32, "num_experts_per_tok": 4},
+    "qwen2_vl": {"layers": 28, "vision_config": {"depth": 32}},
+    "qwen2_5_vl": {"layers": 28, "vision_config": {"depth": 32, "fullatt_block_indexes": [7, 15, 23, 31]}},
 }
 
 SECTIONS = ("text_config", "vision_config", "audio_config")
@@ -64,13 +68,15 @@ def make_twin(folder, family, *, layers=None, dtype=torch.bfloat16, shard_bytes=
     Options override config keys. Where there is a text_config they go into it, but for OUTER_KEYS;
     `tie_word_embeddings` goes into both, and `text_config`, `vision_config` and `audio_config` are merged key by key.
     The tensors follow the overridden config as transformers reads it, defaults included, but for KEPT_KEYS.
-    Two options choose a layout on disk: `stacked_experts` (Gemma 4, Qwen3.5) and `unused_kv` (Gemma 4).
+    Some options choose a layout on disk: `stacked_experts` (Gemma 4, Qwen3.5), `unused_kv` (Gemma 4), and for
+    Qwen2-VL and Qwen2.5-VL `nested` (a text_config) and `module_names` (model.visual.*, model.language_model.*).
     """
     folder, twin = Path(folder), BY_NAME[family]
     folder.mkdir(parents=True, exist_ok=True)
     layers = layers or options.get("num_hidden_layers") or twin.layers
     layout = {key: options.pop(key, usual) for key, usual in twin.layout.items()}
-    base = with_dtype(twin.config(layers), dtype)
+    style = {key: options.pop(key, usual) for key, usual in twin.style.items()}
+    base = with_dtype(twin.config(layers, **style), dtype)
     config = overridden(base, placed(base, {"num_hidden_layers": layers} | options))
     for name, content in (twin.files | {"config.json": config}).items():
         write_json(folder / name, content)

@@ -1,10 +1,15 @@
 """Chat templates with the habits of the families' own, in other words and other markup."""
 
-# Content is a string, a list of parts, or absent.
+# Content is a string, a list of parts, or absent. A model with a `picture` mark puts it where each picture stands.
 TEXT_OF = r"""
 {%- macro text_of(turn) %}
     {%- if turn.content is string %}
         {{- turn.content }}
+    {%- elif picture is defined %}
+        {%- for part in turn.content or [] if part.type in ('text', 'image', 'image_url') %}
+            {{- part.text if part.type == 'text' else picture }}
+            {{- '\n' if part.type == 'text' and not loop.last }}
+        {%- endfor %}
     {%- else %}
         {{- (turn.content or []) | selectattr('type', 'eq', 'text') | map(attribute='text') | join('\n') }}
     {%- endif %}
@@ -103,7 +108,14 @@ FOLDED = r"""
 """
 
 
+def picture_mark(family):
+    if family in ("qwen2_vl", "qwen2_5_vl", "qwen3_5", "qwen3_5_moe"):
+        return "{%- set picture = '<|vision_start|><|image_pad|><|vision_end|>' %}"
+    return "{%- set picture = '<|image|>' %}" if family.startswith("gemma4") and family != "gemma4_text" else ""
+
+
 def template_of(family):
+    start = picture_mark(family) + TEXT_OF
     if family.startswith("qwen"):
-        return TEXT_OF + REASONING
-    return TEXT_OF + (FOLDED if family.startswith(("gemma", "mistral")) else HEADED)
+        return start + REASONING
+    return start + (FOLDED if family.startswith(("gemma", "mistral")) else HEADED)

@@ -17,11 +17,12 @@ SIZES = {
 
 @dataclass(frozen=True)
 class Family:
-    config: Callable  # config(layers) gives config.json, less num_hidden_layers
+    config: Callable  # config(layers, **style) gives config.json, less num_hidden_layers
     draw: Callable  # draw(weights, the text model's config, the whole config, **layout)
     layers: int = 3
     layout: dict = field(default_factory=dict)  # the options that are not config keys, with their defaults
     files: dict = field(default_factory=dict)  # more JSON files, by name
+    style: dict = field(default_factory=dict)  # as `layout`, for the options that `config` takes
 
 
 def every(period, layers, usual):

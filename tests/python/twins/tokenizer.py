@@ -84,7 +84,7 @@ def tokenizer_of(family):
         return gemma_tokenizer()
     if family == "mistral":
         return byte_fallback_tokenizer()
-    return byte_level_tokenizer(QWEN_MEDIA if family.startswith("qwen3_5") else {})
+    return byte_level_tokenizer(QWEN_MEDIA if family.startswith("qwen3_5") or family.endswith("_vl") else {})
 
 
 def write_tokenizer(folder, family):
