@@ -104,6 +104,15 @@ typedef struct {
 
 /* Results. The library allocates them, sets `*out` only on success, and may append fields in later releases. */
 
+/* The cases in which a method had to do with less in one way. The report beside the checkpoint has each of them. */
+typedef struct {
+    const char *kind;    /* such as "more damping" */
+    size_t count;        /* of modules */
+    double least, most;  /* of the number that each case has, such as its damping */
+    const char *unit;    /* of those two, or empty */
+    const char *modules; /* which they are: a few with their numbers, and many in brief */
+} quern_fallback;
+
 typedef struct {
     uint64_t bytes_in, bytes_out; /* of the safetensors files */
     size_t quantized_modules;
@@ -114,6 +123,8 @@ typedef struct {
     const char *const *warnings;
     size_t warning_count;
     size_t rows_read, rows_used, rows_cut; /* the last are longer than seq_len; windows of plain text are no rows */
+    const quern_fallback *const *fallbacks;
+    size_t fallback_count;
 } quern_summary;
 
 /* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. */

@@ -13,6 +13,25 @@ static void print_sizes(uint64_t in, uint64_t out) {
            100 * (double)out / (double)in);
 }
 
+static void print_fallbacks_json(const quern_summary *s) {
+    printf(", \"fallbacks\": [");
+    for (size_t i = 0; i < s->fallback_count; i++) {
+        const quern_fallback *f = s->fallbacks[i];
+        printf("%s{\"count\": %zu, \"least\": %.9g, \"most\": %.9g", i ? ", " : "", f->count, f->least, f->most);
+        cli_json_member("kind", f->kind);
+        cli_json_member("unit", f->unit);
+        cli_json_member("modules", f->modules);
+        printf("}");
+    }
+    printf("]");
+}
+
+static void print_fallback(const quern_fallback *f) {
+    printf("fallback    %s (%g", f->kind, f->least);
+    if (f->most > f->least) printf(" to %g", f->most);
+    printf("%s%s) in %zu module%s: %s\n", *f->unit ? " " : "", f->unit, f->count, f->count == 1 ? "" : "s", f->modules);
+}
+
 static void print_summary_json(const quern_summary *s) {
     printf("{\"bytes_in\": %" PRIu64 ", \"bytes_out\": %" PRIu64
            ", \"quantized_modules\": %zu, \"smoothed_inputs\": %zu, "
@@ -21,6 +40,7 @@ static void print_summary_json(const quern_summary *s) {
     cli_json_string(s->device);
     printf(", \"rows_read\": %zu, \"rows_used\": %zu, \"rows_cut\": %zu", s->rows_read, s->rows_used, s->rows_cut);
     cli_json_list("warnings", s->warnings, s->warning_count);
+    print_fallbacks_json(s);
     printf("}\n");
 }
 
@@ -37,6 +57,7 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
     if (s->tokens)
         cli_print_amount_of_data(stdout, (cli_data){s->tokens, s->samples, s->rows_read, s->rows_used, s->rows_cut});
     printf("time        %s on %s\n", cli_duration(s->seconds).text, s->device);
+    for (size_t i = 0; i < s->fallback_count; i++) print_fallback(s->fallbacks[i]);
     for (size_t i = 0; i < s->warning_count; i++) printf("warning     %s\n", s->warnings[i]);
 }
 

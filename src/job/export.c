@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "job/gauge.h"
+
 enum { COPY_BYTES = 4 << 20 };
 static const size_t SHARD_BYTES = (size_t)5 << 30;
 
@@ -120,11 +122,13 @@ static bool scales_are_finite(qn_device *device, const qn_packed *band) {
 }
 
 qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix *matrix, float global_scale,
-                              const qn_scale_source *source, qn_error *err) {
+                              const qn_scale_source *source, const float *mean_square, qn_error *err) {
     qn_layout layout = qn_module_layout(module, out->schemes[module->index]);
     qn_packed band = qn_packed_of(layout.scheme, matrix->band, module->cols, module->dtype);
     band.coding.global_scale = global_scale;
-    qn_status rc = qn_packed_alloc(&band) ? QUERN_OK : qn_fail_memory(err);
+    qn_gauge gauge;
+    qn_status rc = qn_gauge_open(&gauge, out->device, module, mean_square, err);
+    if (!rc && !qn_packed_alloc(&band)) rc = qn_fail_memory(err);
     for (size_t row = 0; !rc && row < module->rows; row += matrix->band) {
         size_t at = qn_coding_first_unit(&band.coding, module->cols, row);
         qn_scale_source own = *source;
@@ -133,8 +137,11 @@ qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix
         band.rows = qn_matrix_height(matrix, row);
         if (!(rc = qn_matrix_band(&w, matrix, row, err))) rc = out->device->quantize(out->device, &band, w, &own, err);
         if (!rc && !scales_are_finite(out->device, &band)) rc = fail_overflow(module->name, module->dtype, err);
+        if (!rc) rc = qn_gauge_add(&gauge, &band, w, row, err);
         if (!rc) rc = qn_layout_append_band(&out->writer, &layout, &band, row, err);
     }
+    qn_gauge_record(&gauge, out->journal);
+    qn_gauge_close(&gauge);
     qn_packed_free(&band);
     return rc;
 }

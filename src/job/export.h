@@ -2,6 +2,7 @@
 #ifndef QN_JOB_EXPORT_H
 #define QN_JOB_EXPORT_H
 
+#include "job/journal.h"
 #include "model/layer.h"
 #include "model/matrix.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     const qn_model *model;
     const qn_scheme *const *schemes; /* for each module; NULL where it keeps its dtype */
     qn_writer writer;
+    qn_journal *journal; /* may be NULL; set it after declaring */
 } qn_export;
 
 /* Whether a tied head must become a tensor of its own, because it or the embedding is quantized. */
@@ -25,9 +27,10 @@ qn_status qn_export_begin(qn_export *out, const char *folder, qn_error *err);
 qn_status qn_export_extras(qn_export *out, qn_monitor *monitor, qn_error *err);
 /* Writes a module's bias, and its weight if it has no scheme: from `loaded`, or from the source if that is NULL. */
 qn_status qn_export_unquantized(qn_export *out, const qn_module *module, const qn_weights *loaded, qn_error *err);
-/* Any ranges in `source` are those of the whole matrix. */
+/* Any ranges in `source` are those of the whole matrix. The error goes into the journal, weighed by the
+ * `mean_square` of each column's input unless that is NULL. */
 qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix *matrix, float global_scale,
-                              const qn_scale_source *source, qn_error *err);
+                              const qn_scale_source *source, const float *mean_square, qn_error *err);
 /* `ranges` has one entry for each of the units. */
 qn_status qn_export_inputs(qn_export *out, const qn_module *module, const qn_coding *coding, qn_ranges ranges,
                            qn_error *err);

@@ -1,7 +1,6 @@
 #include "job/layers.h"
 
 #include "job/rounding.h"
-#include "job/starved.h"
 #include "job/stream.h"
 #include "method/awq.h"
 
@@ -112,20 +111,15 @@ static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err)
 static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_error *err) {
     const qn_model *model = r->plan->model;
     qn_stream stream = {0};
-    qn_starved starved = {0};
     /* One more reading of the weights costs little beside the run, which a NaN in the last layer would waste. */
     qn_status rc = for_each_module(r, "checking weights", check_module, err);
     if (!rc) rc = qn_stream_open(&stream, r->out->device, model, samples, r->monitor, TASK, err);
     for (size_t i = 0; !rc && i < model->dims.layers; i++) {
-        const qn_module *expert = model->layers[i].places[QN_EXPERT_GATE];
         rc = calibrate_layer(*r, &stream, &model->layers[i], err);
-        if (!rc && expert && r->plan->schemes[expert->index])
-            rc = qn_starved_add(&starved, expert->layer, &stream.dispatch, r->monitor, err);
+        if (!rc) rc = qn_journal_routing(r->out->journal, &model->layers[i], &stream.dispatch, err);
     }
-    if (!rc) rc = qn_starved_report(&starved, r->monitor, err);
     if (!rc) rc = calibrate_ends(*r, &stream, err);
     qn_stream_close(&stream);
-    qn_text_free(&starved.list);
     return rc;
 }
 

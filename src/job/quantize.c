@@ -3,8 +3,10 @@
 
 #include "checkpoint/files.h"
 #include "checkpoint/output.h"
+#include "job/fallbacks.h"
 #include "job/layers.h"
 #include "job/prepare.h"
+#include "job/starved.h"
 #include "job/stream.h"
 
 typedef struct {
@@ -12,12 +14,14 @@ typedef struct {
     qn_samples samples;
     qn_output output;
     qn_export tensors;
+    qn_journal journal;
 } run;
 
 typedef struct {
     quern_summary view; /* first, so that the caller's pointer is one to the whole */
     char *device;
     qn_strings warnings;
+    qn_fallbacks fallbacks;
 } result;
 
 static qn_status open_output(run *r, qn_error *err) {
@@ -82,9 +86,12 @@ static qn_status write_side_files(run *r, qn_error *err) {
 static qn_status write_tensors(run *r, qn_error *err) {
     qn_status rc = qn_export_declare(&r->tensors, r->base.device, r->base.model, r->base.plan.schemes, err);
     r->tensors.writer.unsynced = r->base.job.options.no_sync;
+    r->tensors.journal = &r->journal;
+    if (!rc) rc = qn_journal_begin(&r->journal, r->base.model, err);
     if (!rc) rc = qn_export_begin(&r->tensors, r->output.staging.text, err);
     if (!rc) rc = qn_export_extras(&r->tensors, &r->base.job.monitor, err);
     if (!rc) rc = qn_layers_quantize(&r->tensors, &r->base.plan, &r->samples, &r->base.job.monitor, err);
+    if (!rc) rc = qn_starved_report(&r->journal, r->base.plan.schemes, &r->base.job.monitor, err);
     if (!rc) rc = qn_writer_finish(&r->tensors.writer, err);
     return rc ? rc
               : qn_progress(&r->base.job.monitor, "saving", QUERN_UNIT_BYTES, 0, 0, err); /* the last chance to stop */
@@ -125,7 +132,9 @@ static void summarize(result *summary, run *r, double start) {
                                     .warning_count = summary->warnings.count,
                                     .rows_read = r->samples.rows_read,
                                     .rows_used = r->samples.rows_used,
-                                    .rows_cut = r->samples.rows_cut};
+                                    .rows_cut = r->samples.rows_cut,
+                                    .fallbacks = (const quern_fallback *const *)summary->fallbacks.kinds,
+                                    .fallback_count = summary->fallbacks.count};
 }
 
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err) {
@@ -134,6 +143,7 @@ quern_status quern_quantize(quern_summary **out, const quern_options *options, q
     result *summary = qn_calloc(1, sizeof *summary);
     qn_status rc = summary ? qn_job_begin(&r.base.job, options, QN_FOR_CALIBRATION, err) : qn_fail_memory(err);
     if (!rc) rc = perform(&r, err);
+    if (!rc) rc = qn_fallbacks_gather(&summary->fallbacks, &r.journal, err);
     if (!rc && !(summary->device = qn_strdup(r.base.device->description))) rc = qn_fail_memory(err);
     if (rc || (rc = qn_output_commit(&r.output, &r.base.job.monitor, err))) goto done;
     summarize(summary, &r, start);
@@ -142,6 +152,7 @@ quern_status quern_quantize(quern_summary **out, const quern_options *options, q
 done:
     quern_summary_free((quern_summary *)summary);
     qn_export_close(&r.tensors);
+    qn_journal_free(&r.journal);
     qn_output_close(&r.output);
     qn_samples_free(&r.samples);
     qn_preparation_free(&r.base);
@@ -152,6 +163,7 @@ void quern_summary_free(quern_summary *summary) {
     result *whole = (result *)summary;
     if (!whole) return;
     qn_strings_free(&whole->warnings);
+    qn_fallbacks_free(&whole->fallbacks);
     free(whole->device);
     free(whole);
 }

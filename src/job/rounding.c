@@ -75,11 +75,13 @@ static qn_status share_global_scale(const qn_rounding *r, const qn_module *modul
     do r->global_scales[member->index] = scale;
     while ((member = member->next_fused) && member != module);
     if (scale != 1 || largest >= 1 || largest == 0) return QUERN_OK;
-    return qn_warn(
-        r->monitor, err,
-        "some NVFP4 global scales overflow %s and fall back to 1, as in llm-compressor, which costs accuracy; "
-        "put an AWQModifier first, or use a BF16 model",
-        qn_dtype_name(module->dtype));
+    qn_status rc = qn_journal_fallback(r->out->journal, (qn_fallback){module, "global scale overflows", 1, ""}, err);
+    return rc ? rc
+              : qn_warn(r->monitor, err,
+                        "some NVFP4 global scales overflow %s and fall back to 1, as in llm-compressor, which costs "
+                        "accuracy; "
+                        "put an AWQModifier first, or use a BF16 model",
+                        qn_dtype_name(module->dtype));
 }
 
 static qn_status round_weight(const qn_rounding *r, const qn_module *module, qn_error *err) {
@@ -94,7 +96,10 @@ static qn_status round_weight(const qn_rounding *r, const qn_module *module, qn_
     if (w.searched) search = qn_weighted_scales(w.input, &r->out->schemes[module->index]->weights);
     if (!rc && (w.observer->kind != QN_OBSERVE_MINMAX || w.coding.unit_rows > 1)) rc = observe(&seen, &w, err);
     qn_scale_source source = {w.searched ? &search : NULL, seen.ranges};
-    if (!rc) rc = qn_export_quantized(r->out, module, &w.matrix, w.coding.global_scale, &source, err);
+    const float *mean_square = w.input ? w.input->mean_square : NULL;
+    if (!rc) rc = qn_export_quantized(r->out, module, &w.matrix, w.coding.global_scale, &source, mean_square, err);
+    bool plain = w.observer->kind == QN_OBSERVE_MINMAX;
+    qn_journal_method(r->out->journal, module, w.searched ? "scale search" : plain ? "min-max" : w.observer->name);
     qn_observation_free(&seen);
     qn_matrix_close(&w.matrix);
     return rc;

@@ -58,6 +58,24 @@ qn_extent qn_packed_extent(const qn_packed *packed, qn_array array, size_t rows)
     return e;
 }
 
+qn_packed qn_packed_row(const qn_packed *packed, size_t row, uint32_t *zeros) {
+    qn_packed one = *packed;
+    one.rows = 1;
+    bool in_streams = packed->zero_streams && !packed->coding.symmetric;
+    for (qn_array i = 0; i < (in_streams ? QN_ZEROS : qn_packed_arrays(packed)); i++) {
+        size_t index = i == QN_CODES ? row : row / packed->coding.unit_rows;
+        one.arrays[i] = (char *)packed->arrays[i] + index * qn_packed_extent(packed, i, 1).bytes;
+    }
+    if (!in_streams) return one;
+    size_t units = qn_coding_units(&packed->coding, packed->cols), bits = (size_t)packed->coding.number.bits;
+    size_t shift = row * bits % 32;
+    const uint32_t *words = (const uint32_t *)packed->arrays[QN_ZEROS] + row * bits / 32 * units;
+    for (size_t u = 0; u < units; u++)
+        zeros[u] = words[u] >> shift | (shift + bits > 32 ? words[units + u] << (32 - shift) : 0);
+    one.arrays[QN_ZEROS] = zeros;
+    return one;
+}
+
 bool qn_packed_alloc(qn_packed *packed) {
     for (qn_array i = 0; i < qn_packed_arrays(packed); i++)
         if (!(packed->arrays[i] = qn_alloc_aligned(qn_packed_extent(packed, i, packed->rows).bytes, 1))) return false;

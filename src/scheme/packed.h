@@ -38,6 +38,9 @@ static inline size_t qn_packed_arrays(const qn_packed *packed) {
     return packed->coding.symmetric ? QN_ZEROS : QN_ARRAYS;
 }
 
+/* One row as a matrix of its own. It borrows the arrays, and `zeros`, which has room for a word per unit. */
+qn_packed qn_packed_row(const qn_packed *packed, size_t row, uint32_t *zeros);
+
 bool qn_packed_alloc(qn_packed *packed);
 void qn_packed_free(qn_packed *packed);
 

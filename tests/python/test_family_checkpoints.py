@@ -208,7 +208,8 @@ def test_an_expert_without_tokens_borrows_statistics(twin, sanitized_quern, tmp_
 
     model, data = changed_copy(twin("lfm2_moe"), tmp_path / "model", starve), write_rows(tmp_path, ROWS)
     done = sanitized_quern("quantize", model, "--scheme", "FP8", "--data", data, "-o", tmp_path / "out")
-    assert re.search(r"borrow their layer's statistics.* layer 1: 2-3,5\b", done.stdout)
+    assert "borrow their layer's statistics" in done.stdout
+    assert re.search(r"fallback +borrowed statistics \(0.* tokens\).* layer 1: experts 2-3,5\b", done.stdout)
     written = read_tensors(tmp_path / "out")
     for name in ("w1", "w2"):
         starved, fed = (written[f"model.layers.1.feed_forward.experts.{e}.{name}.input_scale"].item() for e in (2, 0))
