@@ -25,11 +25,23 @@ typedef struct {
 
 static inline size_t qn_batch_tokens(qn_batch batch) { return batch.starts[batch.count] - batch.starts[0]; }
 
+/* A token sees the keys of its own sample, from the start of its window up to itself. `bidirectional` and `ends` move
+ * only the end: the window still counts back from the token, as in Gemma 4. */
 typedef struct {
     size_t heads, kv_heads, head_dim;
-    size_t window; /* positions that a token sees, its own included; zero for all */
-    float scale;   /* of the scores */
+    size_t window;      /* positions that a token sees, its own included; zero for all */
+    float scale;        /* of the scores */
+    bool bidirectional; /* the keys end with the sample */
+    const size_t *ends; /* [tokens of the batch], or NULL: the position in its sample after a token's last key. That
+                           lies beyond the token's own, and is at most the sample's length. */
 } qn_attention;
+
+/* A head is cut in equal parts. In each, channel i turns with channel i + pairs, and those from 2 * pairs on stay. */
+typedef struct {
+    const QN_DEV float *angles; /* [rows, parts, 2 * pairs]: a part's cosines, then its sines */
+    size_t pairs, parts;        /* zero parts count as one */
+    bool per_token;             /* a row for each token of the batch; otherwise for each position within a sample */
+} qn_rotation;
 
 /* Rows that lie `stride` floats apart. With `per_row`, a row is one value that stands for all its columns. */
 typedef struct {
@@ -40,13 +52,16 @@ typedef struct {
 
 static inline qn_view qn_rows_of(const QN_DEV float *data, size_t stride) { return (qn_view){data, stride, false}; }
 
-/* Each channel is multiplied by offset + gain. */
+/* A row is divided by its root mean square. Each channel is then multiplied by offset + gain, and gets its bias. */
 typedef struct {
     const QN_DEV float *gain; /* [width], or NULL for a norm that multiplies by nothing */
     float offset, epsilon;
+    const QN_DEV float *bias; /* [width], or NULL */
+    bool centered;            /* the row's mean is subtracted first, as LayerNorm does */
 } qn_norm;
 
-typedef enum { QN_IDENTITY, QN_SIGMOID, QN_SILU, QN_GELU_TANH } qn_activation;
+/* QN_GELU is the exact one, by erf. QN_QUICK_GELU is x * sigmoid(1.702 x). */
+typedef enum { QN_IDENTITY, QN_SIGMOID, QN_SILU, QN_GELU_TANH, QN_GELU, QN_QUICK_GELU } qn_activation;
 
 /* Causal and depthwise: the last tap meets the token itself. */
 typedef struct {
@@ -159,21 +174,22 @@ struct qn_device {
     void (*linear)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, const QN_DEV float *w,
                    const QN_DEV float *bias, size_t tokens, size_t rows, size_t cols, bool accumulate);
     /* `y` may be `x`, if that is dense. */
-    void (*rms_norm)(qn_device *device, QN_DEV float *y, qn_view x, size_t rows, size_t width, qn_norm norm);
-    /* Turns channel i of each head with channel i + pairs, and leaves those from 2 * pairs on. A row of `angles` is a
-     * position's cosines, then its sines. Positions start from zero in each sample. */
-    void (*rope)(qn_device *device, QN_DEV float *x, const QN_DEV float *angles, qn_batch batch, size_t heads,
-                 size_t head_dim, size_t pairs);
-    /* Causal, and within each sample. q and out are [tokens, heads, head_dim]; k and v have kv_heads. */
+    void (*normalize)(qn_device *device, QN_DEV float *y, qn_view x, size_t rows, size_t width, qn_norm norm);
+    /* x is [tokens, heads, head_dim]. */
+    void (*rope)(qn_device *device, QN_DEV float *x, qn_batch batch, size_t heads, size_t head_dim,
+                 qn_rotation rotation);
+    /* q and out are [tokens, heads, head_dim]; k and v have kv_heads. */
     void (*attention)(qn_device *device, QN_DEV float *out, const QN_DEV float *q, const QN_DEV float *k,
                       const QN_DEV float *v, qn_batch batch, const qn_attention *shape);
     /* y[rows, cols] = activation(gate) * values. Only the gate may be `per_row`. `y` may be either, if that is dense.
-     */
+     * Values without data count as ones. */
     void (*gate)(qn_device *device, QN_DEV float *y, qn_activation activation, qn_view gate, qn_view values,
                  size_t rows, size_t cols);
     /* y = keep * y + gain * x, where a NULL `x` counts as zeros. With that and `keep` zero, y may hold anything. */
     void (*blend)(qn_device *device, QN_DEV float *y, float keep, const QN_DEV float *x, float gain, size_t count);
     void (*soft_cap)(qn_device *device, QN_DEV float *x, float cap, size_t count); /* x = cap * tanh(x / cap) */
+    /* y = x, held between low and high. A NaN stays one. `y` may be `x`. */
+    void (*clamp)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, float low, float high, size_t count);
     /* These two start afresh in each sample. `y` is no input. That of the delta rule is [tokens, heads, value_dim]. */
     void (*convolve)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, qn_batch batch,
                      const qn_convolution *convolution);

@@ -17,12 +17,12 @@ void qn_block_linear(const qn_pass *pass, qn_slot_id slot, qn_sink out, const fl
 }
 
 qn_norm qn_pass_norm(const qn_pass *pass, qn_slot_id slot) {
-    return (qn_norm){qn_pass_weight(pass, slot), qn_slot_offset(slot, pass->dims), pass->dims->norm_epsilon};
+    return (qn_norm){qn_pass_weight(pass, slot), qn_slot_offset(slot, pass->dims), .epsilon = pass->dims->norm_epsilon};
 }
 
 void qn_block_norm(const qn_pass *pass, qn_slot_id slot, float *y, const float *x) {
     size_t width = pass->weights->slots[slot].module->rows;
-    pass->device->rms_norm(pass->device, y, qn_rows_of(x, width), pass->tokens, width, qn_pass_norm(pass, slot));
+    pass->device->normalize(pass->device, y, qn_rows_of(x, width), pass->tokens, width, qn_pass_norm(pass, slot));
 }
 
 /* The slots of up and down follow that of the gate. */

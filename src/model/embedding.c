@@ -75,12 +75,12 @@ qn_status qn_embed_layer_input(float *to, qn_layer_weights *ends, size_t layer, 
     if (!rc) rc = qn_layer_fetch(ends, modules[QN_INPUT_PROJECTION_NORM], err);
     if (!rc) rc = look_up(to, &(lookup){device, dims, modules[QN_INPUT_TABLE], layer * width, width, tokens}, err);
     if (!rc) {
-        qn_norm norm = {ends->slots[QN_INPUT_PROJECTION_NORM].weight, dims->norm_offset, dims->norm_epsilon};
+        qn_norm norm = {ends->slots[QN_INPUT_PROJECTION_NORM].weight, dims->norm_offset, .epsilon = dims->norm_epsilon};
         device->linear(device, projected, embedded,
                        ends->slots[QN_INPUT_PROJECTION].weight + layer * width * dims->hidden, NULL, tokens.count,
                        width, dims->hidden, false);
         device->blend(device, projected, 1 / sqrtf((float)dims->hidden), NULL, 0, count);
-        device->rms_norm(device, projected, qn_rows_of(projected, width), tokens.count, width, norm);
+        device->normalize(device, projected, qn_rows_of(projected, width), tokens.count, width, norm);
         device->blend(device, to, (float)M_SQRT1_2, projected, (float)M_SQRT1_2, count);
     }
     device->release(device, projected);

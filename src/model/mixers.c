@@ -14,8 +14,10 @@ static float *take(const qn_pass *pass, float **work, size_t width) {
 static void place_heads(const qn_pass *pass, qn_slot_id norm, float *y, qn_view from, size_t heads) {
     qn_device *device = pass->device;
     size_t dim = pass->dims->head_dim;
-    if (qn_pass_has(pass, norm)) device->rms_norm(device, y, from, pass->tokens * heads, dim, qn_pass_norm(pass, norm));
-    device->rope(device, y, pass->angles, pass->batch, heads, dim, pass->weights->layer->rope.pairs);
+    if (qn_pass_has(pass, norm))
+        device->normalize(device, y, from, pass->tokens * heads, dim, qn_pass_norm(pass, norm));
+    qn_rotation rotation = {pass->angles, .pairs = pass->weights->layer->rope.pairs};
+    device->rope(device, y, pass->batch, heads, dim, rotation);
 }
 
 static void make_cache(const qn_pass *pass, float *k, float *v, const float *x) {
@@ -28,7 +30,7 @@ static void make_cache(const qn_pass *pass, float *k, float *v, const float *x) 
     else
         device->copy(device, v, k, rows * dim);
     if (qn_dims_have(dims, QN_VALUE_NORM))
-        device->rms_norm(device, v, qn_rows_of(v, dim), rows, dim, (qn_norm){.epsilon = dims->norm_epsilon});
+        device->normalize(device, v, qn_rows_of(v, dim), rows, dim, (qn_norm){.epsilon = dims->norm_epsilon});
     place_heads(pass, QN_K_NORM, k, qn_rows_of(k, dim), dims->kv_heads);
 }
 
@@ -54,7 +56,7 @@ void qn_block_attention(const qn_pass *pass, qn_sink out, const float *x, float 
     qn_block_input(pass, QN_KEYS, k, k);
     qn_block_input(pass, QN_VALUES, v, v);
     qn_attention shape = {dims->heads, dims->kv_heads, dim, dims->window,
-                          dims->score_scale > 0 ? dims->score_scale : 1 / sqrtf((float)dim)};
+                          .scale = dims->score_scale > 0 ? dims->score_scale : 1 / sqrtf((float)dim)};
     device->attention(device, mixed, q, k, v, pass->batch, &shape);
     if (gated)
         device->gate(device, mixed, QN_SIGMOID, qn_rows_of(projected + dim, 2 * dim), qn_rows_of(mixed, dim),
@@ -91,7 +93,7 @@ void qn_block_delta_rule(const qn_pass *pass, qn_sink out, const float *x, float
 
     qn_view read = qn_rows_of(first, rule.value_dim), z = qn_rows_of(second, rule.value_dim);
     qn_block_linear(pass, QN_DELTA_Z, qn_into(second), x);
-    device->rms_norm(device, first, read, rows, rule.value_dim, qn_pass_norm(pass, QN_DELTA_NORM));
+    device->normalize(device, first, read, rows, rule.value_dim, qn_pass_norm(pass, QN_DELTA_NORM));
     device->gate(device, first, QN_SILU, z, read, rows, rule.value_dim);
     qn_block_linear(pass, QN_DELTA_OUT, out, first);
 }

@@ -31,11 +31,11 @@ TEST(linear_covers_every_tile) {
 }
 
 static void check_query(const qn_attention *shape, const float *got, const float *query, const float *k, const float *v,
-                        size_t position) {
+                        size_t position, size_t end) {
     size_t dim = shape->head_dim, stride = shape->kv_heads * dim;
-    double sum = 0, want[8] = {0};
-    for (size_t key = 0; key <= position; key++) {
-        if (shape->window && position - key >= shape->window) continue;
+    double sum = 0, want[80] = {0};
+    for (size_t key = 0; key < end; key++) {
+        if (shape->window && key + shape->window <= position) continue;
         double weight = exp(shape->scale * dot(query, k + key * stride, dim));
         sum += weight;
         for (size_t i = 0; i < dim; i++) want[i] += weight * v[key * stride + i];
@@ -43,18 +43,21 @@ static void check_query(const qn_attention *shape, const float *got, const float
     for (size_t i = 0; i < dim; i++) assert_near(got[i], want[i] / sum, 1e-5);
 }
 
-static void check_attention(qn_attention shape) {
-    const size_t starts[] = {1000, 1001, 1150, 1167};
-    qn_batch batch = {starts, 3};
+static const size_t SHORT_STARTS[] = {1000, 1001, 1150, 1167}, LONG_STARTS[] = {5, 8, 2190};
+static const qn_batch SHORT = {SHORT_STARTS, 3}, LONG = {LONG_STARTS, 2};
+
+static void check_attention(qn_batch batch, qn_attention shape) {
     size_t tokens = qn_batch_tokens(batch), dim = shape.head_dim, group = shape.heads / shape.kv_heads;
     float *q = random_array(tokens * shape.heads * dim), *out = random_array(tokens * shape.heads * dim);
     float *k = random_array(tokens * shape.kv_heads * dim), *v = random_array(tokens * shape.kv_heads * dim);
     device->attention(device, out, q, k, v, batch, &shape);
     for (size_t s = 0; s < batch.count; s++) {
-        for (size_t first = starts[s] - starts[0], t = first; t < starts[s + 1] - starts[0]; t++) {
+        size_t first = batch.starts[s] - batch.starts[0], length = batch.starts[s + 1] - batch.starts[s];
+        for (size_t t = first; t < first + length; t++) {
+            size_t end = shape.ends ? shape.ends[t] : t - first + 1;
             for (size_t h = 0; h < shape.heads; h++) {
                 size_t at = (t * shape.heads + h) * dim, kv = (first * shape.kv_heads + h / group) * dim;
-                check_query(&shape, out + at, q + at, k + kv, v + kv, t - first);
+                check_query(&shape, out + at, q + at, k + kv, v + kv, t - first, shape.bidirectional ? length : end);
             }
         }
     }
@@ -62,17 +65,38 @@ static void check_attention(qn_attention shape) {
 }
 
 TEST(attention_is_causal_windowed_and_stays_within_samples) {
-    check_attention((qn_attention){2, 2, 6, 0, 0.4f});
-    check_attention((qn_attention){6, 2, 8, 0, 0.4f});
-    check_attention((qn_attention){6, 2, 8, 40, 1});
-    check_attention((qn_attention){10, 1, 2, 1, 1});
+    check_attention(SHORT, (qn_attention){2, 2, 6, .scale = 0.4f});
+    check_attention(SHORT, (qn_attention){6, 2, 8, .scale = 0.4f});
+    check_attention(SHORT, (qn_attention){6, 2, 8, 40, .scale = 1});
+    check_attention(SHORT, (qn_attention){10, 1, 2, 1, .scale = 1});
+}
+
+TEST(bidirectional_attention_sees_the_whole_sample) {
+    check_attention(SHORT, (qn_attention){2, 2, 72, .scale = 0.1f, .bidirectional = true});
+    check_attention(SHORT, (qn_attention){6, 2, 8, .scale = 0.4f, .bidirectional = true});
+}
+
+/* Runs of 50 tokens see each other, between runs that are causal. */
+TEST(attention_reaches_to_the_given_ends) {
+    size_t ends[167], t = 0;
+    for (size_t s = 0; s < SHORT.count; s++)
+        for (size_t at = 0, length = SHORT_STARTS[s + 1] - SHORT_STARTS[s]; at < length; at++)
+            ends[t++] = at / 50 % 2 ? at + 1 : qn_min(length, at / 50 * 50 + 50);
+    check_attention(SHORT, (qn_attention){6, 2, 8, .scale = 0.4f, .ends = ends});
+    check_attention(SHORT, (qn_attention){2, 2, 6, 20, .scale = 1, .ends = ends});
+}
+
+TEST(a_softmax_is_carried_over_the_keys_of_long_samples) {
+    check_attention(LONG, (qn_attention){1, 1, 3, .scale = 1, .bidirectional = true});
+    check_attention(LONG, (qn_attention){1, 1, 3, 1000, .scale = 2});
+    check_attention(LONG, (qn_attention){2, 1, 2, .scale = 1});
 }
 
 TEST(rope_restarts_positions_in_each_sample) {
     const size_t starts[] = {7, 9, 12}, positions[] = {0, 1, 0, 1, 2};
     const float angles[] = {1, 0, 0, 1, -1, 0}, turned[][2] = {{2, 3}, {-3, 2}, {-2, -3}};
     float x[] = {2, 3, 2, 3, 2, 3, 2, 3, 2, 3};
-    device->rope(device, x, angles, (qn_batch){starts, 2}, 1, 2, 1);
+    device->rope(device, x, (qn_batch){starts, 2}, 1, 2, (qn_rotation){angles, .pairs = 1});
     for (size_t t = 0; t < 5; t++) assert_all_near(x + 2 * t, turned[positions[t]], 2, 0);
 }
 
@@ -119,9 +143,10 @@ TEST(a_softmax_is_gathered_from_slices) {
 }
 
 TEST(a_failed_operation_is_reported_by_the_next_download) {
-    const size_t starts[] = {0, (size_t)1 << 60};
+    const size_t starts[] = {0, 1};
     float value = 1, copy;
-    device->attention(device, NULL, NULL, NULL, NULL, (qn_batch){starts, 1}, &(qn_attention){1, 1, 2, 0, 1});
+    device->attention(device, NULL, NULL, NULL, NULL, (qn_batch){starts, 1},
+                      &(qn_attention){1, 1, .head_dim = (size_t)1 << 60});
     assert_fails(device->download(device, &copy, QN_F32, &value, 1, &test_error), QUERN_ENOMEM, "out of memory");
 }
 
@@ -162,6 +187,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(linear_covers_every_tile),
         cmocka_unit_test(attention_is_causal_windowed_and_stays_within_samples),
+        cmocka_unit_test(bidirectional_attention_sees_the_whole_sample),
+        cmocka_unit_test(attention_reaches_to_the_given_ends),
+        cmocka_unit_test(a_softmax_is_carried_over_the_keys_of_long_samples),
         cmocka_unit_test(rope_restarts_positions_in_each_sample),
         cmocka_unit_test(moments_add_up_over_batches),
         cmocka_unit_test(moments_of_many_rows_are_merged_from_shares),

@@ -59,14 +59,24 @@ TEST(products_cover_every_block_and_corner) {
 TEST(sums_and_exponentials_are_close) {
     for (size_t n = 1; n <= LONGEST; n++) {
         refill(n % 2 ? 2 : 40);
-        plain->rms_norm(want + 1, a + 1, (qn_norm){b, 1, 1e-5f}, n);
-        level->rms_norm(got + 1, a + 1, (qn_norm){b, 1, 1e-5f}, n);
+        plain->normalize(want + 1, a + 1, (qn_norm){b, 1, .epsilon = 1e-5f}, n);
+        level->normalize(got + 1, a + 1, (qn_norm){b, 1, .epsilon = 1e-5f}, n);
+        assert_all_near(got, want, ROOM, 1e-6);
+
+        refill(0.5f);
+        plain->normalize(want + 1, a + 1, (qn_norm){b, 1, 1e-5f, c, true}, n);
+        level->normalize(got + 1, a + 1, (qn_norm){b, 1, 1e-5f, c, true}, n);
         assert_all_near(got, want, ROOM, 1e-6);
 
         refill(n % 2 ? 2 : 40);
-        plain->gate(want + 1, (qn_activation)(n / 2 % 4), want + 1, a, n);
-        level->gate(got + 1, (qn_activation)(n / 2 % 4), got + 1, a, n);
+        plain->gate(want + 1, (qn_activation)(n / 2 % 6), want + 1, a, n);
+        level->gate(got + 1, (qn_activation)(n / 2 % 6), got + 1, a, n);
         assert_all_near(got, want, ROOM, 1e-6);
+
+        refill(n % 2 ? 2 : 40);
+        plain->clamp(want + 1, a + 1, -0.5f, 1.5f, n);
+        level->clamp(got + 1, a + 1, -0.5f, 1.5f, n);
+        assert_memory_equal(got, want, ROOM * sizeof *got);
 
         refill(n % 2 ? 2 : 40);
         plain->soft_cap(want + 1, 3, n);

@@ -47,7 +47,7 @@ static const float *qkv_of(const scan *s, size_t i) {
 }
 
 static void set_length(const qn_kernels *kernels, float *y, const float *x, float length, size_t dim) {
-    kernels->rms_norm(y, x, (qn_norm){.epsilon = 1e-6f / (float)dim}, dim);
+    kernels->normalize(y, x, (qn_norm){.epsilon = 1e-6f / (float)dim}, dim);
     kernels->scale(y, y, length / sqrtf((float)dim), dim);
 }
 

@@ -6,7 +6,7 @@
 enum { MOST_ROWS = 256 };
 
 static qn_view view_from(qn_view view, size_t row, size_t col) {
-    view.data += row * view.stride + (view.per_row ? 0 : col);
+    if (view.data) view.data += row * view.stride + (view.per_row ? 0 : col);
     return view;
 }
 
@@ -14,15 +14,19 @@ static void gate_tile(const qn_kernels *kernels, float *y, size_t y_stride, qn_a
                       qn_view values, size_t rows, size_t cols) {
     if (!gates.per_row) {
         for (size_t r = 0; r < rows; r++)
-            kernels->gate(y + r * y_stride, activation, gates.data + r * gates.stride, values.data + r * values.stride,
+            kernels->gate(y + r * y_stride, activation, gates.data + r * gates.stride, view_from(values, r, 0).data,
                           cols);
         return;
     }
     float openings[MOST_ROWS] = {0};
     for (size_t r = 0; r < rows; r++) openings[r] = gates.data[r * gates.stride];
     kernels->gate(openings, activation, openings, NULL, rows);
-    for (size_t r = 0; r < rows; r++)
-        kernels->scale(y + r * y_stride, values.data + r * values.stride, openings[r], cols);
+    for (size_t r = 0; r < rows; r++) {
+        if (values.data)
+            kernels->scale(y + r * y_stride, values.data + r * values.stride, openings[r], cols);
+        else
+            for (size_t i = 0; i < cols; i++) y[r * y_stride + i] = openings[r];
+    }
 }
 
 /* A tile is a piece of one long row, or many short rows. */
@@ -30,7 +34,7 @@ static void gate(qn_device *device, float *y, qn_activation activation, qn_view 
                  size_t cols) {
     const qn_cpu *cpu = qn_cpu_of(device);
     if (!rows || !cols) return;
-    if (!gates.per_row && gates.stride == cols && values.stride == cols) {
+    if (!gates.per_row && gates.stride == cols && (!values.data || values.stride == cols)) {
         cols *= rows;
         rows = 1;
     }
@@ -65,8 +69,16 @@ static void soft_cap(qn_device *device, float *x, float cap, size_t count) {
         cpu->kernels->soft_cap(x + at, cap, qn_min(QN_CPU_GRAIN, count - at));
 }
 
+static void clamp(qn_device *device, float *y, const float *x, float low, float high, size_t count) {
+    const qn_cpu *cpu = qn_cpu_of(device);
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
+    for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
+        cpu->kernels->clamp(y + at, x + at, low, high, qn_min(QN_CPU_GRAIN, count - at));
+}
+
 void qn_cpu_fill_elementwise(qn_device *device) {
     device->gate = gate;
     device->blend = blend;
     device->soft_cap = soft_cap;
+    device->clamp = clamp;
 }

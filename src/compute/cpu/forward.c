@@ -45,10 +45,10 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
     }
 }
 
-static void rms_norm(qn_device *device, float *y, qn_view x, size_t rows, size_t width, qn_norm norm) {
+static void normalize(qn_device *device, float *y, qn_view x, size_t rows, size_t width, qn_norm norm) {
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *width))
-    for (size_t r = 0; r < rows; r++) cpu->kernels->rms_norm(y + r * width, x.data + r * x.stride, norm, width);
+    for (size_t r = 0; r < rows; r++) cpu->kernels->normalize(y + r * width, x.data + r * x.stride, norm, width);
 }
 
 /* A token's position in its sample. `sample` is that of an earlier token, and is moved on. */
@@ -57,14 +57,17 @@ static size_t position_of(qn_batch batch, size_t token, size_t *sample) {
     return batch.starts[0] + token - batch.starts[*sample];
 }
 
-static void rope(qn_device *device, float *x, const float *angles, qn_batch batch, size_t heads, size_t head_dim,
-                 size_t pairs) {
+static void rope(qn_device *device, float *x, qn_batch batch, size_t heads, size_t head_dim, qn_rotation rotation) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t tokens = qn_batch_tokens(batch), sample = 0;
+    size_t pairs = rotation.pairs, parts = qn_max(1, rotation.parts), part_dim = head_dim / parts;
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, tokens *heads *head_dim)) schedule(static) firstprivate(sample)
     for (size_t t = 0; t < tokens; t++) {
-        const float *row = angles + position_of(batch, t, &sample) * 2 * pairs;
-        for (size_t h = 0; h < heads; h++) cpu->kernels->rotate(x + (t * heads + h) * head_dim, row, pairs);
+        size_t row = rotation.per_token ? t : position_of(batch, t, &sample);
+        const float *angles = rotation.angles + row * parts * 2 * pairs;
+        for (size_t h = 0; h < heads; h++)
+            for (size_t p = 0; p < parts; p++)
+                cpu->kernels->rotate(x + (t * heads + h) * head_dim + p * part_dim, angles + p * 2 * pairs, pairs);
     }
 }
 
@@ -88,7 +91,7 @@ static void convolve(qn_device *device, float *y, const float *x, qn_batch batch
 
 void qn_cpu_fill_forward(qn_device *device) {
     device->linear = linear;
-    device->rms_norm = rms_norm;
+    device->normalize = normalize;
     device->rope = rope;
     device->convolve = convolve;
 }

@@ -12,6 +12,7 @@ enum { QN_MAX_LANES = 16 };
 /* GELU is x * sigmoid(SLOPE * (x + CUBIC * x^3)), where the slope is sqrt(8 / pi). */
 #define QN_GELU_SLOPE 1.5957691216f
 #define QN_GELU_CUBIC 0.044715f
+#define QN_QUICK_GELU_SLOPE 1.702f
 
 /* What has decayed below this counts as zero, so that no product of two such numbers is a slow subnormal. */
 #define QN_FADED 0x1p-50f
@@ -43,11 +44,12 @@ typedef struct {
     void (*multiply)(float *y, const float *x, size_t n);
     void (*scale)(float *y, const float *x, float factor, size_t n); /* y may be x */
     void (*blend)(float *y, float keep, const float *x, float gain, size_t n);
-    void (*rms_norm)(float *y, const float *x, qn_norm norm, size_t n); /* sums; y may be x */
+    void (*normalize)(float *y, const float *x, qn_norm norm, size_t n); /* sums; y may be x */
     void (*rotate)(float *x, const float *angles, size_t pairs);
     /* y = activation(x) * values, where NULL counts as ones. y may be either. */
     void (*gate)(float *y, qn_activation activation, const float *x, const float *values, size_t n); /* exp */
     void (*soft_cap)(float *x, float cap, size_t n);                                                 /* exp */
+    void (*clamp)(float *y, const float *x, float low, float high, size_t n);                        /* y may be x */
     float (*largest)(const float *x, size_t n);
     /* Sets y to exp(x - peak), and returns the sum. y may be x. */
     float (*exp_sum)(float *y, const float *x, float peak, size_t n);                      /* sums, exp */
@@ -84,7 +86,7 @@ typedef struct {
     {                                                                                                                  \
         .name = (level), .outruns_blas = (own_product), .product = product, .widen = widen, .narrow = narrow,          \
         .all_finite = all_finite, .add = add, .subtract = subtract, .multiply = multiply, .scale = scale,              \
-        .rms_norm = rms_norm, .rotate = rotate, .blend = blend, .gate = gate, .soft_cap = soft_cap,                    \
+        .normalize = normalize, .rotate = rotate, .blend = blend, .gate = gate, .soft_cap = soft_cap, .clamp = clamp,  \
         .convolve = convolve, .fade = fade, .add_rows = add_rows, .largest = largest, .exp_sum = exp_sum,              \
         .weighted_gap = weighted_gap, .add_moments = add_moments, .add_magnitudes = add_magnitudes,                    \
         .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched, .find_ranges = find_ranges,          \

@@ -48,11 +48,16 @@ static void blend(float *y, float keep, const float *x, float gain, size_t n) {
     for (size_t i = 0; i < n; i++) y[i] = keep * y[i] + gain * x[i];
 }
 
-static void rms_norm(float *y, const float *x, qn_norm norm, size_t n) {
-    double sum = 0;
-    for (size_t i = 0; i < n; i++) sum += (double)x[i] * x[i];
+static void normalize(float *y, const float *x, qn_norm norm, size_t n) {
+    double total = 0, sum = 0;
+    for (size_t i = 0; norm.centered && i < n; i++) total += x[i];
+    float mean = (float)(total / (double)n);
+    for (size_t i = 0; i < n; i++) sum += (double)(x[i] - mean) * (x[i] - mean);
     float inverse = 1 / sqrtf((float)(sum / (double)n) + norm.epsilon);
-    for (size_t i = 0; i < n; i++) y[i] = x[i] * inverse * (norm.gain ? norm.offset + norm.gain[i] : 1);
+    for (size_t i = 0; i < n; i++) {
+        y[i] = (x[i] - mean) * inverse * (norm.gain ? norm.offset + norm.gain[i] : 1);
+        if (norm.bias) y[i] += norm.bias[i];
+    }
 }
 
 static void rotate(float *x, const float *angles, size_t pairs) {
@@ -68,6 +73,8 @@ static float activate(float x, qn_activation activation) {
     case QN_SIGMOID: return 1 / (1 + expf(-x));
     case QN_SILU: return x / (1 + expf(-x));
     case QN_GELU_TANH: return x / (1 + expf(-QN_GELU_SLOPE * (x + QN_GELU_CUBIC * x * x * x)));
+    case QN_GELU: return (float)(x * erfc(-x * M_SQRT1_2) / 2);
+    case QN_QUICK_GELU: return x / (1 + expf(-QN_QUICK_GELU_SLOPE * x));
     default: return x;
     }
 }
@@ -78,6 +85,13 @@ static void gate(float *y, qn_activation activation, const float *x, const float
 
 static void soft_cap(float *x, float cap, size_t n) {
     for (size_t i = 0; i < n; i++) x[i] = cap * tanhf(x[i] / cap);
+}
+
+static void clamp(float *y, const float *x, float low, float high, size_t n) {
+    for (size_t i = 0; i < n; i++) {
+        float raised = x[i] < low ? low : x[i];
+        y[i] = raised > high ? high : raised;
+    }
 }
 
 static float largest(const float *x, size_t n) {

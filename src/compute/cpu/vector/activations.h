@@ -24,16 +24,28 @@ static void blend(float *y, float keep, const float *x, float gain, size_t count
     FOR_VECTORS(i, n, count, v_store(y + i, keep * v_load(y + i, n) + gain * v_load(x + i, n), n));
 }
 
-static void rms_norm(float *y, const float *x, qn_norm norm, size_t count) {
+static void clamp(float *y, const float *x, float low, float high, size_t count) {
+    FOR_VECTORS(i, n, count, v_store(y + i, v_min(v_all(high), v_max(v_all(low), v_load(x + i, n))), n));
+}
+
+INLINE float mean_of(const float *x, size_t count) {
+    vfloat sum = {0};
+    FOR_VECTORS(i, n, count, sum += v_load(x + i, n));
+    return v_sum(sum) / (float)count;
+}
+
+static void normalize(float *y, const float *x, qn_norm norm, size_t count) {
+    float mean = norm.centered ? mean_of(x, count) : 0;
     vfloat sum = {0};
     FOR_VECTORS(i, n, count, {
-        vfloat value = v_load(x + i, n);
+        vfloat value = v_load_or(x + i, n, mean) - mean;
         sum += value * value;
     });
     float inverse = 1 / sqrtf(v_sum(sum) / (float)count + norm.epsilon);
     FOR_VECTORS(i, n, count, {
-        vfloat normed = v_load(x + i, n) * inverse;
-        v_store(y + i, norm.gain ? normed * (norm.offset + v_load(norm.gain + i, n)) : normed, n);
+        vfloat normed = (v_load(x + i, n) - mean) * inverse;
+        if (norm.gain) normed *= norm.offset + v_load(norm.gain + i, n);
+        v_store(y + i, norm.bias ? normed + v_load(norm.bias + i, n) : normed, n);
     });
 }
 
