@@ -1,7 +1,7 @@
 """Load a checkpoint and its source in transformers, and print how far apart they are as JSON.
 
 Both run in float32. Exits 1 if the checkpoint has missing, unexpected or misshapen tensors,
-which transformers only warns about, or if its logits are not finite.
+which transformers only warns about, or if its logits are not finite. A bundle is loaded by quern_bundle.
 """
 
 import argparse
@@ -35,8 +35,19 @@ def widen(linear: torch.nn.Linear, _: Any) -> None:
         linear.weight.data = linear.weight.data.float()
 
 
+def load_bundle(folder: str | Path) -> Any:
+    """By this tree's package, whether or not one is installed."""
+    if (package := str(Path(__file__).resolve().parents[1] / "python")) not in sys.path:
+        sys.path.insert(0, package)
+    import quern_bundle
+
+    return quern_bundle.load(folder, torch.float32)
+
+
 def load_in_float32(checkpoint: str | Path) -> tuple[Any, list[str]]:
-    """As `load`, for a checkpoint of any format that is to be run."""
+    """As `load`, for a checkpoint of any format that is to be run. A bundle's faults are exceptions."""
+    if (Path(checkpoint) / "quant_manifest.json").exists():
+        return load_bundle(checkpoint), []
     model, faults = load(checkpoint)
     for module in model.modules():
         if isinstance(module, torch.nn.Linear):

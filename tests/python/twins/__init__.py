@@ -14,7 +14,7 @@ from .files import write_json, write_shards
 from .tokenizer import WORDS, write_tokenizer
 from .weights import Weights
 
-__all__ = ["FAMILIES", "FULL_DEPTH", "NEW_FAMILIES", "PICTURE_FAMILIES", "REMOVE", "WORDS", "make_twin"]
+__all__ = ["BY_NAME", "FAMILIES", "FULL_DEPTH", "NEW_FAMILIES", "PICTURE_FAMILIES", "REMOVE", "WORDS", "make_twin"]
 
 REMOVE = object()  # as the value of an override, leaves the key out of config.json
 
