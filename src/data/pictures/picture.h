@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+enum { QN_MAX_PICTURE_PIXELS = 1 << 27, QN_MAX_PICTURE_SIDE = 65500, QN_MAX_JPEG_SCANS = 100 };
+
 /* Start from {0}. */
 typedef struct {
     size_t width, height;
@@ -14,6 +16,7 @@ typedef struct {
 
 /* Decodes a JPEG or a PNG. A message starts with `place`. Threads may call this at once. */
 qn_status qn_picture_decode(qn_picture *out, const void *bytes, size_t length, const char *place, qn_error *err);
+qn_status qn_picture_make(qn_picture *out, size_t width, size_t height, qn_error *err); /* its levels are not set */
 void qn_picture_free(qn_picture *picture);
 
 #endif

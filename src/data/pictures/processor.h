@@ -26,7 +26,10 @@ typedef struct {
 typedef struct {
     qn_sight sight;
     qn_levels levels;
+    size_t fewest_pixels, most_pixels; /* a budget to fill is `most_pixels`, and a whole number of tokens */
 } qn_processor;
+
+enum { QN_MAX_ASPECT = 200 }; /* of a picture for QN_SIGHT_BOUNDED */
 
 /* Reads the processor's settings from a model's folder. `most_pixels` lowers its bound on a picture, unless it is zero.
  */
