@@ -29,7 +29,8 @@ typedef enum {
     QUERN_ENETWORK = 5,
     QUERN_ENOMEM = 6,
     QUERN_ECANCELLED = 7,
-    QUERN_EINTERNAL = 8 /* a fault in quern itself */
+    QUERN_EINTERNAL = 8,  /* a fault in quern itself */
+    QUERN_EINACCURATE = 9 /* the checkpoint's KL is above options->max_kl */
 } quern_status;
 
 typedef struct {
@@ -58,6 +59,8 @@ typedef enum { QUERN_ENGINE_VLLM, QUERN_ENGINE_TRANSFORMERS } quern_engine;
 
 /* The CPU is the only back end, so asking for CUDA fails with QUERN_EUNSUPPORTED. */
 typedef enum { QUERN_DEVICE_AUTO, QUERN_DEVICE_CPU, QUERN_DEVICE_CUDA } quern_device;
+
+#define QUERN_BUILT_IN_TEXT "builtin"
 
 /* Start from QUERN_OPTIONS_INIT. Zero selects the default, and a call ignores the fields that it has no use for.
  * Later releases only append fields. */
@@ -92,6 +95,14 @@ typedef struct {
     const char *const *columns; /* the one that holds the sample, or a question's and its answer's */
     size_t column_count;
     bool decode; /* quern_tokenize: give the samples as text too */
+
+    /* quern_quantize: what to evaluate the checkpoint on, named as in `data`, or else QUERN_BUILT_IN_TEXT alone. */
+    const char *const *eval_data;
+    size_t eval_data_count;
+    const char *const *eval_columns;
+    size_t eval_column_count;
+    size_t eval_samples; /* default 16 */
+    double max_kl;       /* fail above this KL; without `eval_data` it is measured on the built-in text */
 } quern_options;
 
 #ifdef __cplusplus
@@ -125,9 +136,11 @@ typedef struct {
     size_t rows_read, rows_used, rows_cut; /* the last are longer than seq_len; windows of plain text are no rows */
     const quern_fallback *const *fallbacks;
     size_t fallback_count;
+    const struct quern_scores *scores; /* NULL unless the checkpoint was evaluated */
 } quern_summary;
 
-/* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. */
+/* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. One that fails its
+ * evaluation is kept beside that place, under a name that the message gives. */
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err);
 void quern_summary_free(quern_summary *summary);
 
@@ -184,13 +197,17 @@ quern_status quern_inspect(quern_findings **out, const quern_options *options, q
 void quern_findings_free(quern_findings *findings);
 
 /* Means over every position that has a next token. */
-typedef struct {
+typedef struct quern_scores {
     size_t tokens;
     double perplexity; /* of the checkpoint if there is one, else of the model */
     bool compared;     /* whether there is one, and so whether the fields below are set */
     double source_perplexity;
     double kl;   /* KL(model || checkpoint), in nats */
     double top1; /* the share of positions at which both rank the same token first */
+    /* Standard errors, which take the samples as the independent units. With one sample they are NaN. */
+    size_t samples;
+    double perplexity_stderr, source_perplexity_stderr, kl_stderr, top1_stderr;
+    double perplexity_ratio, perplexity_ratio_stderr; /* checkpoint over model, which is known better than either */
 } quern_scores;
 
 quern_status quern_eval(quern_scores **out, const quern_options *options, quern_error *err);

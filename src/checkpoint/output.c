@@ -200,6 +200,20 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
     return QUERN_OK;
 }
 
+void qn_output_set_aside(qn_output *output, qn_error *err) {
+    qn_path kept;
+    qn_error ignored; /* it can always stay where it is */
+    if (make_sibling(&kept, output, "rejected", &ignored)) {
+        kept = output->staging;
+    } else if (rename(output->staging.text, kept.text)) {
+        rmdir(kept.text);
+        kept = output->staging;
+    }
+    qn_error_set(err, err->status, "%s; the output folder is untouched, and this checkpoint is kept in %s",
+                 err->message, kept.text);
+    output->staging.text[0] = '\0';
+}
+
 void qn_output_close(qn_output *output) {
     qn_error ignored;
     if (!output->staging.text[0]) return;

@@ -22,6 +22,9 @@ qn_status qn_output_open(qn_output *output, bool force, qn_error *err);
 qn_status qn_output_copy_side_files(const qn_output *output, const char *source_folder, qn_monitor *monitor,
                                     qn_error *err);
 qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err);
+/* In place of that, after the failure in `err`: keeps the folder beside the output, and adds its name to the message.
+ */
+void qn_output_set_aside(qn_output *output, qn_error *err);
 void qn_output_close(qn_output *output); /* removes what was not committed */
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,10 @@ enum {
     SAMPLES,
     SEQ_LEN,
     SEED,
+    EVAL,
+    EVAL_COLUMN,
+    EVAL_SAMPLES,
+    MAX_KL,
     DEVICE,
     THREADS,
     JSON,
@@ -76,6 +81,10 @@ static const flag FLAGS[] = {
     [SAMPLES] = {"--samples", NULL, "N", SAMPLERS, "the most samples to use (default 256; for eval 16)"},
     [SEQ_LEN] = {"--seq-len", NULL, "N", SAMPLERS, "the most tokens in a sample (default 512)"},
     [SEED] = {"--seed", NULL, "N", SAMPLERS, "picks the samples where there are more (default 0)"},
+    [EVAL] = {"--eval", NULL, "FILE", PLANS, "evaluate the checkpoint on this data, or on builtin; may be repeated"},
+    [EVAL_COLUMN] = {"--eval-column", NULL, "NAME", PLANS, "as --column, for that data"},
+    [EVAL_SAMPLES] = {"--eval-samples", NULL, "N", PLANS, "the most samples to evaluate on (default 16)"},
+    [MAX_KL] = {"--max-kl", NULL, "X", PLANS, "fail, and set the checkpoint aside, if its KL is above X"},
     [DEVICE] = {"--device", NULL, "NAME", RUNS, "auto (default) or cpu"},
     [THREADS] = {"--threads", NULL, "N", SAMPLERS, "threads to use (default: one per processor)"},
     [JSON] = {"--json", NULL, NULL, RUNS | CLI_INSPECT, "print the result as JSON"},
@@ -121,6 +130,13 @@ static quern_status parse_count(size_t *out, const flag *f, const char *text, qu
     return rc;
 }
 
+static quern_status parse_limit(double *out, const flag *f, const char *text, quern_error *err) {
+    char *end;
+    *out = strtod(text, &end);
+    if (!*end && *out > 0 && isfinite(*out)) return QUERN_OK;
+    return refuse(err, "%s: expected a number above 0, such as 0.1, not '%s'", f->name, text);
+}
+
 /* `names` are in the order of their enum. */
 static quern_status parse_choice(int *out, const flag *f, const char *text, const char *const *names,
                                  quern_error *err) {
@@ -156,6 +172,10 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
     case SAMPLES: return parse_count(&o->samples, f, value, err);
     case SEQ_LEN: return parse_count(&o->seq_len, f, value, err);
     case SEED: return parse_number(&o->seed, f, value, 0, err);
+    case EVAL: a->eval_data[o->eval_data_count++] = value; break;
+    case EVAL_COLUMN: a->eval_columns[o->eval_column_count++] = value; break;
+    case EVAL_SAMPLES: return parse_count(&o->eval_samples, f, value, err);
+    case MAX_KL: return parse_limit(&o->max_kl, f, value, err);
     case THREADS: return parse_count(&o->threads, f, value, err);
     case JSON: a->json = true; break;
     case SHOW: o->decode = true; break;
@@ -189,6 +209,8 @@ static quern_status take_operand(cli_arguments *a, const command *c, const char 
         a->options.model = word;
     else if (c->command == CLI_EVAL && !a->options.checkpoint)
         a->options.checkpoint = word;
+    else if (a->options.eval_data_count)
+        return refuse(err, "unexpected argument '%s'; if it is more data, repeat --data or --eval before it", word);
     else if (a->options.data_count)
         return refuse(err, "unexpected argument '%s'; if it is more data, repeat --data before it", word);
     else
@@ -214,7 +236,9 @@ quern_status cli_parse(cli_arguments *a, int argc, char **argv, quern_error *err
     a->options.data = a->data = calloc((size_t)argc, sizeof *a->data);
     a->options.schemes = a->schemes = calloc((size_t)argc, sizeof *a->schemes);
     a->options.columns = a->columns = calloc((size_t)argc, sizeof *a->columns);
-    if (!a->data || !a->schemes || !a->columns) {
+    a->options.eval_data = a->eval_data = calloc((size_t)argc, sizeof *a->eval_data);
+    a->options.eval_columns = a->eval_columns = calloc((size_t)argc, sizeof *a->eval_columns);
+    if (!a->data || !a->schemes || !a->columns || !a->eval_data || !a->eval_columns) {
         *err = (quern_error){QUERN_ENOMEM, "out of memory"};
         return QUERN_ENOMEM;
     }
@@ -231,6 +255,8 @@ void cli_arguments_free(cli_arguments *arguments) {
     free(arguments->data);
     free(arguments->schemes);
     free(arguments->columns);
+    free(arguments->eval_data);
+    free(arguments->eval_columns);
 }
 
 static void print_flags(FILE *to, cli_command wanted) {

@@ -19,7 +19,7 @@ typedef struct {
     cli_command command; /* zero if only general help is wanted */
     bool help, json, quiet;
     quern_options options;
-    const char **data, **schemes, **columns; /* behind the lists in `options` */
+    const char **data, **schemes, **columns, **eval_data, **eval_columns; /* behind the lists in `options` */
 } cli_arguments;
 
 quern_status cli_parse(cli_arguments *arguments, int argc, char **argv, quern_error *err);

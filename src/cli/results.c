@@ -6,6 +6,7 @@
 #include "contents.h"
 #include "quote.h"
 #include "samples.h"
+#include "scores.h"
 #include "units.h"
 
 static void print_sizes(uint64_t in, uint64_t out) {
@@ -41,6 +42,8 @@ static void print_summary_json(const quern_summary *s) {
     printf(", \"rows_read\": %zu, \"rows_used\": %zu, \"rows_cut\": %zu", s->rows_read, s->rows_used, s->rows_cut);
     cli_json_list("warnings", s->warnings, s->warning_count);
     print_fallbacks_json(s);
+    printf(", \"evaluation\": %s", s->scores ? "" : "null");
+    if (s->scores) cli_json_scores(s->scores);
     printf("}\n");
 }
 
@@ -56,6 +59,11 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
     printf("\n");
     if (s->tokens)
         cli_print_amount_of_data(stdout, (cli_data){s->tokens, s->samples, s->rows_read, s->rows_used, s->rows_cut});
+    if (s->scores) {
+        printf("evaluated   on %zu tokens in %zu sample%s\n", s->scores->tokens, s->scores->samples,
+               s->scores->samples == 1 ? "" : "s");
+        cli_print_figures(s->scores);
+    }
     printf("time        %s on %s\n", cli_duration(s->seconds).text, s->device);
     for (size_t i = 0; i < s->fallback_count; i++) print_fallback(s->fallbacks[i]);
     for (size_t i = 0; i < s->warning_count; i++) printf("warning     %s\n", s->warnings[i]);
@@ -100,16 +108,10 @@ void cli_print_findings(const quern_findings *f, bool json) {
 
 void cli_print_scores(const quern_scores *s, bool json) {
     if (json) {
-        printf("{\"tokens\": %zu, \"perplexity\": %.9g", s->tokens, s->perplexity);
-        if (s->compared)
-            printf(", \"source_perplexity\": %.9g, \"kl\": %.9g, \"top1\": %.9g", s->source_perplexity, s->kl, s->top1);
-        printf("}\n");
+        cli_json_scores(s);
+        printf("\n");
         return;
     }
     printf("tokens      %zu\n", s->tokens);
-    printf("perplexity  %.3f", s->perplexity);
-    if (s->compared)
-        printf(" (source: %.3f)\nKL          %.4g nats per token\ntop-1       %.1f%% agreement", s->source_perplexity,
-               s->kl, 100 * s->top1);
-    printf("\n");
+    cli_print_figures(s);
 }

@@ -43,8 +43,10 @@ static qn_status read_built_in(loader *l, qn_error *err) {
     qn_span text = calibrating ? (qn_span){(const char *)qn_calibration_text, qn_calibration_text_size}
                                : (qn_span){(const char *)qn_evaluation_text, qn_evaluation_text_size};
     l->origins[0] = qn_origin_start(name, &l->coder, &l->renderer, l->request->seed);
-    qn_status rc = qn_warn(l->monitor, err,
-                           "no data was given, so %s serves; give --data with text like the model's real input", name);
+    qn_status rc = QUERN_OK;
+    if (!l->request->wants_built_in)
+        rc = qn_warn(l->monitor, err,
+                     "no data was given, so %s serves; give --data with text like the model's real input", name);
     if (rc || (rc = qn_coder_open(&l->coder, err))) return rc;
     const qn_ids *bos = qn_tokenizer_prefix(l->coder.tokenizer);
     if (bos->count < l->request->seq_len) l->lead = *bos;

@@ -32,7 +32,8 @@ typedef struct {
     size_t vocab_size;        /* every id must be smaller */
     const char *const *files; /* or folders, "-", or data sets on the hub */
     size_t file_count;
-    qn_sample_use use; /* picks the built-in text, which serves with a warning if there are no files */
+    qn_sample_use use;   /* picks the built-in text, which serves with a warning if there are no files */
+    bool wants_built_in; /* then there is no such warning */
     size_t samples, seq_len;
     uint64_t seed;
     const char *const *columns; /* none, a sample's, or a question's and its answer's */

@@ -1,4 +1,6 @@
 /* quern_eval: a model, and perhaps a checkpoint of it, each streamed through the same samples. */
+#include "job/eval.h"
+
 #include <math.h>
 
 #include "job/describe.h"
@@ -39,14 +41,12 @@ static qn_status open_models(run *r, qn_error *err) {
                    o->checkpoint, r->models[1]->dims.vocab, o->model, r->models[0]->dims.vocab);
 }
 
-static qn_status load_samples(run *r, qn_error *err) {
-    const qn_model *model = r->models[0];
-    qn_status rc = qn_job_load_samples(&r->samples, &r->job, qn_source_folder(model->source), model->dims.vocab, err);
-    if (!rc && qn_samples_tokens(&r->samples) == r->samples.count)
+qn_status qn_eval_load_samples(qn_samples *out, qn_job *job, const qn_model *model, qn_error *err) {
+    qn_status rc = qn_job_load_samples(out, job, qn_source_folder(model->source), model->dims.vocab, err);
+    if (!rc && qn_samples_tokens(out) == out->count)
         return qn_fail(err, QUERN_EINPUT,
                        "no sample has a second token to predict; use longer data, or a larger --seq-len");
-    for (size_t i = 0; !rc && i < r->count; i++) rc = qn_stream_check(r->models[i], &r->samples, &r->job.monitor, err);
-    return rc;
+    return rc ? rc : qn_stream_check(model, out, &job->monitor, err);
 }
 
 static qn_status bind_model(run *r, size_t i, qn_error *err) {
@@ -56,13 +56,9 @@ static qn_status bind_model(run *r, size_t i, qn_error *err) {
     return rc ? rc : qn_model_bind(model, r->descriptions[i].schemes, &r->job.monitor, err);
 }
 
-static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
+static qn_status measure(quern_scores *scores, run *r, qn_error *err) {
     qn_monitor *monitor = &r->job.monitor;
-    qn_status rc = qn_job_open_device(&r->device, &r->job, err);
-    if (!rc) rc = open_models(r, err);
-    if (!rc) rc = load_samples(r, err);
-    for (size_t i = 0; !rc && i < r->count; i++) rc = bind_model(r, i, err);
-    for (size_t i = 0; !rc && i < r->count; i++) rc = qn_model_fetch(r->models[i], monitor, err);
+    qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < r->count; i++) {
         const char *task = i ? "running the checkpoint" : "running the model";
         if (!(rc = qn_stream_open(&r->streams[i], r->device, r->models[i], &r->samples, monitor, task, err)))
@@ -73,6 +69,33 @@ static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
     bool in_checkpoint = scores->compared && isfinite(scores->source_perplexity);
     return qn_fail(err, QUERN_EINPUT, "%s: its logits overflow on this data; check that its weights are sound",
                    in_checkpoint ? r->job.options.checkpoint : r->job.options.model);
+}
+
+static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
+    qn_status rc = qn_job_open_device(&r->device, &r->job, err);
+    if (!rc) rc = open_models(r, err);
+    if (!rc) rc = qn_eval_load_samples(&r->samples, &r->job, r->models[0], err);
+    if (!rc && r->count > 1) rc = qn_stream_check(r->models[1], &r->samples, &r->job.monitor, err);
+    for (size_t i = 0; !rc && i < r->count; i++) rc = bind_model(r, i, err);
+    for (size_t i = 0; !rc && i < r->count; i++) rc = qn_model_fetch(r->models[i], &r->job.monitor, err);
+    return rc ? rc : measure(scores, r, err);
+}
+
+qn_status qn_eval_written(quern_scores *scores, const qn_job *job, qn_device *device, qn_model *model,
+                          const qn_samples *samples, const char *folder, qn_error *err) {
+    run r = {*job, device, *samples, .count = 2, .models = {model}};
+    r.job.options.checkpoint = folder;
+    /* What there is to say of the checkpoint's config and tensors has been said of the source's. */
+    r.job.monitor = (qn_monitor){.on_progress = job->monitor.on_progress, .context = job->monitor.context};
+    qn_status rc = open_model(&r.models[1], &r, folder, err);
+    if (!rc) rc = bind_model(&r, 1, err);
+    if (!rc) rc = qn_model_fetch(r.models[1], &r.job.monitor, err);
+    if (!rc) rc = measure(scores, &r, err);
+    for (size_t i = 0; i < r.count; i++) qn_stream_close(&r.streams[i]);
+    qn_model_close(r.models[1]);
+    qn_description_free(&r.descriptions[1]);
+    qn_monitor_free(&r.job.monitor);
+    return rc;
 }
 
 quern_status quern_eval(quern_scores **out, const quern_options *options, quern_error *err) {

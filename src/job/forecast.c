@@ -3,6 +3,7 @@
 #include "job/export.h"
 #include "job/prepare.h"
 #include "job/stream.h"
+#include "job/trial.h"
 #include "method/statistics.h"
 
 /* Measured with GNU time. */
@@ -49,6 +50,12 @@ static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
                   qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len, rehearses));
 }
 
+/* The evaluation starts when all that quantizing held is freed, but for the lists of tensors. */
+static size_t evaluation_memory(const qn_preparation *p, const qn_export *tensors) {
+    size_t bytes = qn_trial_bytes(p), listed = p->model->store->tensors.count + tensors->writer.tensors.count;
+    return bytes ? qn_add(bytes, PROGRAM_BYTES + BAND_BYTES + CALIBRATION_BYTES + READ_TENSOR_BYTES * listed) : 0;
+}
+
 static qn_status forecast(result *r, qn_preparation *p, qn_error *err) {
     qn_export tensors = {0};
     qn_status rc = qn_export_declare(&tensors, p->device, p->model, p->plan.schemes, err);
@@ -58,7 +65,7 @@ static qn_status forecast(result *r, qn_preparation *p, qn_error *err) {
     p->job.monitor.warnings = (qn_strings){0};
     r->view = (quern_forecast){.contents = r->contents,
                                .bytes_in = p->model->store->bytes,
-                               .peak_memory = peak_memory(p, &tensors),
+                               .peak_memory = qn_max(peak_memory(p, &tensors), evaluation_memory(p, &tensors)),
                                .needs_data = p->plan.needs_data,
                                .smoothed_inputs = p->plan.smoothed_count,
                                .warnings = (const char *const *)r->warnings.items,

@@ -71,6 +71,7 @@ qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_fo
                                  .files = o->data,
                                  .file_count = o->data_count,
                                  .use = job->use,
+                                 .wants_built_in = job->wants_built_in,
                                  .samples = o->samples,
                                  .seq_len = o->seq_len,
                                  .seed = o->seed,

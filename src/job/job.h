@@ -9,6 +9,7 @@ typedef struct {
     quern_options options;
     qn_sample_use use;
     qn_monitor monitor;
+    bool wants_built_in; /* so that it is worth no warning if there is no data */
 } qn_job;
 
 /* Release job->monitor afterwards, even if this fails. */

@@ -1,6 +1,7 @@
 #include "job/prepare.h"
 
 #include "checkpoint/quantization.h"
+#include "job/trial.h"
 
 static qn_status read_recipe(qn_preparation *p, qn_error *err) {
     const quern_options *o = &p->job.options;
@@ -26,9 +27,11 @@ static qn_status open_model(qn_preparation *p, qn_source_need need, qn_error *er
 }
 
 qn_status qn_prepare(qn_preparation *p, qn_source_need need, qn_error *err) {
-    qn_status rc = read_recipe(p, err);
+    qn_status rc = qn_trial_check_options(&p->job.options, err);
+    if (!rc) rc = read_recipe(p, err);
     if (!rc) rc = qn_job_open_device(&p->device, &p->job, err);
     if (!rc) rc = open_model(p, need, err);
+    if (!rc) rc = qn_trial_check_model(&p->job.options, p->model, err);
     if (!rc) rc = qn_plan_make(&p->plan, p->model, p->recipe, &p->job, err);
     if (!rc) rc = qn_description_of_plan(&p->description, &p->plan, err);
     return rc ? rc : qn_model_bind(p->model, NULL, &p->job.monitor, err);

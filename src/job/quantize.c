@@ -8,6 +8,7 @@
 #include "job/prepare.h"
 #include "job/starved.h"
 #include "job/stream.h"
+#include "job/trial.h"
 
 typedef struct {
     qn_preparation base;
@@ -15,6 +16,7 @@ typedef struct {
     qn_output output;
     qn_export tensors;
     qn_journal journal;
+    qn_trial trial;
 } run;
 
 typedef struct {
@@ -22,6 +24,7 @@ typedef struct {
     char *device;
     qn_strings warnings;
     qn_fallbacks fallbacks;
+    quern_scores scores;
 } result;
 
 static qn_status open_output(run *r, qn_error *err) {
@@ -29,6 +32,8 @@ static qn_status open_output(run *r, qn_error *err) {
     qn_status rc = qn_output_locate(&r->output, o->output, err);
     if (!rc) rc = qn_output_spare(&r->output, qn_source_folder(r->base.model->source), "source model", err);
     for (size_t i = 0; !rc && i < o->data_count; i++) rc = qn_output_spare(&r->output, o->data[i], "data", err);
+    for (size_t i = 0; !rc && i < qn_trial_file_count(o); i++)
+        rc = qn_output_spare(&r->output, o->eval_data[i], "data", err);
     /* A checkpoint's saved recipe is the one file there that the new checkpoint has again. */
     if (!rc && o->recipe && !qn_ends_with(o->recipe, "/" QN_RECIPE_FILE))
         rc = qn_output_spare(&r->output, o->recipe, "recipe", err);
@@ -97,7 +102,7 @@ static qn_status write_tensors(run *r, qn_error *err) {
               : qn_progress(&r->base.job.monitor, "saving", QUERN_UNIT_BYTES, 0, 0, err); /* the last chance to stop */
 }
 
-/* This comes last: without it, what a killed run leaves behind cannot be loaded. */
+/* This comes after the tensors: without it, what a killed run leaves behind cannot be loaded. */
 static qn_status write_config(run *r, qn_error *err) {
     const qn_model *model = r->base.model;
     return qn_quantization_write(r->output.staging.text, &model->config, &r->base.description.quantization,
@@ -111,15 +116,25 @@ static qn_status perform(run *r, qn_error *err) {
     qn_status rc = qn_prepare(&r->base, QN_NEED_SIDE_FILES, err);
     if (!rc) rc = open_output(r, err);
     if (!rc) rc = load_samples(r, err);
+    if (!rc) rc = qn_trial_load(&r->trial, &r->base, &r->samples, err);
     if (!rc) rc = fetch_model(r, err);
     if (!rc) rc = write_side_files(r, err);
     if (!rc) rc = write_tensors(r, err);
     return rc ? rc : write_config(r, err);
 }
 
+/* A checkpoint that fails its evaluation, in whatever way, is too costly to delete and unfit to be the output. */
+static qn_status conclude(run *r, qn_error *err) {
+    qn_status rc = qn_trial_run(&r->trial, &r->base, r->output.staging.text, err);
+    if (!rc) return qn_output_commit(&r->output, &r->base.job.monitor, err);
+    qn_output_set_aside(&r->output, err);
+    return rc;
+}
+
 static void summarize(result *summary, run *r, double start) {
     summary->warnings = r->base.job.monitor.warnings;
     r->base.job.monitor.warnings = (qn_strings){0};
+    summary->scores = r->trial.scores;
     summary->view = (quern_summary){.bytes_in = r->base.model->store->bytes,
                                     .bytes_out = r->tensors.writer.bytes,
                                     .quantized_modules = r->base.plan.quantized_count,
@@ -134,7 +149,8 @@ static void summarize(result *summary, run *r, double start) {
                                     .rows_used = r->samples.rows_used,
                                     .rows_cut = r->samples.rows_cut,
                                     .fallbacks = (const quern_fallback *const *)summary->fallbacks.kinds,
-                                    .fallback_count = summary->fallbacks.count};
+                                    .fallback_count = summary->fallbacks.count,
+                                    .scores = r->trial.scored ? &summary->scores : NULL};
 }
 
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err) {
@@ -145,7 +161,7 @@ quern_status quern_quantize(quern_summary **out, const quern_options *options, q
     if (!rc) rc = perform(&r, err);
     if (!rc) rc = qn_fallbacks_gather(&summary->fallbacks, &r.journal, err);
     if (!rc && !(summary->device = qn_strdup(r.base.device->description))) rc = qn_fail_memory(err);
-    if (rc || (rc = qn_output_commit(&r.output, &r.base.job.monitor, err))) goto done;
+    if (rc || (rc = conclude(&r, err))) goto done;
     summarize(summary, &r, start);
     *out = &summary->view;
     summary = NULL;
@@ -153,6 +169,7 @@ done:
     quern_summary_free((quern_summary *)summary);
     qn_export_close(&r.tensors);
     qn_journal_free(&r.journal);
+    qn_trial_free(&r.trial);
     qn_output_close(&r.output);
     qn_samples_free(&r.samples);
     qn_preparation_free(&r.base);

@@ -68,22 +68,72 @@ static qn_status add_slice(const scoring *s, size_t first_id, size_t ids, qn_err
 
 static double log_normalizer(const qn_softmax_sums *sums) { return sums->peak + log(sums->sum); }
 
-static quern_scores average(const scoring *s) {
-    const qn_softmax_sums *source = s->sides[0].sums, *last = s->count > 1 ? s->sides[1].sums : source;
-    double source_loss = 0, loss = 0, kl = 0, agreed = 0;
-    size_t counted = 0;
-    for (size_t t = 0; t < s->tokens; t++) {
-        if (s->targets[t] == NO_TARGET) continue;
-        double source_log = log_normalizer(&source[t]), last_log = log_normalizer(&last[t]);
-        source_loss += source_log - source[t].target;
-        loss += last_log - last[t].target;
-        kl += source[t].gap / source[t].sum - source_log + last_log;
-        agreed += source[t].best == last[t].best;
-        counted++;
+typedef enum { SOURCE_LOSS, LOSS, ADDED_LOSS, KL, AGREEMENT } figure;
+
+static double figure_at(const scoring *s, figure which, size_t t) {
+    const qn_softmax_sums *source = &s->sides[0].sums[t], *last = &s->sides[s->count - 1].sums[t];
+    switch (which) {
+    case SOURCE_LOSS: return log_normalizer(source) - source->target;
+    case LOSS: return log_normalizer(last) - last->target;
+    case ADDED_LOSS: return figure_at(s, LOSS, t) - figure_at(s, SOURCE_LOSS, t);
+    case KL: return source->gap / source->sum - log_normalizer(source) + log_normalizer(last);
+    default: return source->best == last->best;
     }
-    double n = (double)counted;
-    if (s->count == 1) return (quern_scores){.tokens = counted, .perplexity = exp(loss / n)};
-    return (quern_scores){counted, exp(loss / n), true, exp(source_loss / n), kl / n, agreed / n};
+}
+
+static double sum_over(size_t *counted, const scoring *s, figure which, size_t first, size_t end) {
+    double sum = 0;
+    *counted = 0;
+    for (size_t t = first; t < end; t++) {
+        if (s->targets[t] == NO_TARGET) continue;
+        sum += figure_at(s, which, t);
+        ++*counted;
+    }
+    return sum;
+}
+
+typedef struct {
+    double mean, error;
+    size_t tokens, samples;
+} estimate;
+
+/* The tokens of a sample are correlated, so the standard error comes from the samples' summed deviations. */
+static estimate estimate_of(const scoring *s, figure which) {
+    const qn_samples *samples = s->streams->samples;
+    size_t counted;
+    double sum = sum_over(&counted, s, which, 0, s->tokens), squares = 0;
+    estimate e = {.mean = sum / (double)counted, .tokens = counted};
+    for (size_t i = 0; i < samples->count; i++) {
+        sum = sum_over(&counted, s, which, samples->starts[i], samples->starts[i + 1]);
+        double deviation = sum - e.mean * (double)counted;
+        squares += deviation * deviation;
+        e.samples += counted > 0;
+    }
+    e.error = e.samples > 1 ? sqrt(squares * (double)e.samples / (double)(e.samples - 1)) / (double)e.tokens : NAN;
+    return e;
+}
+
+static estimate exponential(estimate e) { return (estimate){exp(e.mean), exp(e.mean) * e.error, e.tokens, e.samples}; }
+
+static quern_scores average(const scoring *s) {
+    estimate perplexity = exponential(estimate_of(s, LOSS));
+    quern_scores scores = {.tokens = perplexity.tokens,
+                           .samples = perplexity.samples,
+                           .perplexity = perplexity.mean,
+                           .perplexity_stderr = perplexity.error,
+                           .compared = s->count > 1};
+    if (!scores.compared) return scores;
+    estimate source = exponential(estimate_of(s, SOURCE_LOSS)), ratio = exponential(estimate_of(s, ADDED_LOSS));
+    estimate kl = estimate_of(s, KL), top1 = estimate_of(s, AGREEMENT);
+    scores.source_perplexity = source.mean;
+    scores.source_perplexity_stderr = source.error;
+    scores.perplexity_ratio = ratio.mean;
+    scores.perplexity_ratio_stderr = ratio.error;
+    scores.kl = kl.mean;
+    scores.kl_stderr = kl.error;
+    scores.top1 = top1.mean;
+    scores.top1_stderr = top1.error;
+    return scores;
 }
 
 static qn_status gather(const scoring *s, qn_monitor *monitor, qn_error *err) {
@@ -116,4 +166,10 @@ qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared
     }
     free(s.targets);
     return rc;
+}
+
+size_t qn_score_bytes(const qn_model *model, size_t tokens) {
+    size_t hidden = model->dims.hidden, slice_ids = qn_min(SLICE_IDS, model->dims.vocab);
+    size_t floats = qn_add(qn_mul(tokens, hidden), qn_mul(slice_ids, hidden + SLICE_TOKENS));
+    return qn_mul(MAX_STREAMS, qn_add(qn_mul(floats, sizeof(float)), qn_mul(tokens, 2 * sizeof(qn_softmax_sums))));
 }

@@ -102,7 +102,7 @@ def test_eval_gives_the_judges_figures(family, twin, sanitized_quern, evaluation
     data = ["--data", evaluation_text, "--samples", 9, "--seq-len", 128, "--json"]
     want = judge(model, output, evaluation_text, 9, 128)
     got = json.loads(sanitized_quern("eval", model, output, *data).stdout)
-    assert sorted(got) == ["kl", "perplexity", "source_perplexity", "tokens", "top1"]
-    assert got == pytest.approx({key: want[key] for key in got}, rel=2e-3)
+    for key in ("kl", "perplexity", "source_perplexity", "tokens", "top1"):
+        assert got[key] == pytest.approx(want[key], rel=2e-3), key
     alone = json.loads(sanitized_quern("eval", output, *data).stdout)
-    assert alone == {"tokens": want["tokens"], "perplexity": got["perplexity"]}
+    assert alone == {key: got[key] for key in ("tokens", "samples", "perplexity", "perplexity_stderr")}
