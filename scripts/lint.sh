@@ -29,6 +29,8 @@ layering() {
         grep -rnE "#include \"($above)/" "src/$folder" && status=1
         above+="|$folder"
     done
+    # Pictures come below the rest of src/data, so that towers can use them without rows or tokenizers.
+    grep -rnE '#include "data/' src/data/pictures | grep -v '"data/pictures/' && status=1
     return $status
 }
 
