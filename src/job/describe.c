@@ -65,8 +65,8 @@ static qn_status add_entries(qn_strings *out, const qn_plan *plan, chooser *choo
 /* Loaders rearrange some towers, and may build Linears there that no file has. */
 static bool ignore_annexes(qn_strings *ignore, const qn_plan *plan) {
     const qn_model *model = plan->model;
-    for (size_t i = model->described_count; i < model->module_count; i++)
-        if (plan->schemes[i]) return true;
+    for (size_t i = 0; i < model->module_count; i++)
+        if (plan->schemes[i] && model->modules[i].duty >= QN_DUTY_DRAFT) return true;
     return !model->variant->annexes || qn_strings_add(ignore, qn_annexes_pattern(model->variant).text);
 }
 

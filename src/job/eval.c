@@ -42,7 +42,8 @@ static qn_status open_models(run *r, qn_error *err) {
 }
 
 qn_status qn_eval_load_samples(qn_samples *out, qn_job *job, const qn_model *model, qn_error *err) {
-    qn_status rc = qn_job_load_samples(out, job, qn_source_folder(model->source), model->dims.vocab, err);
+    qn_status rc =
+        qn_job_load_samples(out, job, qn_source_folder(model->source), model->dims.vocab, model->tower.sight, err);
     if (!rc && qn_samples_tokens(out) == out->count)
         return qn_fail(err, QUERN_EINPUT,
                        "no sample has a second token to predict; use longer data, or a larger --seq-len");

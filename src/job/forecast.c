@@ -42,12 +42,13 @@ static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
     if (!p->plan.needs_data) return bytes;
     size_t statistics = 0;
     bool rehearses = false;
-    for (size_t i = 0; i < p->model->dims.layers; i++)
-        statistics = qn_max(statistics, qn_statistics_bytes(&p->model->layers[i]));
+    for (const qn_layer *layer = qn_model_first_layer(p->model, p->plan.runs_tower); layer; layer = layer->next)
+        statistics = qn_max(statistics, qn_statistics_bytes(layer));
     for (size_t i = 0; p->plan.strict && i < p->model->module_count; i++)
         rehearses |= p->plan.schemes[i] && qn_args_need_data(&p->plan.schemes[i]->inputs);
-    return qn_add(bytes + CALIBRATION_BYTES + statistics,
-                  qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len, rehearses));
+    return qn_add(
+        bytes + CALIBRATION_BYTES + statistics,
+        qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len, p->plan.runs_tower, rehearses));
 }
 
 /* The evaluation starts when all that quantizing held is freed, but for the lists of tensors. */

@@ -63,7 +63,7 @@ qn_status qn_job_open_device(qn_device **out, const qn_job *job, qn_error *err) 
     return qn_device_open_cpu(out, job->options.threads, err);
 }
 
-qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_folder, size_t vocab_size,
+qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_folder, size_t vocab_size, qn_sight sight,
                               qn_error *err) {
     const quern_options *o = &job->options;
     qn_sample_request request = {.model_folder = model_folder,
@@ -78,6 +78,7 @@ qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_fo
                                  .columns = o->columns,
                                  .column_count = o->column_count,
                                  .threads = o->threads,
-                                 .decode = o->decode};
+                                 .decode = o->decode,
+                                 .sight = sight};
     return qn_samples_load(out, &request, &job->monitor, err);
 }

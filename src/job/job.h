@@ -15,6 +15,7 @@ typedef struct {
 /* Release job->monitor afterwards, even if this fails. */
 qn_status qn_job_begin(qn_job *job, const quern_options *options, qn_sample_use use, qn_error *err);
 qn_status qn_job_open_device(qn_device **out, const qn_job *job, qn_error *err);
-qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_folder, size_t vocab_size, qn_error *err);
+qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_folder, size_t vocab_size, qn_sight sight,
+                              qn_error *err);
 
 #endif

@@ -87,7 +87,7 @@ static qn_status calibrate_layer(qn_rounding r, qn_stream *stream, const qn_laye
     return rc;
 }
 
-/* The embedding and the head can each be larger than a layer, so they stream from the source, as towers do. */
+/* The embedding and the head can each be larger than a layer, so they stream from the source. */
 static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err) {
     const qn_model *model = r.plan->model;
     qn_statistics statistics = {0};
@@ -101,8 +101,7 @@ static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err)
         qn_stream_show(stream, qn_watch_tap(&watch));
         if (!(rc = watch.status)) rc = qn_statistics_finish(&statistics, err);
     }
-    for (size_t i = 0; !rc && i < model->module_count; i++)
-        if (!model->modules[i].layer && !(rc = ask(&r, err))) rc = qn_round_module(&r, &model->modules[i], err);
+    if (!rc) rc = for_each_place(&r, &model->ends, qn_round_module, err);
     qn_watch_free(&watch);
     qn_statistics_free(&statistics);
     return rc;
@@ -114,12 +113,14 @@ static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_e
     /* One more reading of the weights costs little beside the run, which a NaN in the last layer would waste. */
     qn_status rc = for_each_module(r, "checking weights", check_module, err);
     if (!rc) rc = qn_stream_open(&stream, r->out->device, model, samples, r->monitor, TASK, err);
-    for (size_t i = 0; !rc && i < model->dims.layers; i++) {
-        rc = calibrate_layer(*r, &stream, &model->layers[i], err);
-        if (!rc) rc = qn_journal_routing(r->out->journal, &model->layers[i], &stream.dispatch, err);
+    for (const qn_layer *layer = stream.first; !rc && layer; layer = layer->next) {
+        rc = calibrate_layer(*r, &stream, layer, err);
+        if (!rc) rc = qn_journal_routing(r->out->journal, layer, &stream.dispatch, err);
     }
     if (!rc) rc = calibrate_ends(*r, &stream, err);
     qn_stream_close(&stream);
+    for (const qn_module *module = model->modules; !rc && module < model->modules + model->module_count; module++)
+        if (!qn_plan_calibrates(r->plan, module) && !(rc = ask(r, err))) rc = qn_round_module(r, module, err);
     return rc;
 }
 

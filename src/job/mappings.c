@@ -2,7 +2,7 @@
 #include "job/plan.h"
 
 static const char *slot_name(const qn_plan *plan, const qn_module *module) {
-    return qn_slot_name(plan->model->family, module->slot);
+    return qn_module_slot_name(plan->model, module);
 }
 
 static qn_status choose_site(qn_plan *plan, const qn_module *producer, qn_monitor *monitor, qn_error *err) {
@@ -10,6 +10,7 @@ static qn_status choose_site(qn_plan *plan, const qn_module *producer, qn_monito
     for (const qn_module *consumer = producer->consumers; consumer; consumer = consumer->next_consumer)
         quantized |= plan->schemes[consumer->index] != NULL;
     if (!producer->layer || !producer->smoothable || !quantized || plan->smoothed[producer->index]) return QUERN_OK;
+    if (!qn_plan_calibrates(plan, producer)) return QUERN_OK;
     if (plan->strict && producer->consumers->cols > producer->rows)
         return qn_warn(monitor, err,
                        "--strict: %s is not smoothed, since llm-compressor skips it where heads are shared",
@@ -23,10 +24,20 @@ typedef struct {
     bool smooths, balances;
 } role;
 
-static qn_status find_roles(role *roles, const qn_model *model, const qn_mapping *mapping, qn_error *err) {
+/* Patterns for the decoder often match in a tower too. That matters only where it is calibrated and quantized. */
+static bool may_have_role(const qn_plan *plan, const qn_module *module) {
+    if (module->kind == QN_CACHE || module->kind == QN_PARAMETER) return false;
+    if (!qn_module_in_tower(module)) return true;
+    for (size_t i = 0; plan->runs_tower && i < module->layer->place_count; i++)
+        if (module->layer->places[i] && plan->schemes[module->layer->places[i]->index]) return true;
+    return false;
+}
+
+static qn_status find_roles(role *roles, const qn_plan *plan, const qn_mapping *mapping, qn_error *err) {
+    const qn_model *model = plan->model;
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < model->module_count; i++) {
-        if (model->modules[i].kind == QN_CACHE || model->modules[i].kind == QN_PARAMETER) continue;
+        if (!may_have_role(plan, &model->modules[i])) continue;
         qn_module_id id = qn_module_id_of(&model->modules[i]);
         if (!(rc = qn_target_matches(&mapping->smooth_layer, id, &roles[i].smooths, err)))
             rc = qn_targets_match(&mapping->balance_layers, id, &roles[i].balances, err);
@@ -59,7 +70,7 @@ static qn_status check_balance_layer(const role *roles, const qn_model *model, c
     return qn_fail(err, QUERN_EINPUT, "%s, since %s; take it out of balance_layers, or remove the mapping",
                    err->message,
                    module->kind != QN_LINEAR ? "that is no Linear"
-                   : producer                ? "a norm stands between that and what feeds it"
+                   : producer                ? "a bound, an activation or a norm stands between that and what feeds it"
                                              : "no weight before that can take the inverse scale");
 }
 
@@ -87,7 +98,7 @@ static const qn_module *find_consumer(const role *roles, const qn_module *produc
 /* A pattern that fits some layers may also match a module in layers of another kind. */
 static bool fits_elsewhere(const role *roles, const qn_model *model, const qn_module *producer) {
     if (roles_in(roles, producer->layer).balances) return false;
-    for (const qn_layer *layer = model->layers; layer < model->layers + model->dims.layers; layer++) {
+    for (const qn_layer *layer = qn_model_first_layer(model, true); layer; layer = layer->next) {
         const qn_module *like = layer->places[producer->slot];
         if (like && roles[like->index].smooths && find_consumer(roles, like, true)) return true;
     }
@@ -120,7 +131,7 @@ static qn_status take_smooth_layer(qn_plan *plan, const role *roles, const qn_mo
 static qn_status take_mapping(qn_plan *plan, const qn_mapping *mapping, role *roles, bool *used, qn_monitor *monitor,
                               qn_error *err) {
     const qn_model *model = plan->model;
-    qn_status rc = find_roles(roles, model, mapping, err);
+    qn_status rc = find_roles(roles, plan, mapping, err);
     for (size_t i = 0; !rc && i < model->module_count; i++)
         if (roles[i].balances) rc = check_balance_layer(roles, model, &model->modules[i], mapping, err);
     for (size_t i = 0; !rc && i < model->module_count; i++) {

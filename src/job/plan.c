@@ -2,8 +2,6 @@
 #include "job/plan.h"
 
 #include "job/assumed.h"
-#include "model/assumed.h"
-#include "model/towers.h"
 
 static size_t greatest_common_divisor(size_t a, size_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
@@ -41,29 +39,6 @@ static qn_status check_module(const qn_plan *plan, const qn_module *module, bool
     return rc ? rc : check_group_size(plan, module, &scheme->inputs, from_preset, err);
 }
 
-static const char *tower_fault(const qn_module *module, const qn_scheme *scheme, quern_engine engine) {
-    const qn_quant_args *sides[] = {&scheme->weights, &scheme->inputs};
-    if (qn_args_need_data(&scheme->inputs))
-        return "its inputs need calibrating, and quern runs only the language model";
-    for (size_t i = 0; i < QN_COUNT(sides); i++)
-        if (sides[i]->group_size && module->cols % sides[i]->group_size) return "the groups do not divide its inputs";
-    return module->plain_in_vllm && engine == QUERN_ENGINE_VLLM ? "vLLM takes it only unquantized" : NULL;
-}
-
-static qn_status check_tower(const qn_model *model, const qn_module *module, const qn_group *group, qn_job *job,
-                             qn_error *err) {
-    const char *fault = tower_fault(module, &group->scheme, job->options.engine);
-    qn_word tower = qn_word_at(qn_core_name(model, module->name));
-    if (fault)
-        return qn_fail(err, QUERN_EINPUT,
-                       "%s: this takes in %s, but %s; to keep all towers as they are, add '%s' to 'ignore'",
-                       group->place, module->name, fault, qn_annexes_pattern(model->variant).text);
-    return qn_warn(&job->monitor, err,
-                   "%s: this quantizes %.*s too, by plain rounding, since quern runs only the language model; to keep "
-                   "all towers as they are, add '%s' to 'ignore'",
-                   group->place, (int)tower.length, tower.text, qn_annexes_pattern(model->variant).text);
-}
-
 static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_job *job, qn_error *err) {
     const qn_recipe *recipe = plan->recipe;
     const qn_group *group = recipe->cache;
@@ -73,7 +48,6 @@ static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_job *j
     if (module->slot && module->duty == QN_DUTY_ROUTER)
         return qn_warn(&job->monitor, err, "%s: %s stays as it is in every layer, since vLLM takes no quantized router",
                        group->place, qn_slot_name(plan->model->family, module->slot));
-    if (plan->model->family && !module->slot && (rc = check_tower(plan->model, module, group, job, err))) return rc;
     if (group->gptq.on || recipe->refine) return qn_fail(err, QUERN_EUNSUPPORTED, "GPTQ and AutoRound: no method yet");
     plan->groups[module->index] = group;
     plan->schemes[module->index] = group == recipe->cache ? &group->scheme : &plan->written[group - recipe->groups];
@@ -115,6 +89,8 @@ qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, 
     qn_status rc =
         from_preset && model->wrappers ? qn_assumed_adapt_preset(recipe, model, &job->monitor, err) : QUERN_OK;
     if (!rc) rc = assign_schemes(plan, job, err);
+    plan->runs_tower = plan->needs_data && model->tower.layers && job->options.data_count;
+    if (!rc) rc = qn_plan_check_towers(plan, job->options.engine, &job->monitor, err);
     if (!rc && !model->family) rc = qn_assumed_check(plan, err);
     for (size_t i = 0; !rc && i < model->module_count; i++)
         if (plan->schemes[i]) rc = check_module(plan, &model->modules[i], from_preset, err);

@@ -13,6 +13,7 @@ typedef struct {
     const qn_recipe *recipe;
     bool strict;
     bool needs_data;
+    bool runs_tower;           /* on pictures, which any --data may have until qn_plan_take_samples has seen it */
     const qn_group **groups;   /* NULL where it stays as it is */
     const qn_scheme **schemes; /* likewise; a group's, in the form in which it is written */
     bool *smoothed;            /* whether AWQ rescales the input that it produces */
@@ -22,7 +23,14 @@ typedef struct {
 
 /* A preset's recipe is adapted to the model, so that it says what really runs. */
 qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, qn_job *job, qn_error *err);
+/* Once the samples are loaded. If they have no picture, a tower is rounded plainly, or refused if it cannot be. */
+qn_status qn_plan_take_samples(qn_plan *plan, const qn_samples *samples, qn_monitor *monitor, qn_error *err);
 void qn_plan_free(qn_plan *plan);
+
+/* Whether the module runs on the samples, so that its input is seen. */
+static inline bool qn_plan_calibrates(const qn_plan *plan, const qn_module *module) {
+    return qn_module_in_tower(module) ? plan->runs_tower : plan->needs_data && module->slot;
+}
 
 static inline bool qn_plan_searches_scales(const qn_plan *plan) { return plan->recipe->awq && !plan->strict; }
 static inline qn_module_id qn_module_id_of(const qn_module *module) {
@@ -31,6 +39,7 @@ static inline qn_module_id qn_module_id_of(const qn_module *module) {
 
 /* Steps of qn_plan_make, once the schemes are assigned. */
 qn_status qn_plan_choose_sites(qn_plan *plan, qn_monitor *monitor, qn_error *err);
+qn_status qn_plan_check_towers(const qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err);
 qn_status qn_plan_check_targets(const qn_plan *plan, qn_monitor *monitor, qn_error *err);
 /* It may change the form in which a scheme is written. */
 qn_status qn_plan_check_serving(qn_plan *plan, quern_engine engine, qn_monitor *monitor, qn_error *err);

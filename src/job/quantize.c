@@ -47,9 +47,11 @@ static qn_status load_samples(run *r, qn_error *err) {
         return qn_warn(&job->monitor, err, "%s: plain rounding needs no data, so --data is not read",
                        r->base.recipe->place);
     }
-    qn_status rc =
-        qn_job_load_samples(&r->samples, job, qn_source_folder(r->base.model->source), r->base.model->dims.vocab, err);
-    return rc ? rc : qn_stream_check(r->base.model, &r->samples, &job->monitor, err);
+    const qn_model *model = r->base.model;
+    qn_status rc = qn_job_load_samples(&r->samples, job, qn_source_folder(model->source), model->dims.vocab,
+                                       model->tower.sight, err);
+    if (!rc) rc = qn_plan_take_samples(&r->base.plan, &r->samples, &job->monitor, err);
+    return rc ? rc : qn_stream_check(model, &r->samples, &job->monitor, err);
 }
 
 static qn_status fetch_model(run *r, qn_error *err) {

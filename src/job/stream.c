@@ -10,7 +10,28 @@ static size_t longest_sample(const qn_samples *samples) {
     return longest;
 }
 
+/* They may have been made for another model, of which this one should be a checkpoint. */
+static qn_status check_pictures(const qn_model *model, const qn_samples *samples, qn_error *err) {
+    const qn_tower *tower = &model->tower;
+    const qn_patches *patches = &tower->dims.patches;
+    const char *path = model->config.path.text;
+    for (size_t i = 0; i < samples->picture_count; i++) {
+        const qn_sample_picture *shown = &samples->pictures[i];
+        if (!tower->layers || shown->picture.width != shown->cols * patches->merge * patches->side)
+            return qn_fail(err, QUERN_EINPUT, "%s; so the model cannot take the pictures of its source: use text alone",
+                           tower->why_absent ? tower->why_absent : path);
+        size_t side = qn_max(shown->rows, shown->cols) * patches->merge;
+        if (tower->layers->places[QN_AXIS_TABLES] && side > patches->positions)
+            return qn_fail(
+                err, QUERN_EINPUT,
+                "%s: a picture is %zu patches long, and the tower has only %zu positions; lower --max-pixels", path,
+                side, patches->positions);
+    }
+    return QUERN_OK;
+}
+
 qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_monitor *monitor, qn_error *err) {
+    if (check_pictures(model, samples, err)) return err->status;
     size_t longest = longest_sample(samples), positions = model->dims.positions;
     for (const qn_layer *layer = model->layers; layer < model->layers + model->dims.layers; layer++)
         if (layer->rope.pairs && longest > layer->rope.longest)
@@ -37,33 +58,88 @@ static qn_status round_inputs(const qn_stream *stream, const qn_module *module, 
     return rc;
 }
 
+static qn_status allocate(qn_stream *stream, qn_error *err) {
+    return qn_stream_allocate(stream, longest_sample(stream->samples), err);
+}
+
+static qn_status enter_tower(qn_stream *stream, qn_error *err) {
+    qn_status rc = qn_arrange_patches(&stream->arrangement, stream->samples, &stream->model->tower, err);
+    stream->samples = &stream->arrangement.pictures;
+    return rc ? rc : allocate(stream, err);
+}
+
+/* The tower made each picture's tokens tile by tile, and the text has them row by row. */
+static void insert_pictures(const qn_stream *stream, const qn_arrangement *patches) {
+    size_t merge = stream->model->tower.dims.patches.merge, width = stream->model->dims.hidden;
+    for (size_t i = 0; i < patches->pictures.count; i++) {
+        const qn_sample_picture *picture = &stream->samples->pictures[i];
+        for (size_t t = patches->token_starts[i]; t < patches->token_starts[i + 1]; t++) {
+            const size_t *along = patches->positions[t * merge * merge].along;
+            size_t at = picture->first_token + along[QN_HEIGHT] / merge * picture->cols + along[QN_WIDTH] / merge;
+            stream->device->copy(stream->device, stream->states.hidden + at * width, stream->states.merged + t * width,
+                                 width);
+        }
+    }
+}
+
+static void let_go(const qn_stream *stream, float **buffer) {
+    stream->device->release(stream->device, *buffer);
+    *buffer = NULL;
+}
+
+/* `patches` is that of the tower, if it ran. */
+static qn_status enter_decoder(qn_stream *stream, const qn_arrangement *patches, qn_error *err) {
+    const qn_model *model = stream->model;
+    qn_status rc = qn_arrange_tokens(&stream->arrangement, stream->samples, &model->dims, err);
+    if (!rc) rc = allocate(stream, err);
+    if (!rc) rc = qn_layer_begin(&stream->ends, &model->ends, err);
+    if (!rc) rc = qn_embed_tokens(stream->states.hidden, &stream->ends, tokens_of(stream), err);
+    if (!rc && patches) insert_pictures(stream, patches);
+    let_go(stream, &stream->states.merged);
+    if (rc || !stream->embedded) return rc;
+    stream->device->copy(stream->device, stream->embedded, stream->states.hidden,
+                         qn_samples_tokens(stream->samples) * model->dims.hidden);
+    return round_inputs(stream, model->ends.places[QN_INPUT_PROJECTION], stream->embedded, err);
+}
+
+static qn_status leave_tower(qn_stream *stream, qn_error *err) {
+    qn_arrangement patches = stream->arrangement;
+    qn_stream_release(stream);
+    let_go(stream, &stream->states.hidden);
+    stream->samples = patches.samples;
+    stream->stack = stream->model->layers;
+    qn_status rc = enter_decoder(stream, &patches, err);
+    qn_arrangement_free(&patches);
+    return rc;
+}
+
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
                          qn_monitor *monitor, const char *task, qn_error *err) {
     *stream = (qn_stream){device, model, samples, .monitor = monitor, .task = task};
     stream->ends.device = stream->weights.device = device;
-    qn_status rc = qn_stream_allocate(stream, longest_sample(samples), err);
-    if (!rc) rc = qn_layer_begin(&stream->ends, &model->ends, err);
-    if (!rc) rc = qn_embed_tokens(stream->states.hidden, &stream->ends, tokens_of(stream), err);
-    if (rc || !stream->embedded) return rc;
-    device->copy(device, stream->embedded, stream->states.hidden, qn_samples_tokens(samples) * model->dims.hidden);
-    return round_inputs(stream, model->ends.places[QN_INPUT_PROJECTION], stream->embedded, err);
+    stream->states.arrangement = &stream->arrangement;
+    stream->stack = stream->first = qn_model_first_layer(model, samples->picture_count);
+    return qn_layer_in_tower(stream->first) ? enter_tower(stream, err) : enter_decoder(stream, NULL, err);
 }
 
 static qn_status fill_angles(qn_stream *stream, const qn_rope *rope, qn_error *err) {
     if (!rope->pairs || (stream->rope && qn_rope_equal(stream->rope, rope))) return QUERN_OK;
-    size_t positions = longest_sample(stream->samples), width = 2 * rope->pairs;
-    float *angles = qn_calloc(positions * width, sizeof *angles);
+    const qn_position *own = stream->arrangement.positions;
+    size_t rows = own ? qn_samples_tokens(stream->samples) : longest_sample(stream->samples), width = 2 * rope->pairs;
+    float *angles = qn_calloc(width, sizeof *angles);
     if (!angles) return qn_fail_memory(err);
-    for (size_t position = 0; position < positions; position++)
-        qn_rope_angles(angles + position * width, rope, (qn_position){{position, position, position}});
-    stream->device->upload(stream->device, stream->angles, angles, QN_F32, positions * width);
+    for (size_t row = 0; row < rows; row++) {
+        qn_rope_angles(angles, rope, own ? own[row] : (qn_position){{row, row, row}});
+        stream->device->upload(stream->device, stream->angles + row * width, angles, QN_F32, width);
+    }
     stream->rope = rope;
     free(angles);
     return QUERN_OK;
 }
 
 qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err) {
-    qn_status rc = qn_layer_load(&stream->weights, layer, err);
+    qn_status rc = qn_layer_in_tower(stream->stack) && !qn_layer_in_tower(layer) ? leave_tower(stream, err) : QUERN_OK;
+    if (!rc) rc = qn_layer_load(&stream->weights, layer, err);
     if (!rc) rc = fill_angles(stream, &layer->rope, err);
     if (rc || !stream->embedded) return rc;
     return qn_embed_layer_input(stream->states.layer_input, &stream->ends, layer->index, tokens_of(stream),
@@ -77,9 +153,12 @@ static qn_batch batch_from(const qn_samples *samples, size_t first) {
     return batch;
 }
 
+/* `layers_done` are those of the present stack. */
 static qn_status report(const qn_stream *stream, double layers_done, qn_error *err) {
+    size_t in_tower = qn_layer_in_tower(stream->first) ? stream->model->tower.layer_count : 0;
+    if (stream->stack != stream->first) layers_done += (double)in_tower;
     return qn_progress(stream->monitor, stream->task, QUERN_UNIT_LAYERS, layers_done,
-                       (double)stream->model->dims.layers, err);
+                       (double)(in_tower + stream->model->dims.layers), err);
 }
 
 /* The part of a layer's progress that a step spans. */
@@ -88,8 +167,9 @@ typedef struct {
 } span;
 
 static qn_status report_within(const qn_stream *stream, span s, size_t done, size_t total, qn_error *err) {
-    return report(stream,
-                  (double)stream->weights.layer->index + s.from + (s.to - s.from) * (double)done / (double)total, err);
+    return report(
+        stream,
+        (double)(stream->weights.layer - stream->stack) + s.from + (s.to - s.from) * (double)done / (double)total, err);
 }
 
 static qn_status run_batches(const qn_stream *stream, qn_pass pass, void (*step)(const qn_pass *), span s,
@@ -172,16 +252,17 @@ void qn_stream_show(const qn_stream *stream, qn_tap tap) {
 
 qn_status qn_stream_run(qn_stream *stream, qn_error *err) {
     qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < stream->model->dims.layers; i++)
-        if (!(rc = qn_stream_load(stream, &stream->model->layers[i], err)))
-            rc = qn_stream_pass(stream, (qn_tap){0}, QN_ADVANCE, err);
+    for (const qn_layer *layer = stream->first; !rc && layer; layer = layer->next)
+        if (!(rc = qn_stream_load(stream, layer, err))) rc = qn_stream_pass(stream, (qn_tap){0}, QN_ADVANCE, err);
     return rc ? rc : qn_stream_finish(stream, err);
 }
 
 void qn_stream_close(qn_stream *stream) {
     if (!stream->device) return;
     qn_stream_release(stream);
-    stream->device->release(stream->device, stream->states.hidden);
-    stream->device->release(stream->device, stream->embedded);
+    let_go(stream, &stream->states.hidden);
+    let_go(stream, &stream->states.merged);
+    let_go(stream, &stream->embedded);
+    qn_arrangement_free(&stream->arrangement);
     *stream = (qn_stream){0};
 }

@@ -1,4 +1,5 @@
-/* The hidden states of all samples, on their way through a model one layer at a time. */
+/* The hidden states of all samples, on their way through a model one layer at a time. If the samples have
+ * pictures, those first go through the tower, and the stream turns to the text when the decoder's first layer loads. */
 #ifndef QN_JOB_STREAM_H
 #define QN_JOB_STREAM_H
 
@@ -9,7 +10,11 @@
 typedef struct {
     qn_device *device;
     const qn_model *model;
+    /* What the hidden states are of. In the tower those are the pictures, each a sample whose tokens are patches. */
     const qn_samples *samples;
+    qn_arrangement arrangement;
+    const qn_layer *first; /* to load; the others follow by `next` */
+    const qn_layer *stack; /* the first of the tower or of the decoder, for which all buffers and sizes hold */
     qn_states states;
     QN_DEV float *embedded; /* the first hidden states, if each layer needs them */
     QN_DEV float *angles, *work, *rounded, *rehearsed;
@@ -22,11 +27,12 @@ typedef struct {
     qn_dispatch dispatch;     /* likewise, if it has experts */
 } qn_stream;
 
-/* Refuses samples that are too long for the model, or warns of them. Needs no weights. */
+/* Refuses samples and pictures that do not fit the model, or warns of them. Needs no weights. */
 qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_monitor *monitor, qn_error *err);
-/* What a stream of so many full samples allocates, its largest layer included. */
-size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, bool rehearses);
-/* Embeds the samples. */
+/* What a stream of so many full samples allocates, its largest layer included. With `pictures`, the most that it
+ * can: every token is taken for a picture's. */
+size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, bool pictures, bool rehearses);
+/* The stream must not be moved afterwards. */
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
                          qn_monitor *monitor, const char *task, qn_error *err);
 qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err);

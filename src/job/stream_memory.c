@@ -13,34 +13,49 @@ typedef struct {
     size_t routes;
 } buffers;
 
-/* The most floats that any layer needs for one token, or for `angles` for one position. */
+/* The most floats that any layer needs for one token, or for `angles` for one position or token. */
 typedef struct {
     size_t work, angles, rounded, expert_input, expert_output, routes, lent[2];
+    size_t weights; /* of a whole layer */
 } widths;
 
 static void widen(size_t *width, size_t needed) { *width = qn_max(*width, needed); }
 
-static widths widths_of(const qn_model *model) {
+static void widen_rounded(size_t *width, const qn_layer *layer) {
+    for (size_t i = 0; i < layer->place_count; i++) {
+        const qn_module *module = layer->places[i];
+        if (module && (qn_module_is_clipped(module) || (module->scheme && module->scheme->inputs.bits)))
+            widen(width, module->cols);
+    }
+}
+
+static widths widths_of(const qn_layer *stack) {
     widths w = {0};
-    for (const qn_layer *layer = model->layers; layer < model->layers + model->dims.layers; layer++) {
+    for (const qn_layer *layer = stack; layer && qn_layer_in_tower(layer) == qn_layer_in_tower(stack);
+         layer = layer->next) {
         const qn_dims *dims = &layer->dims;
         widen(&w.work, qn_decoder_work(dims));
+        widen(&w.weights, qn_layer_floats(layer));
+        widen_rounded(&w.rounded, layer);
         widen(&w.angles, 2 * layer->rope.pairs);
         if (qn_dims_have(dims, QN_EXPERTS)) widen(&w.expert_input, dims->hidden);
         if (qn_dims_have(dims, QN_EXPERTS)) widen(&w.routes, dims->routing.chosen);
         if (qn_dims_have(dims, QN_EXPERT_NORMS)) widen(&w.expert_output, dims->hidden);
         if (qn_dims_have(dims, QN_LENDS_CACHE)) widen(&w.lent[dims->window != 0], qn_dims_size(dims, QN_DIM_KEYS));
     }
-    for (const qn_module *module = model->modules; module < model->modules + model->described_count; module++)
-        if (module->scheme && module->scheme->inputs.bits) widen(&w.rounded, module->cols);
     return w;
 }
 
 static size_t batch_tokens(size_t tokens, size_t longest) { return qn_min(tokens, qn_max(QN_BATCH_TOKENS, longest)); }
 
-static buffers buffers_of(qn_stream *stream, size_t tokens, size_t longest) {
-    const qn_dims *dims = &stream->model->dims;
-    widths w = widths_of(stream->model);
+static size_t merged_floats(const qn_patches *patches, size_t rows) {
+    return patches->merge ? qn_mul(rows / patches->merge / patches->merge, patches->token_width) : 0;
+}
+
+/* With `placed`, each token has a position of its own. */
+static buffers buffers_of(qn_stream *stream, size_t tokens, size_t longest, bool placed) {
+    const qn_dims *dims = &stream->stack->dims;
+    widths w = widths_of(stream->stack);
     qn_states *s = &stream->states;
     size_t batch = batch_tokens(tokens, longest), stream_floats = qn_mul(tokens, dims->hidden);
     return (buffers){{{&s->hidden, stream_floats},
@@ -52,53 +67,68 @@ static buffers buffers_of(qn_stream *stream, size_t tokens, size_t longest) {
                       {&s->values[0], qn_mul(tokens, w.lent[0])},
                       {&s->keys[1], qn_mul(tokens, w.lent[1])},
                       {&s->values[1], qn_mul(tokens, w.lent[1])},
-                      {&stream->angles, qn_mul(longest, w.angles)},
+                      {&s->merged, merged_floats(&dims->patches, tokens)},
+                      {&stream->angles, qn_mul(placed ? tokens : longest, w.angles)},
                       {&stream->work, qn_mul(batch, w.work)},
                       {&stream->rounded, qn_mul(batch, w.rounded)},
                       {&stream->rehearsed, 0}}, /* allocated by the first rehearsal */
                      qn_mul(tokens, w.routes)};
 }
 
-size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, bool rehearses) {
+static size_t stack_bytes(const qn_layer *stack, size_t samples, size_t seq_len, bool placed, bool rehearses) {
     /* A route is on the device, on the host, and sorted. */
     enum { ROUTE_BYTES = 2 * sizeof(qn_route) + sizeof(size_t) + sizeof(float) };
-    const qn_dims *dims = &model->dims;
-    qn_stream stream = {.model = model};
-    size_t tokens = qn_mul(samples, seq_len), floats = 0;
-    buffers all = buffers_of(&stream, tokens, seq_len);
-    for (size_t i = 0; i < dims->layers; i++) widen(&floats, qn_layer_floats(&model->layers[i]));
+    const qn_dims *dims = &stack->dims;
+    qn_stream stream = {.stack = stack};
+    size_t tokens = qn_mul(samples, seq_len), floats = widths_of(stack).weights;
+    buffers all = buffers_of(&stream, tokens, seq_len, placed);
     for (size_t i = 0; i < BUFFERS; i++) floats = qn_add(floats, all.items[i].floats);
     if (rehearses) floats = qn_add(floats, qn_mul(tokens, dims->hidden));
     /* The projection for all layers' inputs, and its result for one. */
     floats = qn_add(floats, qn_mul(dims->layer_input, qn_add(dims->layers * dims->hidden, tokens)));
-    return qn_add(qn_mul(floats, sizeof(float)), qn_mul(all.routes, ROUTE_BYTES));
+    size_t on_host = qn_add(qn_mul(all.routes, ROUTE_BYTES), placed ? qn_mul(tokens, sizeof(qn_position)) : 0);
+    return qn_add(qn_mul(floats, sizeof(float)), on_host);
+}
+
+size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, bool pictures, bool rehearses) {
+    size_t text = stack_bytes(model->layers, samples, seq_len, pictures && model->dims.rope.axes, rehearses);
+    if (!pictures) return text;
+    const qn_patches *patches = &model->tower.dims.patches;
+    size_t longest = qn_mul(seq_len, patches->merge * patches->merge), rows = qn_mul(samples, longest);
+    size_t tower = stack_bytes(model->tower.layers, samples, longest, true, rehearses);
+    size_t turning = qn_mul(merged_floats(patches, rows), 2 * sizeof(float)); /* which copies them into the text */
+    size_t pixels = qn_mul(rows, 3 * patches->side * patches->side);
+    return qn_add(qn_max(tower, qn_max(text, turning)), pixels);
 }
 
 qn_status qn_stream_allocate(qn_stream *stream, size_t longest_sample, qn_error *err) {
     qn_device *device = stream->device;
     size_t tokens = qn_samples_tokens(stream->samples);
-    buffers all = buffers_of(stream, tokens, longest_sample);
+    buffers all = buffers_of(stream, tokens, longest_sample, stream->arrangement.positions);
     stream->batch_tokens = batch_tokens(tokens, longest_sample);
     bool allocated = !all.routes || (stream->states.routes = device->alloc(device, all.routes, sizeof(qn_route)));
     for (size_t i = 0; allocated && i < BUFFERS; i++)
         allocated =
             !all.items[i].floats || (*all.items[i].at = device->alloc(device, all.items[i].floats, sizeof(float)));
     if (allocated) return QUERN_OK;
-    return qn_fail(err, QUERN_ENOMEM,
-                   "out of memory for the hidden states of %zu tokens (%zu MiB); lower --samples or --seq-len", tokens,
-                   qn_mul(all.items[0].floats, sizeof(float)) >> 20);
+    bool patches = qn_layer_in_tower(stream->stack);
+    return qn_fail(err, QUERN_ENOMEM, "out of memory for the hidden states of %zu %s (%zu MiB); lower --samples or %s",
+                   tokens, patches ? "patches" : "tokens", qn_mul(all.items[0].floats, sizeof(float)) >> 20,
+                   patches ? "--max-pixels" : "--seq-len");
 }
 
 void qn_stream_release(qn_stream *stream) {
     qn_device *device = stream->device;
-    buffers all = buffers_of(stream, 0, 0);
+    buffers all = buffers_of(stream, 0, 0, false);
     for (size_t i = 0; i < BUFFERS && all.items[i].at; i++) {
-        if (all.items[i].at == &stream->states.hidden || all.items[i].at == &stream->embedded) continue;
-        device->release(device, *all.items[i].at);
-        *all.items[i].at = NULL;
+        float **at = all.items[i].at;
+        if (at == &stream->states.hidden || at == &stream->embedded || at == &stream->states.merged) continue;
+        device->release(device, *at);
+        *at = NULL;
     }
     device->release(device, stream->states.routes);
     stream->states.routes = NULL;
+    stream->rope = NULL;
     qn_layer_unload(&stream->weights);
     qn_layer_unload(&stream->ends);
     qn_dispatch_free(&stream->dispatch);

@@ -1,8 +1,9 @@
-/* quern_tokenize. It asks nothing of the model's family, so it serves any model whose tokenizer quern can read. */
+/* quern_tokenize. Only pictures need the model's family, so it serves any model whose tokenizer quern can read. */
 #include "base/alloc.h"
 #include "checkpoint/config.h"
 #include "checkpoint/source.h"
 #include "job/job.h"
+#include "model/vision.h"
 
 typedef struct {
     quern_samples view; /* first, so that the caller's pointer is one to the whole */
@@ -16,7 +17,8 @@ static qn_status load(qn_samples *out, qn_job *job, const char *folder, qn_error
         const qn_json *text = qn_json_get(config.json, "text_config"); /* where models with pictures have it */
         qn_settings settings = {config.path.text, qn_json_get(text, "vocab_size") ? text : config.json, err, QUERN_OK};
         size_t vocab_size = qn_setting_size(&settings, "vocab_size", QN_REQUIRED);
-        if (!(rc = settings.status)) rc = qn_job_load_samples(out, job, folder, vocab_size, err);
+        if (!(rc = settings.status))
+            rc = qn_job_load_samples(out, job, folder, vocab_size, qn_vision_sight(&config), err);
     }
     qn_config_free(&config);
     return rc;

@@ -7,6 +7,10 @@ qn_site qn_site_of(const qn_module *producer, qn_layer_weights *weights, qn_stat
     const qn_module *consumer = producer->consumers;
     qn_site site = {weights, statistics, producer, .channels = producer->rows, .columns = consumer->cols};
     if (consumer->fold == QN_FOLD_MIDDLE) site.first_row = site.channels = consumer->cols;
+    if (consumer->fold == QN_FOLD_KV_HEADS) {
+        site.channels = qn_dims_size(&producer->layer->dims, QN_DIM_KEYS);
+        site.first_row = producer->rows - site.channels;
+    }
     site.repeats = site.columns / site.channels;
     site.run = consumer->fold == QN_FOLD_KV_HEADS ? producer->layer->dims.head_dim : site.channels;
     /* Half precision spans only 2^30, and weights and activations already use much of that. */
@@ -39,6 +43,9 @@ static qn_status divide_norm(const qn_site *site, float *factors, float *values,
         values[i] = stored;
     }
     device->upload(device, loaded, values, QN_F32, site->channels);
+    if (!norm->has_bias) return QUERN_OK;
+    for (size_t i = 0; i < site->channels; i++) values[i] = 1 / factors[i];
+    device->scale_columns(device, site->weights->slots[norm->slot].bias, values, 1, site->channels);
     return QUERN_OK;
 }
 

@@ -75,7 +75,8 @@ static char *list_wrappers(const qn_model *model) {
 static const char *loaded_wrapping(const qn_model *model, const qn_module *module, bool multimodal) {
     const char *core = qn_core_name(model, module->name);
     if (module->duty == QN_DUTY_HEAD) return "";
-    if (module->slot) return model->variant->nested ? "model.language_model." : "model.";
+    if (module->slot && module->duty != QN_DUTY_ASIDE)
+        return model->variant->nested ? "model.language_model." : "model.";
     if (multimodal && qn_word_among(qn_word_at(core), "layers embed_tokens")) return "model.language_model.";
     if (qn_starts_with(core, "h.")) return "transformer.";
     if (qn_starts_with(core, "encoder.layer.")) return strstr(qn_model_type(model), "roberta") ? "roberta." : "bert.";
@@ -103,10 +104,11 @@ static bool add_aliases(const qn_model *model, qn_module *module, bool multimoda
     const char *core = qn_core_name(model, module->name);
     bool added = loaded && (!strcmp(loaded, module->name) || qn_strings_add(&module->aliases, loaded));
     free(loaded);
+    bool in_decoder = module->slot && module != model->head && module->duty != QN_DUTY_ASIDE;
     /* Recipes for a multimodal class also serve its decoder alone. */
-    if (module->slot && module != model->head && model->family->variants->nested && !model->variant->nested)
+    if (in_decoder && model->family->variants->nested && !model->variant->nested)
         added = added && qn_strings_add(&module->aliases, qn_tensor_name_of("model.language_model", core).text);
-    if (module->slot && module != model->head && model->variant->was_flat && !module->aliases.count)
+    if (in_decoder && model->variant->was_flat && !module->aliases.count)
         added = added && qn_strings_add(&module->aliases, qn_tensor_name_of("model", core).text);
     if (!multimodal || module->duty != QN_DUTY_ASIDE || core == module->name) return added;
     return added && qn_strings_add(&module->aliases, core);

@@ -52,6 +52,8 @@ static qn_status bind_slice(binding *b, qn_module *module, const qn_stacking *st
 /* `stored_as` is the module whose name the weight has on disk. */
 static qn_status bind_module(binding *b, qn_module *module, const qn_module *stored_as) {
     const qn_store *store = b->model->store;
+    for (qn_bound bound = 0; qn_module_is_clipped(module) && bound < QN_BOUNDS; bound++)
+        module->bounds[bound] = qn_store_find(store, qn_bound_name(module, bound).text, "");
     qn_status rc =
         module->has_bias ? bind_real(b, &module->bias, module->name, "bias", QN_VECTOR(module->rows)) : QUERN_OK;
     if (rc || module->scheme) return rc ? rc : bind_quantized(b, module);

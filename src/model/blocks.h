@@ -2,6 +2,7 @@
 #ifndef QN_MODEL_BLOCKS_H
 #define QN_MODEL_BLOCKS_H
 
+#include "model/arrangement.h"
 #include "model/layer.h"
 
 /* Sees the input of each Linear and each cache, [tokens, module->cols]. */
@@ -18,6 +19,8 @@ typedef struct {
     qn_route *routes;
     float *layer_input;
     float *keys[2], *values[2]; /* that are lent, without and with a window */
+    float *merged;              /* a tower's result, whose rows are tokens where those of the others are patches */
+    const qn_arrangement *arrangement;
 } qn_states;
 
 /* One batch on its way through one layer. */
@@ -29,7 +32,7 @@ typedef struct {
     qn_batch batch;
     size_t tokens;
     float *work;
-    float *rounded; /* room for the widest input, if the model quantizes any */
+    float *rounded; /* room for the widest input, if the model quantizes or clips any */
     const float *angles;
     qn_tap tap; /* `see` may be NULL */
 } qn_pass;
@@ -55,7 +58,10 @@ static inline qn_sink qn_into(float *y) { return (qn_sink){y, false}; }
 const float *qn_block_input(const qn_pass *pass, qn_slot_id slot, float *room, const float *x);
 void qn_block_linear(const qn_pass *pass, qn_slot_id slot, qn_sink out, const float *x);
 qn_norm qn_pass_norm(const qn_pass *pass, qn_slot_id slot);
-void qn_block_norm(const qn_pass *pass, qn_slot_id slot, float *y, const float *x); /* of whole tokens */
+void qn_block_norm(const qn_pass *pass, qn_slot_id slot, float *y, const float *x);        /* of whole tokens */
+static inline void qn_block_copy(const qn_pass *pass, float *y, qn_view x, size_t width) { /* likewise */
+    pass->device->gate(pass->device, y, QN_IDENTITY, x, (qn_view){0}, pass->tokens, width);
+}
 
 /* Each of these needs as many floats of `work` for each token as its *_work says. */
 typedef void qn_block(const qn_pass *pass, qn_sink out, const float *x, float *work);
@@ -64,7 +70,15 @@ qn_block qn_block_attention, qn_block_delta_rule, qn_block_short_conv, qn_block_
 size_t qn_block_attention_work(const qn_dims *dims);
 size_t qn_block_delta_rule_work(const qn_dims *dims);
 size_t qn_block_short_conv_work(const qn_dims *dims);
-static inline size_t qn_block_mlp_work(const qn_dims *dims) { return 2 * dims->mlp; }
+static inline size_t qn_block_mlp_work(const qn_dims *dims) {
+    return qn_dims_have(dims, QN_PLAIN_MLP) ? dims->mlp : 2 * dims->mlp;
+}
 static inline size_t qn_block_expert_work(const qn_dims *dims) { return 2 * dims->expert_mlp; }
+
+/* A tower's first and last layers are one block each. They may use all of pass->work: twice the hidden size for each
+ * patch, or a patch's values if those are more. */
+void qn_block_patches(const qn_pass *pass);
+void qn_block_merger(const qn_pass *pass);
+void qn_block_pooler(const qn_pass *pass);
 
 #endif

@@ -48,7 +48,15 @@ static void route(const qn_pass *pass, rows r) {
 }
 
 void qn_decoder_first_half(const qn_pass *pass) {
+    static void (*const stages[])(const qn_pass *) = {[QN_CONVOLVED_PATCHES] = qn_block_patches,
+                                                      [QN_PROJECTED_PATCHES] = qn_block_patches,
+                                                      [QN_MERGER] = qn_block_merger,
+                                                      [QN_POOLER] = qn_block_pooler};
     const qn_dims *dims = pass->dims;
+    if (dims->stage) {
+        stages[dims->stage](pass);
+        return;
+    }
     qn_block *mixer = qn_dims_have(dims, QN_ATTENTION)    ? qn_block_attention
                       : qn_dims_have(dims, QN_DELTA_RULE) ? qn_block_delta_rule
                                                           : qn_block_short_conv;
@@ -108,6 +116,7 @@ void qn_decoder_second_half(const qn_pass *pass) {
 }
 
 size_t qn_decoder_work(const qn_dims *dims) {
+    if (dims->stage) return qn_max(2 * dims->hidden, qn_dims_size(dims, QN_DIM_PATCH));
     const struct {
         unsigned trait;
         size_t floats;

@@ -5,7 +5,7 @@
 
 #include "model/blocks.h"
 
-/* Mixes the tokens, and routes them. */
+/* Mixes the tokens, and routes them. A tower's first and last layers have only this half. */
 void qn_decoder_first_half(const qn_pass *pass);
 void qn_decoder_second_half(const qn_pass *pass);
 

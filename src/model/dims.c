@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 
-enum { MAX_LAYERS = 4096, MAX_EXPERTS = 4096, MAX_EXPERTS_IN_ALL = 1 << 17, MAX_TAPS = 256 };
+enum { MAX_EXPERTS = 4096, MAX_EXPERTS_IN_ALL = 1 << 17, MAX_TAPS = 256 };
 
 static void check_activation(const qn_dims *dims, qn_settings *config) {
     if (dims->activation == QN_GELU_TANH) {
@@ -29,7 +29,7 @@ void qn_dims_read(qn_dims *dims, qn_settings *config) {
     dims->kv_heads =
         qn_setting_size(config, "num_key_value_heads", silent && dims->kv_heads ? dims->kv_heads : dims->heads);
     dims->head_dim = qn_setting_size(config, "head_dim", dims->head_dim ? dims->head_dim : dims->hidden / dims->heads);
-    if (dims->layers > MAX_LAYERS)
+    if (dims->layers > QN_MAX_LAYERS)
         qn_setting_refuse(config, QUERN_EINPUT, "num_hidden_layers", "above the limit of 4096; mend it");
     check_activation(dims, config);
     if (!qn_setting_bool(config, "is_causal", true))
@@ -84,7 +84,8 @@ bool qn_layer_is_listed(qn_settings *config, const char *key, size_t layer) {
     bool sound = !list || json_object_is_type(list, json_type_array), listed = false;
     for (size_t i = 0, number = 0; sound && i < qn_json_length(list); i++)
         listed |= (sound = qn_json_size(qn_json_at(list, i), &number)) && number == layer;
-    limit(config, !sound || qn_json_length(list) > MAX_LAYERS, key, "but must be a list of layers' numbers; mend it");
+    limit(config, !sound || qn_json_length(list) > QN_MAX_LAYERS, key,
+          "but must be a list of layers' numbers; mend it");
     return listed;
 }
 

@@ -32,10 +32,30 @@ typedef enum {
     QN_EXPERT_NORMS = 1 << 18,  /* the router, the experts and the MLP have norms of their own */
     QN_LAYER_INPUTS = 1 << 19,  /* each layer gets an embedding of its own */
     QN_SCALED_STREAM = 1 << 20, /* one stored number scales the layer's output */
-    QN_SCALED_TOKENS = 1 << 21  /* embeddings are multiplied by the root of their width */
+    QN_SCALED_TOKENS = 1 << 21, /* embeddings are multiplied by the root of their width */
+    QN_OPEN_PICTURES = 1 << 22, /* under a window, a picture's tokens also see its later ones */
+
+    QN_BIDIRECTIONAL = 1 << 23, /* a row sees its whole sample, so there is no cache */
+    QN_FUSED_QKV = 1 << 24,
+    QN_PLAIN_MLP = 1 << 25,     /* it has no gate */
+    QN_LAYER_NORMS = 1 << 26,   /* they subtract the mean, and add a bias */
+    QN_CLIPPED = 1 << 27,       /* each Linear has bounds on its input and its output */
+    QN_POSITION_GRID = 1 << 28, /* a square table of positions is stretched over the picture */
+    QN_STANDARDIZED = 1 << 29   /* pooled patches are shifted and scaled */
 } qn_trait;
 
-enum { QN_MAX_PLACEHOLDERS = 3 };
+/* A tower's first layer embeds patches in one of two ways, and its last makes tokens of them in one of two. */
+typedef enum { QN_BLOCKS, QN_CONVOLVED_PATCHES, QN_PROJECTED_PATCHES, QN_MERGER, QN_POOLER } qn_stage;
+
+typedef struct {
+    size_t side, frames; /* of a patch, in pixels */
+    size_t merge;        /* patches along the side of a token */
+    size_t tile;         /* tokens along the side of the squares that attention keeps within; zero for none */
+    size_t positions;    /* rows of the table of positions, or of each axis's */
+    size_t token_width;  /* the decoder's */
+} qn_patches;
+
+enum { QN_MAX_PLACEHOLDERS = 3, QN_MAX_LAYERS = 4096 };
 
 typedef struct {
     unsigned traits;
@@ -57,6 +77,8 @@ typedef struct {
     qn_routing routing;  /* without its tensors */
     size_t expert_mlp;
     size_t layer_input, layer_input_vocab;
+    qn_stage stage;
+    qn_patches patches; /* of a tower */
 
     /* Ids that stand for pictures and sound. Without those, they are embedded as `blank`. */
     size_t placeholders[QN_MAX_PLACEHOLDERS], placeholder_count, blank;

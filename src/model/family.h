@@ -3,6 +3,7 @@
 #ifndef QN_MODEL_FAMILY_H
 #define QN_MODEL_FAMILY_H
 
+#include "data/pictures/processor.h"
 #include "model/slots.h"
 
 /* Where a file keeps the decoder. */
@@ -16,10 +17,27 @@ typedef struct {
     bool nested; /* the decoder's settings are under "text_config" */
     /* Those that files have, transformers' own first. With none, they are "model" and "lm_head". */
     qn_spelling spellings[2];
-    /* The first words of what stands beside the decoder and is not run: towers, and layers for drafting. */
+    /* The first words of what stands beside the decoder: towers, and layers for drafting. */
     const char *annexes;
     bool was_flat; /* published files have no "text_config", and call the decoder "model", as recipes may */
 } qn_variant;
+
+/* A vision tower, whose settings are under "vision_config". Files may have "model." before its names. */
+typedef struct {
+    const char *words;           /* the first of its names, and of its projector's */
+    const char *stem;            /* of its numbered layers */
+    const char *names[QN_SLOTS]; /* of all its modules: within such a layer, or else whole */
+    const char *norm_class;
+    qn_stage entry, exit;
+    qn_sight_kind sight;
+    size_t token; /* the usual `image_token_id` */
+    bool unfused_in_vllm;
+    qn_dims defaults;
+    void (*read)(qn_dims *dims, qn_settings *config);
+    void (*read_layer)(qn_dims *dims, qn_settings *config, size_t layer); /* may be NULL */
+} qn_tower_family;
+
+extern const qn_tower_family qn_tower_gemma4, qn_tower_qwen2_vl, qn_tower_qwen2_5_vl, qn_tower_qwen3_5;
 
 enum { QN_MAX_VARIANTS = 4 };
 
@@ -41,6 +59,7 @@ typedef struct {
     /* Each may be NULL, and refuses by name the options that quern lacks. `outer` is all of config.json. */
     void (*read)(qn_dims *dims, qn_settings *config, qn_settings *outer);
     void (*read_layer)(qn_dims *dims, qn_settings *config, size_t layer); /* starts from the model's dims */
+    const qn_tower_family *tower; /* of the nested variant; NULL if quern cannot run that */
 } qn_family;
 
 extern const qn_family qn_family_gemma3, qn_family_gemma4, qn_family_gemma4_unified, qn_family_lfm2, qn_family_lfm2_moe,

@@ -40,6 +40,7 @@ qn_status qn_layer_load(qn_layer_weights *weights, const qn_layer *layer, qn_err
 static qn_status read_module(qn_weights *w, qn_device *device, const qn_module *module, qn_error *err) {
     qn_input_rounding_free(&w->input);
     qn_status rc = qn_input_rounding_load(&w->input, module, err);
+    if (!rc && qn_module_is_clipped(module)) rc = qn_module_load_bounds(w->bounds, module, err);
     if (rc || module->kind == QN_CACHE) return rc;
     if (!w->weight) w->weight = device->alloc(device, module->rows * module->cols, sizeof(float));
     if (!w->bias && module->has_bias) w->bias = device->alloc(device, module->rows, sizeof(float));

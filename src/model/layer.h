@@ -8,6 +8,7 @@ typedef struct {
     const qn_module *module;
     QN_DEV float *weight, *bias;
     qn_input_rounding input;
+    float bounds[QN_BOUNDS]; /* if it is clipped */
 } qn_weights;
 
 /* Start from {0}, and set the device. */

@@ -16,7 +16,10 @@ static void place_heads(const qn_pass *pass, qn_slot_id norm, float *y, qn_view 
     size_t dim = pass->dims->head_dim;
     if (qn_pass_has(pass, norm))
         device->normalize(device, y, from, pass->tokens * heads, dim, qn_pass_norm(pass, norm));
-    qn_rotation rotation = {pass->angles, .pairs = pass->weights->layer->rope.pairs};
+    const qn_rope *rope = &pass->weights->layer->rope;
+    bool per_token = pass->states->arrangement->positions;
+    qn_rotation rotation = {pass->angles + (per_token ? pass->batch.starts[0] * 2 * rope->pairs : 0),
+                            rope->pairs / rope->parts, rope->parts, per_token};
     device->rope(device, y, pass->batch, heads, dim, rotation);
 }
 
@@ -34,9 +37,33 @@ static void make_cache(const qn_pass *pass, float *k, float *v, const float *x) 
     place_heads(pass, QN_K_NORM, k, qn_rows_of(k, dim), dims->kv_heads);
 }
 
+static void split_qkv(const qn_pass *pass, float *q, float *k, float *v, const float *qkv) {
+    const qn_dims *dims = pass->dims;
+    size_t queries = qn_dims_size(dims, QN_DIM_QUERIES), keys = qn_dims_size(dims, QN_DIM_KEYS);
+    qn_block_copy(pass, q, qn_rows_of(qkv, queries + 2 * keys), queries);
+    qn_block_copy(pass, k, qn_rows_of(qkv + queries, queries + 2 * keys), keys);
+    qn_block_copy(pass, v, qn_rows_of(qkv + queries + keys, queries + 2 * keys), keys);
+    place_heads(pass, QN_K_NORM, k, qn_rows_of(k, dims->head_dim), dims->kv_heads);
+}
+
+static void attend(const qn_pass *pass, float *mixed, const float *q, const float *k, const float *v) {
+    const qn_dims *dims = pass->dims;
+    const qn_arrangement *arrangement = pass->states->arrangement;
+    qn_attention shape = {dims->heads,
+                          dims->kv_heads,
+                          dims->head_dim,
+                          dims->window,
+                          .scale = dims->score_scale > 0 ? dims->score_scale : 1 / sqrtf((float)dims->head_dim),
+                          .bidirectional = qn_dims_have(dims, QN_BIDIRECTIONAL)};
+    if (arrangement->ends && dims->window) shape.ends = arrangement->ends + pass->batch.starts[0];
+    qn_batch batch = dims->patches.tile ? qn_batch_of_tiles(arrangement, pass->batch) : pass->batch;
+    pass->device->attention(pass->device, mixed, q, k, v, batch, &shape);
+}
+
 size_t qn_block_attention_work(const qn_dims *dims) {
+    size_t fused = qn_dims_have(dims, QN_FUSED_QKV) ? qn_dims_size(dims, QN_DIM_QKV) : 0;
     size_t gated = qn_dims_have(dims, QN_GATED_QUERIES) ? qn_dims_size(dims, QN_DIM_QUERIES) : 0;
-    return 2 * (dims->heads + dims->kv_heads) * dims->head_dim + gated;
+    return 2 * (dims->heads + dims->kv_heads) * dims->head_dim + gated + fused;
 }
 
 void qn_block_attention(const qn_pass *pass, qn_sink out, const float *x, float *work) {
@@ -50,14 +77,19 @@ void qn_block_attention(const qn_pass *pass, qn_sink out, const float *x, float 
         k = qn_pass_rows(pass, pass->states->keys[dims->window != 0], cache_width);
         v = qn_pass_rows(pass, pass->states->values[dims->window != 0], cache_width);
     }
-    qn_block_linear(pass, QN_Q, qn_into(projected), x);
+    if (qn_pass_has(pass, QN_QKV)) {
+        qn_block_linear(pass, QN_QKV, qn_into(work), x);
+        split_qkv(pass, q, k, v, work);
+    } else {
+        qn_block_linear(pass, QN_Q, qn_into(projected), x);
+    }
     place_heads(pass, QN_Q_NORM, q, qn_rows_of(projected, gated ? 2 * dim : dim), dims->heads);
     if (qn_pass_has(pass, QN_K)) make_cache(pass, k, v, x);
-    qn_block_input(pass, QN_KEYS, k, k);
-    qn_block_input(pass, QN_VALUES, v, v);
-    qn_attention shape = {dims->heads, dims->kv_heads, dim, dims->window,
-                          .scale = dims->score_scale > 0 ? dims->score_scale : 1 / sqrtf((float)dim)};
-    device->attention(device, mixed, q, k, v, pass->batch, &shape);
+    if (qn_pass_has(pass, QN_KEYS)) {
+        qn_block_input(pass, QN_KEYS, k, k);
+        qn_block_input(pass, QN_VALUES, v, v);
+    }
+    attend(pass, mixed, q, k, v);
     if (gated)
         device->gate(device, mixed, QN_SIGMOID, qn_rows_of(projected + dim, 2 * dim), qn_rows_of(mixed, dim),
                      pass->tokens * dims->heads, dim);

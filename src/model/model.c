@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "model/assumed.h"
+#include "model/vision.h"
 
 /* Finds the layer whose keys and values this one takes. */
 static void borrow_cache(qn_model *model, const qn_layer *layer, qn_settings *config) {
@@ -73,16 +74,23 @@ static qn_status list_modules(qn_model *model, qn_error *err) {
     if (!(model->wrappers = qn_strdup(QN_USUAL_WRAPPERS))) return qn_fail_memory(err);
     qn_status rc = qn_source_open_store(&model->store, model->source, err);
     if (!rc) rc = qn_assume_shapes(model, err);
+    if (!rc) rc = qn_vision_describe(model, err);
     if (!rc) rc = qn_model_list_modules(model, choose_spelling(model), err);
     return rc || qn_assume_annexes(model) ? rc : qn_fail_memory(err);
 }
 
-static void free_layers(qn_model *model) {
-    for (size_t i = 0; model->layers && i < model->dims.layers; i++) {
-        qn_rope_free(&model->layers[i].rope);
-        free(model->layers[i].places);
+void qn_layers_free(qn_layer *layers, size_t count) {
+    for (size_t i = 0; layers && i < count; i++) {
+        qn_rope_free(&layers[i].rope);
+        free(layers[i].places);
     }
-    free(model->layers);
+    free(layers);
+}
+
+static void free_layers(qn_model *model) {
+    qn_layers_free(model->layers, model->dims.layers);
+    qn_layers_free(model->tower.layers, model->tower.layer_count);
+    free(model->tower.why_absent);
     free(model->ends.places);
 }
 

@@ -18,6 +18,9 @@ typedef enum {
     QN_DUTY_ASIDE  /* in a tower or a projector, or without a family outside all layers */
 } qn_duty;
 
+/* A clipped Linear's. They are stored beside it, and belong to no module. */
+typedef enum { QN_LEAST_INPUT, QN_MOST_INPUT, QN_LEAST_OUTPUT, QN_MOST_OUTPUT, QN_BOUNDS } qn_bound;
+
 struct qn_module {
     char *name;         /* the file's */
     qn_strings aliases; /* what loaders may call it */
@@ -47,13 +50,15 @@ struct qn_module {
     /* Once bound. In a quantized checkpoint, a module with a scheme has `parts` in place of `weight`. */
     const qn_tensor *weight, *bias;
     const qn_tensor *stack; /* where the weight is only a part of one tensor for all experts */
+    const qn_tensor *bounds[QN_BOUNDS];
     const qn_scheme *scheme;
     const qn_tensor *parts[QN_PARTS];
     qn_dtype dtype;
 };
 
 struct qn_layer {
-    size_t index;
+    size_t index;         /* in its names: the decoder and a tower each count from zero */
+    const qn_layer *next; /* that runs; after a tower's last, the decoder's first */
     qn_dims dims;
     qn_rope rope; /* without attention, it has no pairs */
     /* Its modules by slot, and then those of the further experts. NULL where there is none. */
@@ -63,6 +68,17 @@ struct qn_layer {
 
 static inline size_t qn_place(qn_slot_id slot, size_t expert) { return slot + QN_EXPERT_SLOTS * expert; }
 static inline size_t qn_module_place(const qn_module *module) { return qn_place(module->slot, module->expert); }
+
+/* A vision tower that quern runs; see vision.h. Otherwise it has no layers, and its sight no kind. */
+typedef struct {
+    const qn_tower_family *family;
+    const char *prefix; /* of its names in the files */
+    qn_sight sight;
+    qn_dims dims;
+    qn_layer *layers;
+    size_t layer_count; /* two more than dims.layers */
+    char *why_absent;   /* "place: cause", if the family has a tower and this one does not fit it */
+} qn_tower;
 
 typedef struct {
     qn_source *source;
@@ -74,6 +90,7 @@ typedef struct {
     qn_dims dims; /* what the layers have in common */
     qn_layer *layers;
     qn_layer ends; /* the modules around them */
+    qn_tower tower;
     /* First those that the family describes, in the order of use, and then those that are assumed. */
     qn_module *modules;
     size_t module_count, described_count;
@@ -106,6 +123,29 @@ void qn_model_close(qn_model *model);
 
 /* A step of opening: lists the modules of the layers, before any that are there already. */
 qn_status qn_model_list_modules(qn_model *model, qn_spelling spelling, qn_error *err);
+/* What the slot and the layer's dims say of a module: no name, and no wiring. */
+qn_module qn_module_of_slot(const qn_layer *layer, qn_slot_id slot);
+void qn_layers_free(qn_layer *layers, size_t count);
+
+/* Where to start following `next`. */
+static inline const qn_layer *qn_model_first_layer(const qn_model *model, bool with_tower) {
+    return with_tower && model->tower.layers ? model->tower.layers : model->layers;
+}
+static inline bool qn_layer_in_tower(const qn_layer *layer) { return layer->dims.patches.side != 0; }
+static inline bool qn_module_in_tower(const qn_module *module) { /* that quern runs */
+    return module->layer && qn_layer_in_tower(module->layer);
+}
+
+/* A described module's name within its layer. */
+static inline const char *qn_module_slot_name(const qn_model *model, const qn_module *module) {
+    return qn_module_in_tower(module) ? model->tower.family->names[module->slot]
+                                      : qn_slot_name(model->family, module->slot);
+}
+
+static inline bool qn_module_is_clipped(const qn_module *module) {
+    return module->kind == QN_LINEAR && module->layer && qn_dims_have(&module->layer->dims, QN_CLIPPED);
+}
+qn_tensor_name qn_bound_name(const qn_module *module, qn_bound bound);
 
 /* Whether a tensor or a module is part of something that the family has beside its decoder. */
 bool qn_model_annexes(const qn_model *model, const char *name);
@@ -136,11 +176,7 @@ static inline const char *qn_module_suffix(const qn_module *module) {
     return module->kind == QN_PARAMETER ? "" : "weight";
 }
 
-static inline qn_shape qn_module_shape(const qn_module *module) {
-    if (module->kind == QN_CONVOLUTION) return (qn_shape){3, {module->rows, 1, module->cols}};
-    bool is_vector = module->kind == QN_NORM || module->kind == QN_PARAMETER;
-    return is_vector ? QN_VECTOR(module->rows) : QN_MATRIX(module->rows, module->cols);
-}
+qn_shape qn_module_shape(const qn_module *module);
 
 static inline qn_layout qn_module_layout(const qn_module *module, const qn_scheme *scheme) {
     return (qn_layout){module->name, scheme, module->rows, module->cols, module->dtype};

@@ -85,6 +85,10 @@ static const struct rope_type *find_type(qn_settings *keys, const qn_rope_settin
     const char *key = qn_json_has(keys->object, "rope_type") ? "rope_type" : "type";
     const char *name = qn_setting_string(keys, key, settings->type ? settings->type : "default");
     if (settings->axes == QN_AXES_IN_RUNS && !strcmp(name, "mrope")) return TYPES;
+    if (settings->axes >= QN_AXES_IN_HALVES) {
+        qn_setting_expect(keys, key, "\"default\" or \"axial\"");
+        return TYPES;
+    }
     for (size_t i = 0; i < QN_COUNT(TYPES); i++)
         if (!strcmp(name, TYPES[i].name)) return &TYPES[i];
     qn_setting_refuse(keys, QUERN_EUNSUPPORTED, key,
@@ -160,6 +164,16 @@ static void share_pairs(qn_rope *rope, const qn_rope_settings *settings, qn_sett
     }
 }
 
+/* Each half gets every second frequency. */
+static void halve_pairs(qn_rope *rope, qn_axes axes) {
+    size_t half = rope->pairs / 2;
+    rope->parts = axes == QN_AXES_IN_PARTS ? 2 : 1;
+    for (size_t i = 0; i < rope->pairs; i++) {
+        rope->frequencies[i] = rope->frequencies[i < half ? 2 * i : i - half];
+        rope->axes[i] = (i < half) == (axes == QN_AXES_IN_HALVES) ? QN_HEIGHT : QN_WIDTH;
+    }
+}
+
 void qn_rope_make(qn_rope *rope, const qn_rope_settings *settings, qn_settings *config, size_t head_dim,
                   size_t positions) {
     static const char original[] = "original_max_position_embeddings";
@@ -170,7 +184,8 @@ void qn_rope_make(qn_rope *rope, const qn_rope_settings *settings, qn_settings *
     s.share = qn_setting_number(&s.settings, PARTIAL, settings->share > 0 ? settings->share : 1);
     s.original_positions = stated ? stated : qn_setting_size(&s.settings, original, positions);
     const struct rope_type *type = find_type(&s.settings, settings);
-    *rope = (qn_rope){count_pairs(&s, type, settings->share > 0, head_dim), .amplitude = 1, .longest = SIZE_MAX};
+    *rope = (qn_rope){count_pairs(&s, type, settings->share > 0, head_dim), .parts = 1, .amplitude = 1,
+                      .longest = SIZE_MAX};
     if ((config->status = s.settings.status)) return;
     rope->axes = qn_calloc(rope->pairs, sizeof *rope->axes);
     if (!(rope->frequencies = qn_calloc(rope->pairs, sizeof *rope->frequencies)) || !rope->axes) {
@@ -180,12 +195,15 @@ void qn_rope_make(qn_rope *rope, const qn_rope_settings *settings, qn_settings *
     for (size_t i = 0; i < rope->pairs; i++)
         rope->frequencies[i] = 1 / powf((float)s.theta, (float)i / (float)rope->pairs);
     if (type->apply) type->apply(rope, &s);
-    if (settings->axes) share_pairs(rope, settings, &s.settings);
+    if (settings->axes >= QN_AXES_IN_HALVES)
+        halve_pairs(rope, settings->axes);
+    else if (settings->axes)
+        share_pairs(rope, settings, &s.settings);
     config->status = s.settings.status;
 }
 
 bool qn_rope_equal(const qn_rope *a, const qn_rope *b) {
-    bool equal = a->pairs == b->pairs && a->amplitude == b->amplitude;
+    bool equal = a->pairs == b->pairs && a->parts == b->parts && a->amplitude == b->amplitude;
     for (size_t i = 0; equal && i < a->pairs; i++)
         equal = a->frequencies[i] == b->frequencies[i] && a->axes[i] == b->axes[i];
     return equal;
@@ -198,10 +216,12 @@ void qn_rope_free(qn_rope *rope) {
 }
 
 void qn_rope_angles(float *row, const qn_rope *rope, qn_position position) {
+    size_t each = rope->pairs / rope->parts;
     for (size_t i = 0; i < rope->pairs; i++) {
         /* In float32, as the model was trained. */
         float angle = (float)position.along[rope->axes[i]] * rope->frequencies[i];
-        row[i] = cosf(angle) * rope->amplitude;
-        row[rope->pairs + i] = sinf(angle) * rope->amplitude;
+        float *cosine = row + i / each * each + i;
+        cosine[0] = cosf(angle) * rope->amplitude;
+        cosine[each] = sinf(angle) * rope->amplitude;
     }
 }

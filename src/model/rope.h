@@ -10,8 +10,16 @@ typedef struct {
     size_t along[QN_AXES];
 } qn_position;
 
-/* How the pairs of a head are shared among the axes, which get as many as `mrope_section` says. */
-typedef enum { QN_ONE_AXIS, QN_AXES_IN_RUNS, QN_AXES_IN_TURNS } qn_axes;
+/* How the pairs of a head are shared among the axes. */
+typedef enum {
+    QN_ONE_AXIS,
+    /* Each gets as many as `mrope_section` says. */
+    QN_AXES_IN_RUNS,
+    QN_AXES_IN_TURNS,
+    /* In a tower, height and width get the same frequencies. */
+    QN_AXES_IN_HALVES, /* of the pairs, the height first */
+    QN_AXES_IN_PARTS   /* of the head, which each turn on their own; the width first */
+} qn_axes;
 
 /* An object of config.json, which may be NULL, and what holds where that is silent. */
 typedef struct {
@@ -32,6 +40,7 @@ typedef struct {
     size_t pairs;
     float *frequencies; /* [pairs] */
     qn_axis *axes;      /* [pairs] */
+    size_t parts;       /* that share the pairs, as in qn_rotation */
     float amplitude;
     size_t longest; /* sample for which these frequencies hold */
 } qn_rope;
@@ -42,7 +51,7 @@ void qn_rope_make(qn_rope *rope, const qn_rope_settings *settings, qn_settings *
 bool qn_rope_equal(const qn_rope *a, const qn_rope *b);
 void qn_rope_free(qn_rope *rope);
 
-/* Fills row[2 * pairs] with the cosines, then the sines. */
+/* Fills row[2 * pairs] with each part's cosines, then its sines. */
 void qn_rope_angles(float *row, const qn_rope *rope, qn_position position);
 
 #endif

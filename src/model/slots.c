@@ -1,7 +1,7 @@
 #include "model/slots.h"
 
 /* clang-format off */
-#define NORM(text, traits) {text, QN_NORM, QN_DIM_HIDDEN, .only_if = (traits)}
+#define NORM(text, traits) {text, QN_NORM, QN_DIM_HIDDEN, .only_if = (traits), .bias_if = QN_LAYER_NORMS}
 #define FROM(producer) .fed_by = (producer), .fold = QN_FOLD_CHANNEL
 
 const qn_slot qn_slots[QN_SLOTS] = {
@@ -16,19 +16,22 @@ const qn_slot qn_slots[QN_SLOTS] = {
 
     [QN_MIX_NORM] = NORM("input_layernorm", 0),
 
-    [QN_Q] = {"self_attn.q_proj", QN_LINEAR, QN_DIM_QUERIES, QN_DIM_HIDDEN, QN_ATTENTION,
+    [QN_Q] = {"self_attn.q_proj", QN_LINEAR, QN_DIM_QUERIES, QN_DIM_HIDDEN, QN_ATTENTION, QN_FUSED_QKV,
               .bias_if = QN_QKV_BIAS, FROM(QN_MIX_NORM), .fused_as = "qkv_proj"},
-    [QN_K] = {"self_attn.k_proj", QN_LINEAR, QN_DIM_KEYS, QN_DIM_HIDDEN, QN_ATTENTION, QN_BORROWS_CACHE,
+    [QN_K] = {"self_attn.k_proj", QN_LINEAR, QN_DIM_KEYS, QN_DIM_HIDDEN, QN_ATTENTION, QN_BORROWS_CACHE | QN_FUSED_QKV,
               .bias_if = QN_QKV_BIAS, FROM(QN_MIX_NORM), .fused_as = "qkv_proj"},
     [QN_V] = {"self_attn.v_proj", QN_LINEAR, QN_DIM_KEYS, QN_DIM_HIDDEN, QN_ATTENTION,
-              QN_BORROWS_CACHE | QN_KEYS_AS_VALUES, .bias_if = QN_QKV_BIAS, FROM(QN_MIX_NORM), .fused_as = "qkv_proj"},
+              QN_BORROWS_CACHE | QN_KEYS_AS_VALUES | QN_FUSED_QKV,
+              .bias_if = QN_QKV_BIAS, FROM(QN_MIX_NORM), .fused_as = "qkv_proj"},
+    [QN_QKV] = {"self_attn.qkv_proj", QN_LINEAR, QN_DIM_QKV, QN_DIM_HIDDEN, QN_ATTENTION | QN_FUSED_QKV,
+                .bias_if = QN_QKV_BIAS, FROM(QN_MIX_NORM)},
     [QN_Q_NORM] = {"self_attn.q_norm", QN_NORM, QN_DIM_HEAD, .only_if = QN_ATTENTION | QN_QK_NORM},
     [QN_K_NORM] = {"self_attn.k_norm", QN_NORM, QN_DIM_HEAD, .only_if = QN_ATTENTION | QN_QK_NORM,
                    .unless = QN_BORROWS_CACHE},
-    [QN_KEYS] = {"self_attn.k", QN_CACHE, QN_DIM_KV_HEADS, QN_DIM_KEYS, .only_if = QN_ATTENTION},
-    [QN_VALUES] = {"self_attn.v", QN_CACHE, QN_DIM_KV_HEADS, QN_DIM_KEYS, QN_ATTENTION, FROM(QN_V)},
+    [QN_KEYS] = {"self_attn.k", QN_CACHE, QN_DIM_KV_HEADS, QN_DIM_KEYS, QN_ATTENTION, .unless = QN_BIDIRECTIONAL},
+    [QN_VALUES] = {"self_attn.v", QN_CACHE, QN_DIM_KV_HEADS, QN_DIM_KEYS, QN_ATTENTION, QN_BIDIRECTIONAL, FROM(QN_V)},
     [QN_O] = {"self_attn.o_proj", QN_LINEAR, QN_DIM_HIDDEN, QN_DIM_MIXED, QN_ATTENTION, .bias_if = QN_OUTPUT_BIAS,
-              .fed_by = QN_V, .fold = QN_FOLD_KV_HEADS, .rigid_if = QN_VALUE_NORM | QN_LENDS_CACHE},
+              .fed_by = QN_V, .or_by = QN_QKV, .fold = QN_FOLD_KV_HEADS, .rigid_if = QN_VALUE_NORM | QN_LENDS_CACHE},
 
     [QN_DELTA_QKV] = {"linear_attn.in_proj_qkv", QN_LINEAR, QN_DIM_DELTA_QKV, QN_DIM_HIDDEN, QN_DELTA_RULE,
                       FROM(QN_MIX_NORM), .fused_as = "in_proj_qkvz"},
@@ -54,11 +57,12 @@ const qn_slot qn_slots[QN_SLOTS] = {
     [QN_POST_MIX_NORM] = NORM("post_attention_layernorm", QN_POST_NORMS),
 
     [QN_FEED_NORM] = NORM("post_attention_layernorm", 0), /* a family with post norms renames it */
-    [QN_GATE] = {"mlp.gate_proj", QN_LINEAR, QN_DIM_MLP, QN_DIM_HIDDEN, QN_MLP, .bias_if = QN_MLP_BIAS,
+    [QN_GATE] = {"mlp.gate_proj", QN_LINEAR, QN_DIM_MLP, QN_DIM_HIDDEN, QN_MLP, QN_PLAIN_MLP, .bias_if = QN_MLP_BIAS,
                  FROM(QN_FEED_NORM), .fused_as = "gate_up_proj"},
     [QN_UP] = {"mlp.up_proj", QN_LINEAR, QN_DIM_MLP, QN_DIM_HIDDEN, QN_MLP, .bias_if = QN_MLP_BIAS,
                FROM(QN_FEED_NORM), .fused_as = "gate_up_proj"},
-    [QN_DOWN] = {"mlp.down_proj", QN_LINEAR, QN_DIM_HIDDEN, QN_DIM_MLP, QN_MLP, .bias_if = QN_MLP_BIAS, FROM(QN_UP)},
+    [QN_DOWN] = {"mlp.down_proj", QN_LINEAR, QN_DIM_HIDDEN, QN_DIM_MLP, QN_MLP, .bias_if = QN_MLP_BIAS, FROM(QN_UP),
+                 .rigid_if = QN_PLAIN_MLP},
     [QN_MLP_GATE] = {"mlp.shared_expert_gate", QN_LINEAR, QN_DIM_ONE, QN_DIM_HIDDEN, QN_GATED_MLP,
                      FROM(QN_FEED_NORM), .routes = true},
     [QN_POST_MLP_NORM] = NORM("post_feedforward_layernorm_1", QN_EXPERT_NORMS),
@@ -79,6 +83,21 @@ const qn_slot qn_slots[QN_SLOTS] = {
 
     [QN_STREAM_SCALE] = {"layer_scalar", QN_PARAMETER, QN_DIM_ONE, .only_if = QN_SCALED_STREAM},
 
+    /* These have no usual names. */
+    [QN_PATCH_KERNEL] = {"", QN_CONVOLUTION, QN_DIM_HIDDEN, QN_DIM_PATCH, .bias_if = QN_CONV_BIAS,
+                         .stage = QN_CONVOLVED_PATCHES},
+    [QN_GRID_TABLE] = {"", QN_EMBEDDING, QN_DIM_GRID, QN_DIM_HIDDEN, QN_POSITION_GRID, .stage = QN_CONVOLVED_PATCHES},
+    [QN_PATCH_PROJECTION] = {"", QN_LINEAR, QN_DIM_HIDDEN, QN_DIM_PATCH, .stage = QN_PROJECTED_PATCHES},
+    [QN_AXIS_TABLES] = {"", QN_PARAMETER, QN_DIM_BOTH_AXES, QN_DIM_HIDDEN, .stage = QN_PROJECTED_PATCHES},
+    [QN_MERGE_NORM] = {"", QN_NORM, QN_DIM_HIDDEN, .bias_if = QN_LAYER_NORMS, .stage = QN_MERGER},
+    [QN_MERGE_UP] = {"", QN_LINEAR, QN_DIM_SQUARE, QN_DIM_SQUARE, .bias_if = QN_MLP_BIAS, FROM(QN_MERGE_NORM),
+                     .stage = QN_MERGER},
+    [QN_MERGE_DOWN] = {"", QN_LINEAR, QN_DIM_TOKEN, QN_DIM_SQUARE, .bias_if = QN_MLP_BIAS, .fed_by = QN_MERGE_UP,
+                       .stage = QN_MERGER},
+    [QN_POOL_BIAS] = {"", QN_PARAMETER, QN_DIM_HIDDEN, .only_if = QN_STANDARDIZED, .stage = QN_POOLER},
+    [QN_POOL_SCALE] = {"", QN_PARAMETER, QN_DIM_HIDDEN, .only_if = QN_STANDARDIZED, .stage = QN_POOLER},
+    [QN_POOL_OUT] = {"", QN_LINEAR, QN_DIM_TOKEN, QN_DIM_HIDDEN, .stage = QN_POOLER},
+
     [QN_EXPERT_GATE] = {"gate_proj", QN_LINEAR, QN_DIM_EXPERT_MLP, QN_DIM_HIDDEN, QN_EXPERTS,
                         FROM(QN_EXPERT_NORM), .or_by = QN_FEED_NORM, .fused_as = "gate_up_proj"},
     [QN_EXPERT_UP] = {"up_proj", QN_LINEAR, QN_DIM_EXPERT_MLP, QN_DIM_HIDDEN, QN_EXPERTS,
@@ -89,6 +108,7 @@ const qn_slot qn_slots[QN_SLOTS] = {
 
 size_t qn_dims_size(const qn_dims *dims, qn_dim dim) {
     const qn_delta_rule *delta = &dims->delta;
+    const qn_patches *patches = &dims->patches;
     size_t mixed = dims->heads * dims->head_dim, delta_values = delta->value_heads * delta->value_dim;
     switch (dim) {
     case QN_DIM_ONE: break;
@@ -98,6 +118,7 @@ size_t qn_dims_size(const qn_dims *dims, qn_dim dim) {
     case QN_DIM_QUERIES: return qn_dims_have(dims, QN_GATED_QUERIES) ? 2 * mixed : mixed;
     case QN_DIM_MIXED: return mixed;
     case QN_DIM_KEYS: return dims->kv_heads * dims->head_dim;
+    case QN_DIM_QKV: return mixed + 2 * dims->kv_heads * dims->head_dim;
     case QN_DIM_KV_HEADS: return dims->kv_heads;
     case QN_DIM_HEAD: return dims->head_dim;
     case QN_DIM_DELTA_QKV: return 2 * delta->key_heads * delta->key_dim + delta_values;
@@ -111,6 +132,11 @@ size_t qn_dims_size(const qn_dims *dims, qn_dim dim) {
     case QN_DIM_INPUT: return dims->layer_input;
     case QN_DIM_ALL_INPUTS: return dims->layers * dims->layer_input;
     case QN_DIM_INPUT_VOCAB: return dims->layer_input_vocab;
+    case QN_DIM_PATCH: return 3 * patches->frames * patches->side * patches->side;
+    case QN_DIM_GRID: return patches->positions;
+    case QN_DIM_BOTH_AXES: return 2 * patches->positions;
+    case QN_DIM_SQUARE: return patches->merge * patches->merge * dims->hidden;
+    case QN_DIM_TOKEN: return patches->token_width;
     }
     return 1;
 }

@@ -12,7 +12,7 @@ typedef enum {
     QN_TOKENS, QN_INPUT_TABLE, QN_INPUT_PROJECTION, QN_INPUT_PROJECTION_NORM, QN_FINAL_NORM, QN_HEAD,
     /* In a layer, each after those that feed it */
     QN_MIX_NORM,
-    QN_Q, QN_K, QN_V, QN_Q_NORM, QN_K_NORM, QN_KEYS, QN_VALUES, QN_O,
+    QN_Q, QN_K, QN_V, QN_QKV, QN_Q_NORM, QN_K_NORM, QN_KEYS, QN_VALUES, QN_O,
     QN_DELTA_QKV, QN_DELTA_Z, QN_DELTA_B, QN_DELTA_A, QN_DELTA_TAPS, QN_DELTA_RATE, QN_DELTA_BIAS, QN_DELTA_NORM,
     QN_DELTA_OUT,
     QN_CONV_IN, QN_CONV_TAPS, QN_CONV_OUT,
@@ -22,6 +22,9 @@ typedef enum {
     QN_POST_FEED_NORM,
     QN_INPUT_GATE, QN_INPUT_OUT, QN_POST_INPUT_NORM,
     QN_STREAM_SCALE,
+    /* In a tower's first layer, and in its last */
+    QN_PATCH_KERNEL, QN_GRID_TABLE, QN_PATCH_PROJECTION, QN_AXIS_TABLES,
+    QN_MERGE_NORM, QN_MERGE_UP, QN_MERGE_DOWN, QN_POOL_BIAS, QN_POOL_SCALE, QN_POOL_OUT,
     /* In each expert */
     QN_EXPERT_GATE, QN_EXPERT_UP, QN_EXPERT_DOWN,
     QN_SLOTS
@@ -35,8 +38,8 @@ typedef enum {
     QN_NORM,
     QN_LINEAR,
     QN_CACHE,       /* the keys or the values on their way into the KV cache; no weight, but perhaps scales */
-    QN_CONVOLUTION, /* depthwise, with `cols` taps */
-    QN_PARAMETER    /* a vector that is stored under the name itself, with no ".weight" */
+    QN_CONVOLUTION, /* depthwise, with `cols` taps; or a tower's over whole patches */
+    QN_PARAMETER    /* a vector or a table that is stored under the name itself, with no ".weight" */
 } qn_module_kind;
 
 typedef enum {
@@ -47,6 +50,7 @@ typedef enum {
     QN_DIM_QUERIES, /* with their gates */
     QN_DIM_MIXED,
     QN_DIM_KEYS,
+    QN_DIM_QKV,
     QN_DIM_KV_HEADS,
     QN_DIM_HEAD,
     QN_DIM_DELTA_QKV,
@@ -59,14 +63,19 @@ typedef enum {
     QN_DIM_EXPERT_MLP,
     QN_DIM_INPUT,
     QN_DIM_ALL_INPUTS,
-    QN_DIM_INPUT_VOCAB
+    QN_DIM_INPUT_VOCAB,
+    QN_DIM_PATCH, /* its values */
+    QN_DIM_GRID,
+    QN_DIM_BOTH_AXES,
+    QN_DIM_SQUARE, /* a token's patches, side by side */
+    QN_DIM_TOKEN
 } qn_dim;
 
 /* How a scale on a Linear's input channels is undone in the module that produces them. */
 typedef enum {
     QN_FOLD_NONE,     /* it cannot be */
     QN_FOLD_CHANNEL,  /* channel i is the producer's gain i, or its row i and bias i */
-    QN_FOLD_KV_HEADS, /* the same, but query heads share the rows of their KV head */
+    QN_FOLD_KV_HEADS, /* the same in its last rows, and query heads share those of their KV head */
     QN_FOLD_MIDDLE    /* the same, within the second third of the producer's rows */
 } qn_fold;
 
@@ -82,12 +91,14 @@ typedef struct {
     const char *fused_as; /* vLLM makes one layer of the Linears that give the same name */
     bool delicate;        /* presets leave it as it is: it is tiny, and its errors last from token to token */
     bool routes;          /* it weighs experts, and no engine takes it quantized */
+    qn_stage stage;
 } qn_slot;
 
 extern const qn_slot qn_slots[QN_SLOTS];
 
 static inline bool qn_slot_is_used(qn_slot_id slot, const qn_dims *dims) {
-    return qn_dims_have(dims, qn_slots[slot].only_if) && !(dims->traits & qn_slots[slot].unless);
+    const qn_slot *s = &qn_slots[slot];
+    return s->stage == dims->stage && qn_dims_have(dims, s->only_if) && !(dims->traits & s->unless);
 }
 
 /* What is added to a norm's weight. That of the delta rule is plain in every family. */

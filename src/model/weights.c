@@ -116,6 +116,15 @@ qn_status qn_module_load_bias(float *to, qn_device *device, const qn_module *mod
     return load_dense(to, device, module->bias, 0, module->rows, err);
 }
 
+qn_status qn_module_load_bounds(float to[QN_BOUNDS], const qn_module *module, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    for (qn_bound bound = 0; !rc && bound < QN_BOUNDS; bound++)
+        rc = qn_layout_read_floats(&to[bound], module->bounds[bound], err);
+    if (rc || (to[QN_LEAST_INPUT] <= to[QN_MOST_INPUT] && to[QN_LEAST_OUTPUT] <= to[QN_MOST_OUTPUT])) return rc;
+    return qn_fail(err, QUERN_EINPUT, "%s: the bounds of %s are NaN or crossed; download or save the model again",
+                   module->bounds[0]->file->path, module->name);
+}
+
 qn_status qn_module_check(qn_device *device, const qn_module *module, qn_error *err) {
     if (!module->weight) return QUERN_OK;
     qn_status rc = load_dense(NULL, device, module->weight, 0, module->rows * module->cols, err);

@@ -21,6 +21,7 @@ void qn_input_rounding_free(qn_input_rounding *rounding);
 qn_status qn_module_load_rows(QN_DEV float *to, qn_device *device, const qn_module *module, size_t first_row,
                               size_t rows, qn_error *err);
 qn_status qn_module_load_bias(QN_DEV float *to, qn_device *device, const qn_module *module, qn_error *err);
+qn_status qn_module_load_bounds(float to[QN_BOUNDS], const qn_module *module, qn_error *err); /* may be infinite */
 /* The least number of rows, from `wanted` up, at which the module can be cut as it is stored. */
 size_t qn_module_cut(const qn_module *module, size_t wanted);
 

@@ -37,7 +37,7 @@ int main(int argc, char **argv) {
     if (!rc && qn_config_is_quantized(&model->config)) rc = qn_description_read(&description, model, &err);
     if (!rc) rc = qn_model_bind(model, description.schemes, &job.monitor, &err);
     if (!rc) rc = qn_model_fetch(model, &job.monitor, &err);
-    if (!rc) rc = qn_job_load_samples(&samples, &job, options.model, model->dims.vocab, &err);
+    if (!rc) rc = qn_job_load_samples(&samples, &job, options.model, model->dims.vocab, model->tower.sight, &err);
     if (!rc) rc = qn_stream_open(&stream, device, model, &samples, &job.monitor, "running", &err);
     if (!rc) rc = qn_stream_run(&stream, &err);
     if (!rc) rc = write_logits(&stream, argv[3], &err);

@@ -3,14 +3,15 @@
 
 #include "job/layers.h"
 
-static qn_status write_smoothed(qn_job *job, const qn_plan *plan, const char *folder, qn_error *err) {
+static qn_status write_smoothed(qn_job *job, qn_plan *plan, const char *folder, qn_error *err) {
     const qn_model *model = plan->model;
     qn_device *device = NULL;
     qn_samples samples = {0};
     qn_export out = {0};
     const qn_scheme **no_schemes = qn_calloc(model->module_count, sizeof *no_schemes);
     qn_status rc = no_schemes ? qn_job_open_device(&device, job, err) : qn_fail_memory(err);
-    if (!rc) rc = qn_job_load_samples(&samples, job, job->options.model, model->dims.vocab, err);
+    if (!rc) rc = qn_job_load_samples(&samples, job, job->options.model, model->dims.vocab, model->tower.sight, err);
+    if (!rc) rc = qn_plan_take_samples(plan, &samples, &job->monitor, err);
     if (!rc) rc = qn_export_declare(&out, device, model, no_schemes, err);
     if (!rc) rc = qn_export_begin(&out, folder, err);
     if (!rc) rc = qn_export_extras(&out, &job->monitor, err);

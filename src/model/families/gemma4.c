@@ -21,6 +21,7 @@ static void read_common(qn_dims *dims, qn_settings *config, qn_settings *outer) 
     dims->window = qn_setting_size(config, "sliding_window", dims->window);
     read_placeholders(dims, config, outer);
     qn_setting_expect(config, "use_bidirectional_attention", "\"vision\"");
+    if (qn_json_get(config->object, "use_bidirectional_attention")) dims->traits |= QN_OPEN_PICTURES;
     qn_setting_expect(config, "attn_logit_softcapping", "null");
     qn_setting_expect(config, "rope_scaling", "null");
 }
@@ -119,6 +120,7 @@ const qn_family qn_family_gemma4 = {
     .norm_class = "Gemma4RMSNorm",
     .defaults = {DEFAULTS, .positions = 131072, .window = 512},
     .read = read_model,
+    .tower = &qn_tower_gemma4,
 };
 
 const qn_family qn_family_gemma4_unified = {

@@ -32,5 +32,5 @@ static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
                  .kv_heads = 8,                                                                                        \
                  .rope = {.theta = 1e6, .axes = QN_AXES_IN_RUNS, .sections = {16, 24, 24}}}
 
-const qn_family qn_family_qwen2_vl = {QWEN2_VL("qwen2_vl", "Qwen2VL")};
-const qn_family qn_family_qwen2_5_vl = {QWEN2_VL("qwen2_5_vl", "Qwen2_5_VL")};
+const qn_family qn_family_qwen2_vl = {QWEN2_VL("qwen2_vl", "Qwen2VL"), .tower = &qn_tower_qwen2_vl};
+const qn_family qn_family_qwen2_5_vl = {QWEN2_VL("qwen2_5_vl", "Qwen2_5_VL"), .tower = &qn_tower_qwen2_5_vl};

@@ -50,6 +50,7 @@ const qn_family qn_family_qwen3_5 = {
     .defaults = {TRAITS, DEFAULTS, .layers = 32, .hidden = 4096, .mlp = 12288, .kv_heads = 4},
     .read = read_model,
     .read_layer = read_layer,
+    .tower = &qn_tower_qwen3_5,
     .plain_embedding_in_vllm = true,
 };
 
@@ -63,5 +64,6 @@ const qn_family qn_family_qwen3_5_moe = {
                  .routing = {.chosen = 8, .normalized = true, .scale = 1}, .expert_mlp = 512},
     .read = read_moe,
     .read_layer = read_layer,
+    .tower = &qn_tower_qwen3_5,
     .plain_embedding_in_vllm = true,
 };
