@@ -134,7 +134,9 @@ size_t qn_trial_bytes(const qn_preparation *p) {
     size_t samples = job.options.samples, seq_len = job.options.seq_len;
     qn_monitor_free(&job.monitor);
     /* The source's hidden states wait for the checkpoint's, as a rehearsal's do. */
-    return qn_max(qn_stream_bytes(p->model, samples, seq_len, true), qn_score_bytes(p->model, samples * seq_len));
+    bool pictures = job.options.data_count && p->model->tower.layers;
+    return qn_max(qn_stream_bytes(p->model, samples, seq_len, pictures, true),
+                  qn_score_bytes(p->model, samples * seq_len));
 }
 
 void qn_trial_free(qn_trial *trial) { qn_samples_free(&trial->samples); }
