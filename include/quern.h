@@ -103,6 +103,9 @@ typedef struct {
     size_t eval_column_count;
     size_t eval_samples; /* default 16 */
     double max_kl;       /* fail above this KL; without `eval_data` it is measured on the built-in text */
+
+    bool keep_towers;  /* a bundle leaves vision towers as they are, as the other presets always do */
+    bool engine_named; /* `engine` is the caller's choice and not the default, so vLLM rules out a bundle */
 } quern_options;
 
 #ifdef __cplusplus

@@ -7,6 +7,9 @@
 
 enum { MAX_INDEX_BYTES = 256 << 20, MAX_SHARDS = 4096 };
 
+const qn_weight_names qn_namings[QN_NAMINGS] = {{"model", QN_WEIGHTS_FILE, QN_INDEX_FILE},
+                                                {"bundle", "bundle.safetensors", "bundle.safetensors.index.json"}};
+
 bool qn_is_weight_file(const char *name) {
     static const char *const weight_endings[] = {".safetensors", ".index.json", ".bin",  ".pt",        ".pth",
                                                  ".ckpt",        ".gguf",       ".onnx", ".onnx_data", ".h5",

@@ -8,9 +8,18 @@
 #define QN_RECIPE_FILE "recipe.yaml"
 #define QN_WEIGHTS_FILE "model.safetensors" /* wins over an index, as in transformers */
 #define QN_INDEX_FILE "model.safetensors.index.json"
+#define QN_MANIFEST_FILE "quant_manifest.json"
 #define QN_TEMPLATES_FOLDER "additional_chat_templates"
 
 enum { QN_MAX_SIDE_FILE_BYTES = 128 << 20 };
+
+/* What the files of the weights are called, in the order in which they are looked for. A bundle has names of its own,
+ * so that no loader takes its codes for weights. */
+typedef enum { QN_USUAL_NAMES, QN_BUNDLE_NAMES, QN_NAMINGS } qn_naming;
+typedef struct {
+    const char *stem, *file, *index;
+} qn_weight_names;
+extern const qn_weight_names qn_namings[QN_NAMINGS];
 
 bool qn_is_weight_file(const char *name); /* in any format, or an index of them */
 /* Whether the file at this path within a model goes into a checkpoint unchanged: everything at the top level and in

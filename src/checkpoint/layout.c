@@ -4,7 +4,7 @@
 
 static const char *const SUFFIXES[QN_PARTS] = {".weight",           ".weight_scale",        ".weight_zero_point",
                                                ".weight_shape",     ".weight_global_scale", ".input_scale",
-                                               ".input_zero_point", ".input_global_scale"};
+                                               ".input_zero_point", ".input_global_scale",  ".smooth_scale"};
 
 static qn_part_layout weight_array(const qn_layout *layout, qn_array array) {
     const qn_scheme *scheme = layout->scheme;
@@ -19,6 +19,7 @@ static qn_part_layout weight_array(const qn_layout *layout, qn_array array) {
 static qn_part_layout describe(const qn_layout *layout, qn_part part) {
     const qn_scheme *scheme = layout->scheme;
     const qn_quant_args *inputs = &scheme->inputs;
+    bool bundled = qn_scheme_is_bundled(scheme);
     bool is_static = inputs->bits && inputs->timing == QN_STATIC;
     qn_shape units = inputs->strategy == QN_STRATEGY_ATTN_HEAD ? (qn_shape){3, {layout->rows, 1, 1}} : QN_VECTOR(1);
     if (part < QN_PART_INPUT_SCALES && !scheme->weights.bits) return (qn_part_layout){0};
@@ -26,10 +27,11 @@ static qn_part_layout describe(const qn_layout *layout, qn_part part) {
     case QN_PART_SHAPE: return (qn_part_layout){.present = scheme->storage == QN_STORAGE_PACKED, QN_I64, QN_VECTOR(2)};
     case QN_PART_GLOBAL_SCALE:
         return (qn_part_layout){.present = scheme->weights.scale_type == QN_SCALE_E4M3, QN_F32, QN_VECTOR(1)};
-    case QN_PART_INPUT_SCALES: return (qn_part_layout){.present = is_static, layout->dtype, units};
+    case QN_PART_INPUT_SCALES: return (qn_part_layout){.present = is_static, bundled ? QN_F32 : layout->dtype, units};
     case QN_PART_INPUT_ZEROS: return (qn_part_layout){.present = is_static && !inputs->symmetric, QN_I8, units};
     case QN_PART_INPUT_GLOBAL_SCALE:
         return (qn_part_layout){.present = inputs->timing == QN_LOCAL, QN_F32, QN_VECTOR(1)};
+    case QN_PART_SMOOTHING: return (qn_part_layout){.present = bundled, QN_F32, QN_VECTOR(layout->cols)};
     default: return weight_array(layout, (qn_array)part);
     }
 }
@@ -40,12 +42,14 @@ qn_part_layout qn_layout_part(const qn_layout *layout, qn_part part) {
     if (part == QN_PART_CODES && (out.dtype == QN_I32 || out.dtype == QN_U8)) suffix = ".weight_packed";
     if (part >= QN_PART_INPUT_SCALES && !layout->scheme->weights.bits) suffix += sizeof ".input" - 1;
     snprintf(out.name.text, sizeof out.name.text, "%s%s", layout->name, suffix);
+    out.exact = qn_scheme_is_bundled(layout->scheme);
     out.bytes = out.present ? qn_dtype_size(out.dtype) : 0;
     for (size_t i = 0; i < out.shape.rank; i++) out.bytes = qn_mul(out.bytes, out.shape.dims[i]);
     return out;
 }
 
 bool qn_layout_accepts(const qn_part_layout *part, const qn_tensor *tensor) {
+    if (part->exact) return tensor->dtype == part->dtype && qn_shape_equal(tensor->shape, part->shape);
     bool lone = part->bytes == qn_dtype_size(part->dtype) && tensor->bytes == qn_dtype_size(tensor->dtype);
     return (tensor->dtype == part->dtype || (qn_dtype_is_real(tensor->dtype) && qn_dtype_is_real(part->dtype))) &&
            (lone || qn_shape_equal(tensor->shape, part->shape));
@@ -98,6 +102,12 @@ qn_status qn_layout_append_inputs(qn_writer *writer, const qn_layout *layout, qn
     if (!rc) rc = append_whole(writer, layout, QN_PART_INPUT_ZEROS, zeros, err);
     free(scales);
     return rc ? rc : append_whole(writer, layout, QN_PART_INPUT_GLOBAL_SCALE, &global_scale, err);
+}
+
+qn_status qn_layout_append_smoothing(qn_writer *writer, const qn_layout *layout, const float *factors, float scale,
+                                     qn_error *err) {
+    qn_status rc = append_whole(writer, layout, QN_PART_SMOOTHING, factors, err);
+    return rc ? rc : append_whole(writer, layout, QN_PART_INPUT_SCALES, &scale, err);
 }
 
 qn_status qn_layout_find(const qn_tensor *parts[QN_PARTS], const qn_store *store, const qn_layout *layout,

@@ -1,4 +1,4 @@
-/* The tensors that stand for one quantized module in a compressed-tensors checkpoint. */
+/* The tensors that stand for one quantized module in a compressed-tensors checkpoint or a bundle. */
 #ifndef QN_CHECKPOINT_LAYOUT_H
 #define QN_CHECKPOINT_LAYOUT_H
 
@@ -24,6 +24,7 @@ typedef enum {
     QN_PART_INPUT_SCALES,
     QN_PART_INPUT_ZEROS,
     QN_PART_INPUT_GLOBAL_SCALE,
+    QN_PART_SMOOTHING,
     QN_PARTS
 } qn_part;
 
@@ -33,6 +34,7 @@ typedef struct {
     qn_dtype dtype;
     qn_shape shape;
     size_t bytes;
+    bool exact; /* no other dtype or rank will do */
 } qn_part_layout;
 
 qn_part_layout qn_layout_part(const qn_layout *layout, qn_part part);
@@ -46,6 +48,9 @@ qn_status qn_layout_append_band(qn_writer *writer, const qn_layout *layout, cons
 /* Writes what the scheme stores of its inputs. `grids` has one unit, or one for each KV head. */
 qn_status qn_layout_append_inputs(qn_writer *writer, const qn_layout *layout, qn_grids grids, float global_scale,
                                   qn_error *err);
+/* The same for a bundle, whose inputs are divided by factors[cols] and then by `scale`. */
+qn_status qn_layout_append_smoothing(qn_writer *writer, const qn_layout *layout, const float *factors, float scale,
+                                     qn_error *err);
 
 /* Finds every part that the scheme has, and leaves NULL for the others. */
 qn_status qn_layout_find(const qn_tensor *parts[QN_PARTS], const qn_store *store, const qn_layout *layout,

@@ -123,6 +123,10 @@ static qn_status copy_side_file(const qn_output *output, const char *source_fold
     struct stat info;
     qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, name);
     if (rc || !qn_is_side_file(name) || qn_is_folder(from.text)) return rc;
+    if (!strcmp(name, QN_MANIFEST_FILE))
+        return qn_warn(monitor, err,
+                       "%s is left out, as it tells of another quantization; to follow it, pass it as --recipe",
+                       from.text);
     if (!strcmp(name, "adapter_config.json"))
         return qn_warn(monitor, err,
                        "%s is left out, or loaders would take the checkpoint for an adapter; quern quantizes the "

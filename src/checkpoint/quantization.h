@@ -7,6 +7,9 @@
 
 #define QN_QUANTIZATION_KEY "quantization_config"
 #define QN_QUANTIZATION_METHOD "compressed-tensors"
+#define QN_BUNDLE_METHOD "quern_bundle"
+
+enum { QN_BUNDLE_VERSION = 1 };
 
 typedef struct {
     qn_strings targets;
@@ -22,6 +25,7 @@ typedef struct {
     qn_strings ignore;
     bool uncompressed; /* as read: its quantization_status says that the weights are not stored in their format */
     qn_scheme cache;   /* its inputs have no bits if the KV cache is not quantized */
+    bool bundle;       /* then the block is only a marker, and the manifest tells the rest */
 } qn_quantization;
 
 /* Appends a group without targets; NULL if memory runs out. */

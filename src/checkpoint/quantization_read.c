@@ -165,11 +165,18 @@ static void read_group(qn_quantization *out, qn_settings *settings, const qn_jso
     read_names(settings, "targets", &group->targets);
 }
 
+static qn_status check_bundle_version(qn_settings *settings) {
+    if (qn_setting_size(settings, "version", QN_REQUIRED) > QN_BUNDLE_VERSION)
+        qn_setting_refuse(settings, QUERN_EUNSUPPORTED, "version", "so a later quern wrote this bundle; use that one");
+    return settings->status;
+}
+
 qn_status qn_quantization_read(qn_quantization *out, const qn_config *config, qn_error *err) {
     const qn_json *block = block_of(config);
     qn_settings settings = {config->path.text, block, err, QUERN_OK};
-    if (strcmp(qn_setting_string(&settings, "quant_method", ""), QN_QUANTIZATION_METHOD) != 0)
-        refuse(&settings, "quant_method");
+    const char *method = qn_setting_string(&settings, "quant_method", "");
+    if ((out->bundle = !strcmp(method, QN_BUNDLE_METHOD))) return check_bundle_version(&settings);
+    if (strcmp(method, QN_QUANTIZATION_METHOD) != 0) refuse(&settings, "quant_method");
     expect_nothing(&settings, "transform_config");
     const char *sparsity = qn_json_string(qn_json_get(qn_json_get(block, "sparsity_config"), "format"));
     if (sparsity && strcmp(sparsity, "dense") != 0) refuse(&settings, "sparsity_config");

@@ -111,15 +111,30 @@ static void put_block(printer *p, const qn_quantization *q) {
     end(p, '}');
 }
 
+static void put_marker(printer *p) {
+    qn_text_printf(&p->text, "{");
+    put_string(p, "quant_method", QN_BUNDLE_METHOD);
+    qn_text_printf(member(p, "version"), "%d", QN_BUNDLE_VERSION);
+    end(p, '}');
+}
+
+/* transformers only warns of an unknown method. But it stops at a name for the weights that it cannot use, and shows
+ * it. */
+static const char NO_WEIGHTS[] = "\"none, as this is a quern bundle; load it with the Python package quern_bundle\"";
+
 qn_status qn_quantization_write(const char *folder, const qn_config *source, const qn_quantization *quantization,
                                 bool untie, const char *tie_key, qn_error *err) {
     printer block = {.depth = 2, .first = true};
     qn_text text = {0};
-    put_block(&block, quantization);
+    if (quantization->bundle)
+        put_marker(&block);
+    else
+        put_block(&block, quantization);
     qn_text_append(&text, source->text.data, source->text.length);
     if (untie) qn_config_set(&text, "tie_word_embeddings", "false");
     if (untie) qn_config_clear(&text, "text_config", "tie_word_embeddings");
     if (untie && tie_key) qn_config_clear(&text, NULL, tie_key);
+    if (quantization->bundle) qn_config_set(&text, "transformers_weights", NO_WEIGHTS);
     text.failed |= block.text.failed;
     qn_config_set(&text, QN_QUANTIZATION_KEY, block.text.data);
     qn_status rc = qn_write_text_in(folder, QN_CONFIG_FILE, &text, err);

@@ -14,6 +14,7 @@ static qn_status fail_without_weights(const char *folder, qn_error *err) {
         const char *name = names.items[i];
         if (qn_starts_with(name, "pytorch_model"))
             remedy = "convert its .bin weights with transformers' save_pretrained";
+        if (!strcmp(name, QN_MANIFEST_FILE)) remedy = "if it is a bundle, restore bundle.safetensors or its index";
         if (qn_starts_with(name, "model-") && qn_ends_with(name, ".safetensors")) remedy = "restore the shards' index";
     }
     qn_strings_free(&names);
@@ -21,12 +22,15 @@ static qn_status fail_without_weights(const char *folder, qn_error *err) {
 }
 
 static qn_status list_shards(qn_index *index, const char *folder, qn_error *err) {
-    qn_path path;
-    qn_status rc = qn_path_format(&path, err, "%s/" QN_WEIGHTS_FILE, folder);
-    if (rc) return rc;
-    if (qn_is_file(path.text)) return qn_strings_add(&index->shards, QN_WEIGHTS_FILE) ? QUERN_OK : qn_fail_memory(err);
-    if ((rc = qn_path_format(&path, err, "%s/" QN_INDEX_FILE, folder))) return rc;
-    return qn_is_file(path.text) ? qn_index_read(index, path.text, err) : fail_without_weights(folder, err);
+    for (const qn_weight_names *names = qn_namings; names < qn_namings + QN_NAMINGS; names++) {
+        qn_path path;
+        qn_status rc = qn_path_format(&path, err, "%s/%s", folder, names->file);
+        if (rc) return rc;
+        if (qn_is_file(path.text)) return qn_strings_add(&index->shards, names->file) ? QUERN_OK : qn_fail_memory(err);
+        if ((rc = qn_path_format(&path, err, "%s/%s", folder, names->index))) return rc;
+        if (qn_is_file(path.text)) return qn_index_read(index, path.text, err);
+    }
+    return fail_without_weights(folder, err);
 }
 
 static qn_status open_shard(qn_tensors *list, qn_file *file, const char *path, qn_error *err) {

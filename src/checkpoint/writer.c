@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/folder.h"
 #include "base/json.h"
-#include "checkpoint/files.h"
 
 enum { WRITEBACK_BYTES = 32 << 20 };
 
@@ -43,7 +42,7 @@ static qn_status begin_shard(qn_writer *writer, const char *path, size_t first, 
     return QUERN_OK;
 }
 
-static qn_status write_index(const qn_tensors *tensors, const char *folder, qn_error *err) {
+static qn_status write_index(const qn_tensors *tensors, const char *folder, const char *name, qn_error *err) {
     size_t total = 0;
     for (size_t i = 0; i < tensors->count; i++) total += tensors->items[i].bytes;
     qn_text text = {0};
@@ -54,13 +53,14 @@ static qn_status write_index(const qn_tensors *tensors, const char *folder, qn_e
         qn_text_printf(&text, ": \"%s\"", strrchr(tensors->items[i].file->path, '/') + 1);
     }
     qn_text_printf(&text, "\n  }\n}\n");
-    qn_status rc = qn_write_text_in(folder, QN_INDEX_FILE, &text, err);
+    qn_status rc = qn_write_text_in(folder, name, &text, err);
     qn_text_free(&text);
     return rc;
 }
 
 qn_status qn_writer_begin(qn_writer *writer, const char *folder, size_t shard_bytes, qn_error *err) {
     qn_tensors *tensors = &writer->tensors;
+    const qn_weight_names *names = &qn_namings[writer->naming];
     size_t shards = 0;
     for (size_t first = 0; first < tensors->count; first = shard_end(tensors, first, shard_bytes)) shards++;
     writer->files = qn_calloc(shards, sizeof *writer->files);
@@ -69,14 +69,14 @@ qn_status qn_writer_begin(qn_writer *writer, const char *folder, size_t shard_by
     for (size_t first = 0, end; first < tensors->count; first = end) {
         end = shard_end(tensors, first, shard_bytes);
         qn_path path;
-        qn_status rc = shards == 1 ? qn_path_format(&path, err, "%s/" QN_WEIGHTS_FILE, folder)
-                                   : qn_path_format(&path, err, "%s/model-%05zu-of-%05zu.safetensors", folder,
+        qn_status rc = shards == 1 ? qn_path_format(&path, err, "%s/%s", folder, names->file)
+                                   : qn_path_format(&path, err, "%s/%s-%05zu-of-%05zu.safetensors", folder, names->stem,
                                                     writer->file_count + 1, shards);
         if (rc || (rc = begin_shard(writer, path.text, first, end, err))) return rc;
     }
     const qn_tensor *twice = qn_tensors_sort(tensors);
     if (twice) return qn_fail(err, QUERN_EINTERNAL, "tensor %s was declared twice; please report this", twice->name);
-    return shards > 1 ? write_index(tensors, folder, err) : QUERN_OK;
+    return shards > 1 ? write_index(tensors, folder, names->index, err) : QUERN_OK;
 }
 
 qn_status qn_writer_append(qn_writer *writer, const char *name, const void *bytes, size_t length, qn_error *err) {

@@ -3,6 +3,7 @@
 #ifndef QN_CHECKPOINT_WRITER_H
 #define QN_CHECKPOINT_WRITER_H
 
+#include "checkpoint/files.h"
 #include "checkpoint/safetensors.h"
 
 /* Start from {0}. */
@@ -14,12 +15,13 @@ typedef struct {
     size_t bytes;   /* of all files, once begun */
     bool unsynced;  /* set it to leave the writing to disk to the system */
     size_t pending; /* bytes since the disk was last set to work */
+    qn_naming naming;
 } qn_writer;
 
 qn_status qn_writer_declare(qn_writer *writer, const char *name, qn_dtype dtype, qn_shape shape, qn_error *err);
 /* In place of qn_writer_begin: sets `bytes` as it would, and creates nothing. */
 qn_status qn_writer_measure(qn_writer *writer, size_t shard_bytes, qn_error *err);
-/* Creates model.safetensors, or shards of about `shard_bytes` and their index. */
+/* Creates one file, or shards of about `shard_bytes` and their index. */
 qn_status qn_writer_begin(qn_writer *writer, const char *folder, size_t shard_bytes, qn_error *err);
 qn_status qn_writer_append(qn_writer *writer, const char *name, const void *bytes, size_t length, qn_error *err);
 /* Fails unless every tensor is full, and then waits until the files are on disk. */

@@ -41,6 +41,7 @@ enum {
     RECIPE,
     ENGINE,
     STRICT,
+    KEEP_TOWERS,
     FORCE,
     NO_SYNC,
     DATA,
@@ -71,9 +72,10 @@ static const flag FLAGS[] = {
     [OUTPUT] = {"--output", "-o", "DIR", PLANS, "the folder to write"},
     [SCHEME] = {"--scheme", NULL, "NAME", PLANS, "a preset (see below), on the Linears of the decoder"},
     [GROUP_SIZE] = {"--group-size", NULL, "N", PLANS, "weights that share a scale, in place of the preset's"},
-    [RECIPE] = {"--recipe", NULL, "FILE", PLANS, "an llm-compressor recipe"},
+    [RECIPE] = {"--recipe", NULL, "FILE", PLANS, "an llm-compressor recipe, or a bundle's quant_manifest.json"},
     [ENGINE] = {"--engine", NULL, "NAME", PLANS | CLI_INSPECT, "vllm (default), or transformers, which asks for less"},
     [STRICT] = {"--strict", NULL, NULL, PLANS, "keep to llm-compressor's choices: no search for scales"},
+    [KEEP_TOWERS] = {"--keep-towers", NULL, NULL, PLANS, "in a bundle, leave a vision tower as it is"},
     [FORCE] = {"--force", NULL, NULL, PLANS, "replace the output folder if it exists"},
     [NO_SYNC] = {"--no-sync", NULL, NULL, PLANS, "do not wait until the checkpoint is on disk"},
     [DATA] = {"--data", NULL, "FILE", SAMPLERS, "samples (see below); may be repeated (default: a built-in text)"},
@@ -98,7 +100,8 @@ static const char PRESETS[] = "\nPresets:\n"
                               "  and activations     W8A8 (or INT8), W2A8 to W7A8, W2A4 to W4A4, W4AFP8\n"
                               "  FP8                 FP8, FP8_DYNAMIC, FP8_BLOCK\n"
                               "  NVFP4               NVFP4, NVFP4A16\n"
-                              "  MX                  MXFP4, MXFP4A16, MXFP4xFP8, MXFP6A16, MXFP6A8, MXFP8, MXFP8A16\n";
+                              "  MX                  MXFP4, MXFP4A16, MXFP4xFP8, MXFP6A16, MXFP6A8, MXFP8, MXFP8A16\n"
+                              "  a bundle            W8A8_SMOOTH (every Linear; not compressed-tensors)\n";
 
 static const char DATA_FORMS[] = "\nData:\n"
                                  "  from                a file, a folder, - (standard input), hf:org/name[:split]\n"
@@ -159,12 +162,14 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
     case ENGINE:
         rc = parse_choice(&choice, f, value, engines, err);
         o->engine = (quern_engine)choice;
+        o->engine_named = true;
         break;
     case DEVICE:
         rc = parse_choice(&choice, f, value, devices, err);
         o->device = (quern_device)choice;
         break;
     case STRICT: o->strict = true; break;
+    case KEEP_TOWERS: o->keep_towers = true; break;
     case FORCE: o->force = true; break;
     case NO_SYNC: o->no_sync = true; break;
     case DATA: a->data[o->data_count++] = value; break;

@@ -63,7 +63,7 @@ static tally *tally_for(result *c, const qn_scheme *scheme) {
     c->tallies[c->view.scheme_count] = t;
     c->uses[c->view.scheme_count++] = &t->view;
     t->scheme = scheme;
-    t->view.format = scheme ? qn_storage_names[scheme->storage] : "dense";
+    t->view.format = scheme ? qn_storage_name(scheme->storage) : "dense";
     t->view.gpus = scheme ? qn_serving_gpus(scheme) : "all";
     return (t->view.name = keep(c, name_of(scheme))) ? t : NULL;
 }

@@ -1,6 +1,8 @@
 #include "job/describe.h"
 
+#include "base/file.h"
 #include "job/assumed.h"
+#include "job/bundle.h"
 #include "model/assumed.h"
 #include "model/towers.h"
 
@@ -142,12 +144,38 @@ static qn_status match_modules(qn_description *out, const qn_model *model, qn_er
     return rc;
 }
 
+static qn_status read_manifest(qn_description *out, const qn_model *model, qn_error *err) {
+    qn_path path;
+    qn_text text = {0};
+    qn_monitor quiet = {0}; /* a key that quern has no use for does a bundle no harm */
+    qn_status rc = qn_path_format(&path, err, "%s/" QN_MANIFEST_FILE, qn_source_folder(model->source));
+    if (!rc) rc = qn_read_whole(&text, path.text, QN_MANIFEST_MAX_BYTES, err);
+    if (!rc)
+        rc = qn_recipe_from_manifest(&out->recipe, (qn_span){text.data ? text.data : "", text.length}, path.text,
+                                     &quiet, err);
+    qn_monitor_free(&quiet);
+    qn_text_free(&text);
+    return rc;
+}
+
+static qn_status match_manifest(qn_description *out, const qn_model *model, qn_error *err) {
+    out->schemes = qn_calloc(model->module_count, sizeof *out->schemes);
+    out->entries = qn_calloc(model->module_count, sizeof *out->entries);
+    qn_status rc = out->schemes && out->entries ? read_manifest(out, model, err) : qn_fail_memory(err);
+    if (!rc) rc = qn_bundle_match(out->entries, &out->idle, model, out->recipe, err);
+    for (size_t i = 0; !rc && i < model->module_count; i++)
+        if (out->entries[i]) out->schemes[i] = &out->recipe->groups->scheme;
+    return rc;
+}
+
 qn_status qn_description_read(qn_description *out, const qn_model *model, qn_error *err) {
     qn_status rc = qn_quantization_read(&out->quantization, &model->config, err);
-    return rc ? rc : match_modules(out, model, err);
+    if (rc) return rc;
+    return out->quantization.bundle ? match_manifest(out, model, err) : match_modules(out, model, err);
 }
 
 qn_status qn_description_of_plan(qn_description *out, const qn_plan *plan, qn_error *err) {
+    if ((out->quantization.bundle = plan->recipe->bundle != NULL)) return QUERN_OK;
     qn_status rc = describe_plan(&out->quantization, plan, err);
     if (!rc) rc = match_modules(out, plan->model, err);
     for (size_t i = 0; !rc && i < plan->model->module_count; i++)
@@ -163,5 +191,7 @@ void qn_description_free(qn_description *description) {
     qn_quantization_free(&description->quantization);
     qn_recipe_free(description->recipe);
     free(description->schemes);
+    free(description->entries);
+    qn_strings_free(&description->idle);
     *description = (qn_description){0};
 }

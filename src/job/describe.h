@@ -10,6 +10,9 @@ typedef struct {
     qn_quantization quantization;
     qn_recipe *recipe;         /* the same groups in the same order, ready for matching */
     const qn_scheme **schemes; /* for each module; NULL where it is not quantized */
+    /* Of a bundle that was read: each module's entry in the manifest or NULL, and the entries of no module. */
+    const qn_manifest_entry **entries;
+    qn_strings idle;
 } qn_description;
 
 /* Names the plan's modules so that transformers and vLLM both find the same ones, and proves it by reading the names

@@ -54,6 +54,9 @@ static qn_status bind_model(run *r, size_t i, qn_error *err) {
     qn_model *model = r->models[i];
     qn_status rc =
         qn_config_is_quantized(&model->config) ? qn_description_read(&r->descriptions[i], model, err) : QUERN_OK;
+    if (!rc && r->descriptions[i].idle.count)
+        return qn_fail(err, QUERN_EINPUT, "%s: %.300s is no Linear of this model; `quern inspect` lists all faults",
+                       r->descriptions[i].recipe->place, r->descriptions[i].idle.items[0]);
     return rc ? rc : qn_model_bind(model, r->descriptions[i].schemes, &r->job.monitor, err);
 }
 

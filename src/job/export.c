@@ -37,6 +37,7 @@ static qn_status declare_module(qn_export *out, const qn_module *module, qn_erro
     qn_status rc = module->bias ? declare_like(out, module->bias->name, module->bias, err) : QUERN_OK;
     if (!rc && keeps_weight(out, module)) return declare_weight(out, module, err);
     qn_layout layout = qn_module_layout(module, out->schemes[module->index]);
+    if (qn_scheme_is_bundled(layout.scheme)) out->writer.naming = QN_BUNDLE_NAMES;
     return rc || !layout.scheme ? rc : qn_layout_declare(&out->writer, &layout, err);
 }
 
@@ -163,6 +164,13 @@ qn_status qn_export_inputs(qn_export *out, const qn_module *module, const qn_cod
                                      err);
     free(values);
     return rc;
+}
+
+qn_status qn_export_smoothing(qn_export *out, const qn_module *module, const float *factors, float scale,
+                              qn_error *err) {
+    qn_layout layout = qn_module_layout(module, out->schemes[module->index]);
+    if (!isfinite(scale)) return fail_overflow(module->name, QN_F32, err);
+    return qn_layout_append_smoothing(&out->writer, &layout, factors, scale, err);
 }
 
 void qn_export_close(qn_export *out) { qn_writer_close(&out->writer); }

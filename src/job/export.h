@@ -34,6 +34,9 @@ qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix
 /* `ranges` has one entry for each of the units. */
 qn_status qn_export_inputs(qn_export *out, const qn_module *module, const qn_coding *coding, qn_ranges ranges,
                            qn_error *err);
+/* A bundle's form of the same. */
+qn_status qn_export_smoothing(qn_export *out, const qn_module *module, const float *factors, float scale,
+                              qn_error *err);
 void qn_export_close(qn_export *out);
 
 #endif

@@ -49,8 +49,9 @@ static qn_status open_checkpoint(qn_inspection *in, qn_error *err) {
 
 static qn_status examine(qn_inspection *in) {
     qn_inspect_config(in);
-    qn_inspect_matching(in);
+    if (!in->description.quantization.bundle) qn_inspect_matching(in);
     qn_inspect_tensors(in);
+    if (in->description.quantization.bundle) qn_inspect_bundle(in);
     if (in->status || in->warning_count <= LISTED_WARNINGS) return in->status;
     return qn_warn(&in->job.monitor, in->err, "%s: %zu more warnings are not listed", in->job.options.model,
                    in->warning_count - LISTED_WARNINGS);

@@ -20,17 +20,19 @@ typedef enum { QN_FAULT, QN_FAULT_IN_VLLM, QN_FAULT_IN_TRANSFORMERS, QN_WARNING 
 /* The message is "place: cause; consequence". */
 void qn_inspect_report(qn_inspection *in, qn_severity severity, const char *format, ...) QN_PRINTF(3);
 
-/* The steps, in order. The last sets each module's dtype. */
+/* The steps, in order. The third sets each module's dtype and parts. */
 void qn_inspect_config(qn_inspection *in);
 void qn_inspect_matching(qn_inspection *in);
 void qn_inspect_tensors(qn_inspection *in);
+void qn_inspect_bundle(qn_inspection *in);
 
 /* A scale of either sign decodes correctly, but some kernels assume a positive one. */
 typedef enum { QN_ANY_FINITE, QN_NONZERO, QN_POSITIVE_IN_VLLM, QN_POSITIVE } qn_value_rule;
 
 /* Streams a tensor of floats. One of integers is not read. */
 void qn_inspect_values(qn_inspection *in, const qn_tensor *tensor, qn_value_rule rule);
-/* The same for the exponents of an MX format. `codes` may be NULL. */
+void qn_inspect_bundled_codes(qn_inspection *in, const qn_tensor *codes);
+/* For the exponents of an MX format. `codes` may be NULL. */
 void qn_inspect_mx_scales(qn_inspection *in, const qn_tensor *scales, const qn_tensor *codes);
 
 /* Whether it stands for its fused set, so that a fault of the set is reported once. True of an unfused module. */

@@ -94,6 +94,7 @@ void qn_inspect_config(qn_inspection *in) {
     for (size_t i = 0; i < q->group_count; i++) check_group(in, &q->groups[i]);
     if (q->cache.inputs.bits) check_cache(in, q);
     check_tying(in);
+    if (q->bundle) return; /* the rest is about the engines */
     check_experts(in);
     for (size_t i = 0; i < in->model->module_count && !in->status; i++) check_module(in, &in->model->modules[i]);
 }

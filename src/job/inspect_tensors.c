@@ -21,13 +21,14 @@ static void claim(walk *w, const qn_tensor *tensor) {
 
 static void report_misfit(qn_inspection *in, const qn_part_layout *part, const qn_tensor *tensor) {
     const char *path = tensor->file->path;
-    bool real = qn_dtype_is_real(part->dtype);
+    bool real = !part->exact && qn_dtype_is_real(part->dtype);
     if (real ? !qn_dtype_is_real(tensor->dtype) : tensor->dtype != part->dtype)
         qn_inspect_report(in, QN_FAULT, "%s: tensor %s has the dtype %s, not %s; loaders cast it without a word", path,
                           tensor->name, qn_dtype_name(tensor->dtype),
                           real ? "BF16, F16 or F32" : qn_dtype_name(part->dtype));
     if (qn_shape_equal(tensor->shape, part->shape)) return;
-    bool larger = tensor->bytes / qn_dtype_size(tensor->dtype) > part->bytes / qn_dtype_size(part->dtype);
+    bool larger =
+        !part->exact && tensor->bytes / qn_dtype_size(tensor->dtype) > part->bytes / qn_dtype_size(part->dtype);
     qn_inspect_report(in, QN_FAULT, "%s: tensor %s has the shape %s, not %s; %s", path, tensor->name,
                       qn_shape_print(tensor->shape).text, qn_shape_print(part->shape).text,
                       larger ? "vLLM may crop it without a word" : "loaders stop at it");
@@ -48,7 +49,7 @@ static const qn_tensor *expect(walk *w, const qn_part_layout *part) {
 }
 
 static const qn_tensor *check_real(walk *w, const char *module, const char *suffix, qn_shape shape) {
-    qn_part_layout part = {qn_tensor_name_of(module, suffix), true, QN_F32, shape, sizeof(float)};
+    qn_part_layout part = {qn_tensor_name_of(module, suffix), true, QN_F32, shape, sizeof(float), false};
     for (size_t i = 0; i < shape.rank; i++) part.bytes = qn_mul(part.bytes, shape.dims[i]);
     const qn_tensor *tensor = expect(w, &part);
     if (tensor) qn_inspect_values(w->in, tensor, QN_ANY_FINITE);
@@ -71,7 +72,8 @@ static void check_weight_shape(walk *w, const qn_module *module, qn_part_layout 
 
 static qn_value_rule rule_for(qn_part part, const qn_scheme *scheme) {
     if (part == QN_PART_CODES || part == QN_PART_ZEROS || part == QN_PART_INPUT_ZEROS) return QN_ANY_FINITE;
-    if (part != QN_PART_SCALES || scheme->weights.scale_type != QN_SCALE_REAL) return QN_POSITIVE;
+    if (part != QN_PART_SCALES || qn_scheme_is_bundled(scheme) || scheme->weights.scale_type != QN_SCALE_REAL)
+        return QN_POSITIVE;
     /* Marlin for int8 inputs drops the sign, and fused weights are requantized to their largest per-tensor scale. */
     bool marlin = scheme->storage == QN_STORAGE_PACKED && scheme->inputs.bits;
     return marlin || scheme->weights.strategy == QN_STRATEGY_TENSOR ? QN_POSITIVE_IN_VLLM : QN_NONZERO;
@@ -87,6 +89,8 @@ static void check_parts(walk *w, qn_module *module, const qn_scheme *scheme) {
         if ((i == QN_PART_SCALES || i == QN_PART_INPUT_SCALES) && qn_dtype_is_real(dtype)) module->dtype = dtype;
         if (i == QN_PART_SCALES && scheme->weights.scale_type == QN_SCALE_E8M0)
             qn_inspect_mx_scales(w->in, module->parts[i], module->parts[QN_PART_CODES]);
+        else if (i == QN_PART_CODES && qn_scheme_is_bundled(scheme))
+            qn_inspect_bundled_codes(w->in, module->parts[i]);
         else
             qn_inspect_values(w->in, module->parts[i], rule_for(i, scheme));
     }
@@ -161,15 +165,18 @@ static bool is_harmless(const char *name) {
 }
 
 /* Why a tensor of a quantized module's kind has no place, and what comes of it. NULL for other tensors. */
-static const char *stray_part(const char *name) {
+static const char *stray_part(const char *name, bool in_bundle) {
     if (qn_ends_with(name, ".weight_g_idx")) return "reorders groups; loaders have dropped that, and misplace scales";
     if (qn_ends_with(name, "_zero_point"))
         return "is stray, as its module has no asymmetric scheme; loaders stop at it, or shift every value";
     static const char *const suffixes[] = {".weight_packed", ".weight_scale",        ".weight_shape",
-                                           ".input_scale",   ".weight_global_scale", ".input_global_scale"};
+                                           ".input_scale",   ".weight_global_scale", ".input_global_scale",
+                                           ".smooth_scale"};
     for (size_t i = 0; i < QN_COUNT(suffixes); i++)
         if (qn_ends_with(name, suffixes[i]))
-            return "is stray, as config.json gives its module no scheme that has it; loaders stop at it, or drop it";
+            return in_bundle ? "is stray, as the manifest calls for no such tensor; the loader stops at it"
+                             : "is stray, as config.json gives its module no scheme that has it; loaders stop at it, "
+                               "or drop it";
     return NULL;
 }
 
@@ -180,7 +187,7 @@ static const char *stray_other(const char *name) {
 
 static void check_unclaimed(walk *w, const qn_tensor *tensor) {
     qn_inspection *in = w->in;
-    const char *name = tensor->name, *problem = stray_part(name);
+    const char *name = tensor->name, *problem = stray_part(name, in->description.quantization.bundle);
     claim(w, tensor);
     if (!problem && (qn_model_annexes(in->model, name) || qn_model_bypasses(in->model, name))) {
         /* A tower's bounds for clipping may be infinite. */

@@ -70,6 +70,17 @@ void qn_inspect_values(qn_inspection *in, const qn_tensor *tensor, qn_value_rule
                "this scheme's kernels assume positive scales, and give wrong results");
 }
 
+void qn_inspect_bundled_codes(qn_inspection *in, const qn_tensor *codes) {
+    size_t count = 0;
+    for (size_t at = 0; !in->status && at < codes->bytes; at += CHUNK) {
+        int8_t chunk[CHUNK];
+        size_t length = qn_min(CHUNK, codes->bytes - at);
+        if ((in->status = qn_tensor_read(codes, at, chunk, length, in->err))) return;
+        for (size_t i = 0; i < length; i++) count += chunk[i] == INT8_MIN;
+    }
+    report(in, QN_FAULT, codes, count, "-128", "a bundle's codes end at -127, so these were changed");
+}
+
 /* The lowest exponent is right for a group of zeros or nearly so. It is wrong if every group of a weight has it. */
 void qn_inspect_mx_scales(qn_inspection *in, const qn_tensor *scales, const qn_tensor *codes) {
     tally sum = {0}, of_codes = {0};

@@ -2,6 +2,7 @@
 #include "job/plan.h"
 
 #include "job/assumed.h"
+#include "job/bundle.h"
 
 static size_t greatest_common_divisor(size_t a, size_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 
@@ -85,6 +86,7 @@ qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, 
     plan->written = qn_calloc(recipe->group_count, sizeof *plan->written);
     if (!plan->schemes || !plan->smoothed || !plan->groups || !plan->written) return qn_fail_memory(err);
     for (size_t i = 0; i < recipe->group_count; i++) plan->written[i] = recipe->groups[i].scheme;
+    if (recipe->bundle) return qn_bundle_plan(plan, job, err);
     bool from_preset = !job->options.recipe;
     qn_status rc =
         from_preset && model->wrappers ? qn_assumed_adapt_preset(recipe, model, &job->monitor, err) : QUERN_OK;
@@ -105,5 +107,6 @@ void qn_plan_free(qn_plan *plan) {
     free(plan->smoothed);
     free(plan->groups);
     free(plan->written);
+    free(plan->alphas);
     *plan = (qn_plan){0};
 }

@@ -19,6 +19,7 @@ typedef struct {
     bool *smoothed;            /* whether AWQ rescales the input that it produces */
     size_t quantized_count, smoothed_count;
     qn_scheme *written; /* for each of the recipe's groups */
+    double *alphas;     /* NULL unless it makes a bundle */
 } qn_plan;
 
 /* A preset's recipe is adapted to the model, so that it says what really runs. */

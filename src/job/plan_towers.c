@@ -8,6 +8,10 @@ static bool is_quantized_annex(const qn_plan *plan, const qn_module *module) {
 }
 
 static qn_status refuse(const qn_plan *plan, const qn_module *module, const char *fault, qn_error *err) {
+    if (plan->recipe->bundle)
+        return qn_fail(err, QUERN_EINPUT,
+                       "%s: this takes in %s, but %s, or leave the tower as it is with --keep-towers",
+                       plan->recipe->place, module->name, fault);
     return qn_fail(
         err, QUERN_EINPUT, "%s: this takes in %s, but %s; to keep all towers as they are, add '%s' to 'ignore'",
         plan->groups[module->index]->place, module->name, fault, qn_annexes_pattern(plan->model->variant).text);

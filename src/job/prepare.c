@@ -1,6 +1,7 @@
 #include "job/prepare.h"
 
 #include "checkpoint/quantization.h"
+#include "job/bundle.h"
 #include "job/trial.h"
 
 static qn_status read_recipe(qn_preparation *p, qn_error *err) {
@@ -29,6 +30,7 @@ static qn_status open_model(qn_preparation *p, qn_source_need need, qn_error *er
 qn_status qn_prepare(qn_preparation *p, qn_source_need need, qn_error *err) {
     qn_status rc = qn_trial_check_options(&p->job.options, err);
     if (!rc) rc = read_recipe(p, err);
+    if (!rc) rc = qn_bundle_check_options(&p->job.options, p->recipe, err);
     if (!rc) rc = qn_job_open_device(&p->device, &p->job, err);
     if (!rc) rc = open_model(p, need, err);
     if (!rc) rc = qn_trial_check_model(&p->job.options, p->model, err);

@@ -3,6 +3,7 @@
 
 #include "checkpoint/files.h"
 #include "checkpoint/output.h"
+#include "job/bundle.h"
 #include "job/fallbacks.h"
 #include "job/layers.h"
 #include "job/prepare.h"
@@ -35,7 +36,8 @@ static qn_status open_output(run *r, qn_error *err) {
     for (size_t i = 0; !rc && i < qn_trial_file_count(o); i++)
         rc = qn_output_spare(&r->output, o->eval_data[i], "data", err);
     /* A checkpoint's saved recipe is the one file there that the new checkpoint has again. */
-    if (!rc && o->recipe && !qn_ends_with(o->recipe, "/" QN_RECIPE_FILE))
+    if (!rc && o->recipe && !qn_ends_with(o->recipe, "/" QN_RECIPE_FILE) &&
+        !(r->base.recipe->bundle && qn_ends_with(o->recipe, "/" QN_MANIFEST_FILE)))
         rc = qn_output_spare(&r->output, o->recipe, "recipe", err);
     return rc ? rc : qn_output_open(&r->output, o->force, err);
 }
@@ -71,7 +73,7 @@ static bool has_tokenizer(const char *folder) {
     return false;
 }
 
-static qn_status write_side_files(run *r, qn_error *err) {
+static qn_status write_recipe(run *r, qn_error *err) {
     qn_text recipe = {0};
     const quern_options *o = &r->base.job.options;
     qn_text_printf(&recipe, "# Written by quern " QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
@@ -83,6 +85,11 @@ static qn_status write_side_files(run *r, qn_error *err) {
     qn_status rc = qn_recipe_write(&recipe, r->base.recipe, err);
     if (!rc) rc = qn_write_text_in(r->output.staging.text, QN_RECIPE_FILE, &recipe, err);
     qn_text_free(&recipe);
+    return rc;
+}
+
+static qn_status write_side_files(run *r, qn_error *err) {
+    qn_status rc = r->base.recipe->bundle ? QUERN_OK : write_recipe(r, err); /* a manifest is its own recipe */
     const char *folder = qn_source_folder(r->base.model->source);
     if (!rc) rc = qn_output_copy_side_files(&r->output, folder, &r->base.job.monitor, err);
     if (rc || has_tokenizer(r->output.staging.text)) return rc;
@@ -122,6 +129,8 @@ static qn_status perform(run *r, qn_error *err) {
     if (!rc) rc = fetch_model(r, err);
     if (!rc) rc = write_side_files(r, err);
     if (!rc) rc = write_tensors(r, err);
+    if (!rc && r->base.recipe->bundle)
+        rc = qn_bundle_write_manifest(r->output.staging.text, &r->base.plan, &r->base.job.options, err);
     return rc ? rc : write_config(r, err);
 }
 

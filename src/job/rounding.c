@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "job/bundle.h"
 #include "method/scales.h"
 
 static const qn_observer MINMAX = {.kind = QN_OBSERVE_MINMAX};
@@ -122,6 +123,7 @@ qn_status qn_round_module(const qn_rounding *r, const qn_module *module, qn_erro
     const qn_scheme *scheme = r->out->schemes[module->index];
     qn_status rc = fetch(r, module, err);
     if (!rc) rc = qn_export_unquantized(r->out, module, loaded_of(r, module), err);
+    if (!rc && qn_scheme_is_bundled(scheme)) return qn_bundle_round(r, module, err);
     if (!rc && scheme && scheme->weights.bits) rc = round_weight(r, module, err);
     if (!rc && scheme && qn_args_need_data(&scheme->inputs)) rc = round_inputs(r, module, err);
     return rc;

@@ -98,7 +98,7 @@ const char *qn_serving_doubt(const qn_scheme *s) {
 }
 
 const char *qn_serving_gpus(const qn_scheme *s) {
-    if (scheme_fault(s)) return "none";
+    if (qn_scheme_is_bundled(s) || scheme_fault(s)) return "none";
     if (is_w4afp8(s)) return "SM 9.0";
     if (s->storage != QN_STORAGE_PACKED && is_w8a8(s)) return "SM 7.5 to 9.0";
     bool mxfp4 = s->storage == QN_STORAGE_MXFP4;

@@ -43,6 +43,8 @@ bool qn_word_among(qn_word word, const char *choices);
 
 /* The name without the leading words that loaders add and drop. */
 const char *qn_core_name(const qn_model *model, const char *name);
+/* The name in today's transformers, which the caller frees; NULL if memory runs out. */
+char *qn_loaded_name(const qn_model *model, const qn_module *module);
 /* What loaders may call this word of the module's name instead, or NULL. */
 const char *qn_word_respelt(const qn_module *module, qn_word word);
 /* For an expert's Linear, the length of the start of its name that all experts of its layer share. Otherwise zero. */

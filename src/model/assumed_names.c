@@ -114,9 +114,16 @@ static bool add_aliases(const qn_model *model, qn_module *module, bool multimoda
     return added && qn_strings_add(&module->aliases, core);
 }
 
+static bool is_multimodal(const qn_model *model) {
+    return qn_json_get(model->config.json, "text_config") || qn_json_get(model->config.json, "vision_config");
+}
+
+char *qn_loaded_name(const qn_model *model, const qn_module *module) {
+    return model->wrappers ? loaded_name(model, module, is_multimodal(model)) : qn_strdup(module->name);
+}
+
 bool qn_assume_spellings(qn_model *model) {
-    const qn_json *config = model->config.json;
-    bool multimodal = qn_json_get(config, "text_config") || qn_json_get(config, "vision_config");
+    bool multimodal = is_multimodal(model);
     bool done = model->wrappers || (model->wrappers = list_wrappers(model));
     for (size_t i = 0; done && i < model->module_count; i++) done = add_aliases(model, &model->modules[i], multimodal);
     return done;

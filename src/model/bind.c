@@ -140,7 +140,7 @@ static qn_status collect_extras(binding *b) {
         if (!b->claimed[i]) model->extras[model->extra_count++] = &tensors->items[i];
     if (!model->family) return QUERN_OK;
     qn_status rc = qn_towers_check(model, b->monitor, b->err);
-    if (!rc && model->family->tied_in_vllm && !model->dims.tied)
+    if (!rc && model->family->tied_in_vllm && !model->dims.tied && !qn_scheme_is_bundled(model->head->scheme))
         rc = qn_warn(b->monitor, b->err,
                      "%s: the head is not tied, but for this family vLLM uses the embedding in its place",
                      model->config.path.text);

@@ -32,6 +32,8 @@ qn_status qn_matrix_band(const float **out, qn_matrix *matrix, size_t first_row,
     if (!matrix->buffer && !(matrix->buffer = device->alloc(device, matrix->band * matrix->cols, sizeof(float))))
         return qn_fail_memory(err);
     *out = matrix->buffer;
-    return qn_module_load_rows(matrix->buffer, device, matrix->module, first_row, qn_matrix_height(matrix, first_row),
-                               err);
+    size_t rows = qn_matrix_height(matrix, first_row);
+    qn_status rc = qn_module_load_rows(matrix->buffer, device, matrix->module, first_row, rows, err);
+    if (!rc && matrix->factors) device->scale_columns(device, matrix->buffer, matrix->factors, rows, matrix->cols);
+    return rc;
 }

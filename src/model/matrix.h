@@ -11,6 +11,7 @@ typedef struct {
     const QN_DEV float *values; /* all of them, or else... */
     const qn_module *module;    /* ...where they are stored */
     QN_DEV float *buffer;
+    const float *factors; /* [cols] or NULL: what the columns of a stored one are multiplied by */
 } qn_matrix;
 
 /* Bands are cut where `coding` allows. */

@@ -56,6 +56,12 @@ static qn_status check_fp8(const qn_tensor *tensor, const uint8_t *codes, size_t
                    tensor->name);
 }
 
+static qn_status check_bundled(const qn_tensor *tensor, const void *codes, size_t count, qn_error *err) {
+    if (!memchr(codes, 0x80, count)) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT, "%s: tensor %s holds -128, which no bundle has; quantize the model again",
+                   tensor->file->path, tensor->name);
+}
+
 static qn_status load_packed(float *to, qn_device *device, const qn_module *module, size_t first_row, size_t rows,
                              qn_error *err) {
     const qn_tensor *scales = module->parts[QN_PART_SCALES], *global_scale = module->parts[QN_PART_GLOBAL_SCALE];
@@ -69,6 +75,8 @@ static qn_status load_packed(float *to, qn_device *device, const qn_module *modu
                           extent.rows * extent.cols, err);
     for (qn_array i = QN_CODES; !rc && i <= QN_SCALES; i++)
         rc = check_fp8(module->parts[i], band.arrays[i], qn_packed_extent(&band, i, rows).bytes, err);
+    if (!rc && qn_scheme_is_bundled(module->scheme))
+        rc = check_bundled(module->parts[QN_PART_CODES], band.arrays[QN_CODES], rows * module->cols, err);
     if (!rc) device->dequantize(device, to, &band);
     qn_packed_free(&band);
     return rc;
@@ -78,6 +86,14 @@ size_t qn_module_cut(const qn_module *module, size_t wanted) {
     if (module->weight) return wanted;
     qn_coding coding = qn_coding_of(&module->scheme->weights, module->cols, 0, module->dtype);
     return qn_ceil_div(wanted, qn_packed_row_step(&coding)) * qn_packed_row_step(&coding);
+}
+
+static qn_status load_smoothing(qn_input_rounding *out, const qn_module *module, qn_error *err) {
+    out->coding = qn_coding_bundled(out->coding);
+    if (!(out->factors = qn_calloc(module->cols, sizeof *out->factors))) return qn_fail_memory(err);
+    qn_status rc = read_scales(out->factors, module->parts[QN_PART_SMOOTHING], err);
+    for (size_t j = 0; !rc && j < module->cols; j++) out->factors[j] = 1 / out->factors[j];
+    return rc;
 }
 
 qn_status qn_input_rounding_load(qn_input_rounding *out, const qn_module *module, qn_error *err) {
@@ -92,17 +108,24 @@ qn_status qn_input_rounding_load(qn_input_rounding *out, const qn_module *module
     if (!(out->fixed.scales = qn_calloc(2 * units, sizeof(float)))) return qn_fail_memory(err);
     out->fixed.zeros = out->fixed.scales + units;
     qn_status rc = read_scales(out->fixed.scales, parts[QN_PART_INPUT_SCALES], err);
+    if (!rc && parts[QN_PART_SMOOTHING]) return load_smoothing(out, module, err);
     return rc || !parts[QN_PART_INPUT_ZEROS] ? rc
                                              : qn_layout_read_floats(out->fixed.zeros, parts[QN_PART_INPUT_ZEROS], err);
 }
 
 void qn_input_rounding_apply(const qn_input_rounding *rounding, qn_device *device, float *y, const float *x,
                              qn_batch batch, size_t cols) {
+    if (rounding->factors) {
+        if (y != x) device->copy(device, y, x, qn_batch_tokens(batch) * cols);
+        device->scale_columns(device, y, rounding->factors, qn_batch_tokens(batch), cols);
+        x = y;
+    }
     device->simulate(device, y, x, batch, cols, &rounding->coding, rounding->fixed.scales ? &rounding->fixed : NULL);
 }
 
 void qn_input_rounding_free(qn_input_rounding *rounding) {
     free(rounding->fixed.scales);
+    free(rounding->factors);
     *rounding = (qn_input_rounding){0};
 }
 

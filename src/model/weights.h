@@ -10,6 +10,7 @@ typedef struct {
     bool active;
     qn_coding coding;
     qn_grids fixed; /* NULL unless its scales are static */
+    float *factors; /* [cols], by which a bundle multiplies the input first; or NULL */
 } qn_input_rounding;
 
 qn_status qn_input_rounding_load(qn_input_rounding *out, const qn_module *module, qn_error *err);

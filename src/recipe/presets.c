@@ -26,6 +26,7 @@ static const qn_preset presets[] = {
     {"W4A16_ASYM", .weights = {.bits = 4, .strategy = QN_STRATEGY_GROUP, .group_size = 128}},
     {"W8A8", CHANNELS(INT), TOKENS(INT, 8)},
     {"INT8", CHANNELS(INT), TOKENS(INT, 8)},
+    {QN_BUNDLE_PRESET, CHANNELS(INT), ARGS(8, INT, TENSOR, .timing = QN_STATIC)},
     {"W2A8", INT_GROUPS(2), TOKENS(INT, 8)},
     {"W3A8", INT_GROUPS(3), TOKENS(INT, 8)},
     {"W4A8", INT_GROUPS(4), TOKENS(INT, 8)},
@@ -60,7 +61,7 @@ qn_status qn_preset_find(const qn_preset **out, const char *name, qn_status unkn
 void qn_preset_apply(qn_group *group, const qn_preset *preset, const char *weight_observer,
                      const char *input_observer) {
     group->scheme = (qn_scheme){.weights = preset->weights, .inputs = preset->inputs};
-    group->scheme.storage = qn_default_storage(&group->scheme);
+    group->scheme.storage = qn_preset_is_bundle(preset) ? QN_STORAGE_BUNDLE : qn_default_storage(&group->scheme);
     group->weight_observer = qn_observer_named(weight_observer, &preset->weights, QN_ROLE_WEIGHTS);
     /* Every preset that calibrates its inputs names this one. */
     group->input_observer =
@@ -69,7 +70,8 @@ void qn_preset_apply(qn_group *group, const qn_preset *preset, const char *weigh
 
 const char *qn_preset_name(const qn_scheme *scheme) {
     for (const qn_preset *preset = presets; scheme && preset < presets + QN_COUNT(presets); preset++)
-        if (qn_args_equal(&preset->weights, &scheme->weights) && qn_args_equal(&preset->inputs, &scheme->inputs))
+        if (qn_args_equal(&preset->weights, &scheme->weights) && qn_args_equal(&preset->inputs, &scheme->inputs) &&
+            qn_preset_is_bundle(preset) == qn_scheme_is_bundled(scheme))
             return preset->name;
     return NULL;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "recipe/modifiers.h"
 
 enum { MAX_KEY_TABLES = 2 };
@@ -155,11 +156,11 @@ static qn_status read_root(qn_reader *in, const qn_yaml *root) {
         "'default_modifiers:'");
 }
 
-qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err) {
+static qn_status read_yaml(qn_recipe **out, qn_span text, const char *path, qn_monitor *monitor, qn_error *err) {
     qn_yaml_tree tree = {0};
     qn_reader in = {.recipe = qn_calloc(1, sizeof *in.recipe), .monitor = monitor, .err = err};
     bool allocated = in.recipe && (in.recipe->place = qn_strdup(path));
-    qn_status rc = allocated ? qn_yaml_read(&tree, path, err) : qn_fail_memory(err);
+    qn_status rc = allocated ? qn_yaml_parse(&tree, text, path, err) : qn_fail_memory(err);
     if (!rc) rc = read_root(&in, tree.root);
     if (!rc) qn_recipe_limit_work(in.recipe);
     qn_yaml_free(&tree);
@@ -167,5 +168,18 @@ qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor,
         qn_recipe_free(in.recipe);
     else
         *out = in.recipe;
+    return rc;
+}
+
+/* The file is read once, as it may be a pipe. */
+qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err) {
+    qn_text bytes = {0}, manifest = {0};
+    qn_status rc = qn_read_whole(&bytes, path, QN_MANIFEST_MAX_BYTES, err);
+    if (rc) return rc;
+    qn_manifest_recognize(&manifest, qn_span_of(&bytes));
+    rc = manifest.data ? qn_recipe_from_manifest(out, qn_span_of(&manifest), path, monitor, err)
+                       : read_yaml(out, qn_span_of(&bytes), path, monitor, err);
+    qn_text_free(&manifest);
+    qn_text_free(&bytes);
     return rc;
 }

@@ -85,6 +85,10 @@ static qn_status add_preset(qn_reader *in, const qn_yaml *name, const qn_yaml *t
     qn_status rc = qn_expect(in, name, "scheme", QN_YAML_STRING);
     if (rc) return rc;
     if ((rc = qn_preset_find(&preset, name->text, QUERN_EINPUT, in->err))) return qn_blame(in, name, rc);
+    if (qn_preset_is_bundle(preset))
+        return qn_fail_at(in, name, QUERN_EINPUT,
+                          "%s makes a bundle, which no modifier does; pass it as --scheme, or a manifest as --recipe",
+                          preset->name);
     group_source source = {.name = name, .targets = targets};
     qn_preset_apply(&source.group, preset, observers.weights, observers.inputs);
     return add_group(in, &source);

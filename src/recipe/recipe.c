@@ -3,13 +3,18 @@
 #include "base/alloc.h"
 #include "recipe/presets.h"
 
+/* The recipe has its place, unless memory ran out. */
 static qn_status fill_from_preset(qn_recipe *recipe, const qn_preset *preset, size_t group_size, qn_error *err) {
-    recipe->place = qn_format("--scheme %s", preset->name);
     qn_group *group = recipe->groups = qn_calloc(1, sizeof *group);
     if (!recipe->place || !group) return qn_fail_memory(err);
     recipe->group_count = 1;
     if (!(group->place = qn_strdup(recipe->place))) return qn_fail_memory(err);
     qn_preset_apply(group, preset, NULL, NULL);
+    if (qn_preset_is_bundle(preset)) {
+        if (!(recipe->bundle = qn_calloc(1, sizeof *recipe->bundle))) return qn_fail_memory(err);
+        recipe->bundle->alpha = QN_MANIFEST_ALPHA;
+        return QUERN_OK;
+    }
     if (group_size) {
         group->scheme.weights.strategy = QN_STRATEGY_GROUP;
         group->scheme.weights.group_size = group_size;
@@ -26,7 +31,7 @@ static qn_status check_group_size(const qn_preset *preset, size_t group_size, qn
     const qn_quant_args *weights = &preset->weights;
     if (group_size > INT32_MAX)
         return qn_fail(err, QUERN_EUSAGE, "--group-size: %zu is too large; use one such as 128", group_size);
-    if (!group_size || weights->type == QN_TYPE_INT) return QUERN_OK;
+    if (!group_size || (weights->type == QN_TYPE_INT && !qn_preset_is_bundle(preset))) return QUERN_OK;
     if (weights->group_size)
         return qn_fail(err, QUERN_EUSAGE,
                        "--group-size: the format of %s fixes its groups at %zu; leave the option out", preset->name,
@@ -46,7 +51,22 @@ qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_
     if ((rc = check_group_size(preset, group_size, err))) return rc;
     qn_recipe *recipe = qn_calloc(1, sizeof *recipe);
     if (!recipe) return qn_fail_memory(err);
+    recipe->place = qn_format("--scheme %s", preset->name);
     if ((rc = fill_from_preset(recipe, preset, group_size, err)))
+        qn_recipe_free(recipe);
+    else
+        *out = recipe;
+    return rc;
+}
+
+qn_status qn_recipe_from_manifest(qn_recipe **out, qn_span text, const char *path, qn_monitor *monitor, qn_error *err) {
+    const qn_preset *preset;
+    qn_recipe *recipe = qn_calloc(1, sizeof *recipe);
+    if (!recipe) return qn_fail_memory(err);
+    recipe->place = qn_strdup(path);
+    qn_status rc = qn_preset_find(&preset, QN_BUNDLE_PRESET, QUERN_EINTERNAL, err);
+    if (!rc) rc = fill_from_preset(recipe, preset, 0, err);
+    if (rc || (rc = qn_manifest_parse(recipe->bundle, text, path, monitor, err)))
         qn_recipe_free(recipe);
     else
         *out = recipe;
@@ -80,6 +100,8 @@ void qn_recipe_free(qn_recipe *recipe) {
     free_awq(recipe->awq);
     qn_targets_free(&recipe->ignore);
     qn_targets_free(&recipe->unquantized);
+    if (recipe->bundle) qn_manifest_free(recipe->bundle);
+    free(recipe->bundle);
     free(recipe->place);
     free(recipe);
 }

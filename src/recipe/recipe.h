@@ -3,6 +3,7 @@
 #define QN_RECIPE_RECIPE_H
 
 #include "base/monitor.h"
+#include "recipe/manifest.h"
 #include "recipe/target.h"
 #include "scheme/observer.h"
 #include "scheme/scheme.h"
@@ -56,14 +57,18 @@ typedef struct {
     qn_targets unquantized; /* of groups without weights: unlike `ignore`, they win only by precedence */
     qn_quantizer *earlier;  /* the modifiers before the last, which has the other groups and the two lists above */
     size_t earlier_count;
-    bool refine; /* it has an AutoRoundModifier, as which all modifiers but GPTQ's are written */
-    size_t work; /* that matching has taken so far */
+    bool refine;         /* it has an AutoRoundModifier, as which all modifiers but GPTQ's are written */
+    size_t work;         /* that matching has taken so far */
+    qn_manifest *bundle; /* NULL unless it makes one. Then it has one group, without targets, and nothing else */
 } qn_recipe;
 
+/* YAML, or a manifest. */
 qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err);
 /* A preset on every Linear but the head, after AWQ if its weights have fewer than 8 bits. A `group_size` of zero keeps
  * the preset's. An unknown name, or a size that the preset cannot take, is QUERN_EUSAGE. */
 qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_size, qn_error *err);
+/* `text` has a NUL after it. */
+qn_status qn_recipe_from_manifest(qn_recipe **out, qn_span text, const char *path, qn_monitor *monitor, qn_error *err);
 void qn_recipe_free(qn_recipe *recipe);
 
 /* The group that claims `module` under llm-compressor's precedence, or NULL if none does or it is ignored.

@@ -38,7 +38,7 @@ static const known_tag tags[] = {
 
 typedef struct {
     const char *path;
-    qn_text source;
+    qn_span source;
     yaml_parser_t parser;
     yaml_event_t event; /* the latest */
     qn_yaml_tree *tree;
@@ -244,19 +244,25 @@ static qn_status load_document(loader *in) {
     return fail_here(in, "a second document starts here; remove the line of ---");
 }
 
-qn_status qn_yaml_read(qn_yaml_tree *tree, const char *path, qn_error *err) {
-    loader in = {.path = path, .tree = tree, .err = err};
-    qn_status rc = qn_read_whole(&in.source, path, QN_YAML_MAX_BYTES, err);
-    if (!rc && !yaml_parser_initialize(&in.parser)) rc = qn_fail_memory(err);
-    if (!rc) {
-        const char *text = in.source.data ? in.source.data : "";
-        yaml_parser_set_input_string(&in.parser, (const unsigned char *)text, in.source.length);
-        rc = load_document(&in);
-        yaml_event_delete(&in.event);
-        yaml_parser_delete(&in.parser);
-    }
+qn_status qn_yaml_parse(qn_yaml_tree *tree, qn_span text, const char *path, qn_error *err) {
+    loader in = {.path = path, .source = text, .tree = tree, .err = err};
+    if (text.length > QN_YAML_MAX_BYTES)
+        return qn_fail(err, QUERN_EINPUT, "%s: larger than the limit of %d bytes; check that it is the right file",
+                       path, QN_YAML_MAX_BYTES);
+    if (!yaml_parser_initialize(&in.parser)) return qn_fail_memory(err);
+    yaml_parser_set_input_string(&in.parser, (const unsigned char *)(text.data ? text.data : ""), text.length);
+    qn_status rc = load_document(&in);
+    yaml_event_delete(&in.event);
+    yaml_parser_delete(&in.parser);
     tdestroy(in.anchors, free_anchor);
-    qn_text_free(&in.source);
+    return rc;
+}
+
+qn_status qn_yaml_read(qn_yaml_tree *tree, const char *path, qn_error *err) {
+    qn_text text = {0};
+    qn_status rc = qn_read_whole(&text, path, QN_YAML_MAX_BYTES, err);
+    if (!rc) rc = qn_yaml_parse(tree, qn_span_of(&text), path, err);
+    qn_text_free(&text);
     return rc;
 }
 

@@ -3,7 +3,7 @@
 #ifndef QN_RECIPE_YAML_TREE_H
 #define QN_RECIPE_YAML_TREE_H
 
-#include "base/error.h"
+#include "base/text.h"
 
 /* They hold with every alias written out, so a walk over the tree is bounded too. */
 enum { QN_YAML_MAX_BYTES = 8 << 20, QN_YAML_MAX_VALUES = 200000, QN_YAML_MAX_DEPTH = 32 };
@@ -47,6 +47,7 @@ typedef struct {
 
 /* Of a file whose name ends in .md, only the front matter is read. */
 qn_status qn_yaml_read(qn_yaml_tree *tree, const char *path, qn_error *err);
+qn_status qn_yaml_parse(qn_yaml_tree *tree, qn_span text, const char *path, qn_error *err); /* what it has read */
 void qn_yaml_free(qn_yaml_tree *tree);
 
 /* NULL if `map` is NULL or no map, or if the key is absent or null. */

@@ -39,6 +39,12 @@ typedef struct {
 
 /* `head_dim` matters only to the strategy attn_head. */
 qn_coding qn_coding_of(const qn_quant_args *args, size_t cols, size_t head_dim, qn_dtype dtype);
+/* A bundle's form of a coding of integers. */
+static inline qn_coding qn_coding_bundled(qn_coding coding) {
+    coding.number.lowest = -coding.number.highest;
+    coding.dtype = QN_F32;
+    return coding;
+}
 static inline size_t qn_coding_units(const qn_coding *coding, size_t cols) { return qn_ceil_div(cols, coding->unit); }
 /* The index, in a list of [unit rows, units], of the first unit that holds this row. */
 static inline size_t qn_coding_first_unit(const qn_coding *coding, size_t cols, size_t row) {

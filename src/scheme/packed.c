@@ -30,6 +30,7 @@ void qn_stream_unpack(uint8_t *codes, const uint32_t *words, size_t count, int b
 qn_packed qn_packed_of(const qn_scheme *scheme, size_t rows, size_t cols, qn_dtype dtype) {
     const qn_quant_args *args = &scheme->weights;
     qn_packed packed = {.coding = qn_coding_of(args, cols, 0, dtype), .rows = rows, .cols = cols};
+    if (qn_scheme_is_bundled(scheme)) packed.coding = qn_coding_bundled(packed.coding);
     bool in_words = scheme->storage == QN_STORAGE_PACKED, is_float = args->type == QN_TYPE_FLOAT;
     packed.streams = in_words || (is_float && args->bits < 8);
     packed.zero_streams = in_words && (args->strategy == QN_STRATEGY_GROUP || args->strategy == QN_STRATEGY_CHANNEL);

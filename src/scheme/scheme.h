@@ -49,7 +49,10 @@ typedef enum {
     QN_STORAGE_MXFP4,
     QN_STORAGE_MXFP6,
     QN_STORAGE_MXFP8,
-    QN_STORAGES
+    QN_STORAGES,
+    /* None of those. The weight is times a stored vector, and the input is divided by that; codes end at -127, and
+     * all scales are float32. */
+    QN_STORAGE_BUNDLE = QN_STORAGES
 } qn_storage;
 
 /* The scheme of a KV cache has only `inputs`. Every other has `weights`. */
@@ -63,6 +66,13 @@ extern const char *const qn_type_names[QN_TYPES];
 extern const char *const qn_strategy_names[QN_STRATEGIES];
 extern const char *const qn_scale_type_names[QN_SCALE_TYPES]; /* without "torch." */
 extern const char *const qn_storage_names[QN_STORAGES];
+
+static inline bool qn_scheme_is_bundled(const qn_scheme *scheme) {
+    return scheme && scheme->storage == QN_STORAGE_BUNDLE;
+}
+static inline const char *qn_storage_name(qn_storage storage) {
+    return storage == QN_STORAGE_BUNDLE ? "quern-bundle" : qn_storage_names[storage];
+}
 
 bool qn_args_equal(const qn_quant_args *a, const qn_quant_args *b);
 bool qn_scheme_equal(const qn_scheme *a, const qn_scheme *b); /* NULL stands for "not quantized" */

@@ -119,29 +119,36 @@ static bool can_have(const qn_snapshot *s, const char *name) {
     return s->listed ? qn_repo_find(&s->repo, name) != NULL : holds(s, name);
 }
 
-static qn_status check_shard(const qn_snapshot *s, const char *shard, qn_error *err) {
+static qn_status check_shard(const qn_snapshot *s, const char *index, const char *shard, qn_error *err) {
     if (qn_ends_with(shard, ".safetensors") && can_have(s, shard)) return QUERN_OK;
     if (!s->listed) return fail_uncached(s, shard, err);
     return qn_fail(err, QUERN_EINPUT,
                    "%s/%s: names %s, which is not among the repository's safetensors files; try another revision",
-                   s->name.id, QN_INDEX_FILE, shard);
+                   s->name.id, index, shard);
+}
+
+static const qn_weight_names *names_of_weights(const qn_snapshot *s) {
+    for (const qn_weight_names *names = qn_namings; names < qn_namings + QN_NAMINGS; names++)
+        if (can_have(s, names->file) || can_have(s, names->index)) return names;
+    return NULL;
 }
 
 static qn_status list_shards(qn_index *index, qn_snapshot *s, qn_error *err) {
-    if (can_have(s, QN_WEIGHTS_FILE))
-        return qn_strings_add(&index->shards, QN_WEIGHTS_FILE) ? QUERN_OK : qn_fail_memory(err);
-    if (!can_have(s, QN_INDEX_FILE)) {
+    const qn_weight_names *names = names_of_weights(s);
+    if (!names) {
         if (!s->listed) return fail_uncached(s, QN_WEIGHTS_FILE " or its index", err);
         return qn_fail(err, QUERN_EUNSUPPORTED,
                        "%s: the repository has neither %s nor %s, and only safetensors can be read; name a revision "
                        "that has them, or save the model again with transformers",
                        s->name.id, QN_WEIGHTS_FILE, QN_INDEX_FILE);
     }
+    if (can_have(s, names->file)) return qn_strings_add(&index->shards, names->file) ? QUERN_OK : qn_fail_memory(err);
     qn_path path;
-    qn_status rc = fetch_one(s, QN_INDEX_FILE, "downloading the index", err);
-    if (!rc) rc = qn_path_format(&path, err, "%s/%s", s->folder.text, QN_INDEX_FILE);
+    qn_status rc = fetch_one(s, names->index, "downloading the index", err);
+    if (!rc) rc = qn_path_format(&path, err, "%s/%s", s->folder.text, names->index);
     if (!rc) rc = qn_index_read(index, path.text, err);
-    for (size_t i = 0; !rc && i < index->shards.count; i++) rc = check_shard(s, index->shards.items[i], err);
+    for (size_t i = 0; !rc && i < index->shards.count; i++)
+        rc = check_shard(s, names->index, index->shards.items[i], err);
     return rc;
 }
 
