@@ -130,7 +130,7 @@ typedef struct {
 typedef struct {
     uint64_t bytes_in, bytes_out; /* of the safetensors files */
     size_t quantized_modules;
-    size_t smoothed_inputs; /* distinct Linear inputs for which AWQ searched */
+    size_t smoothed_inputs; /* distinct Linear inputs at which AWQ or SmoothQuant ran */
     size_t samples, tokens; /* zero if the recipe needs no data */
     double seconds;
     const char *device; /* kernels, BLAS and threads, in words */

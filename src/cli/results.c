@@ -55,7 +55,7 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
     printf("checkpoint  %s\n", output);
     print_sizes(s->bytes_in, s->bytes_out);
     printf("quantized   %zu modules", s->quantized_modules);
-    if (s->smoothed_inputs) printf(", after AWQ on %zu of their inputs", s->smoothed_inputs);
+    if (s->smoothed_inputs) printf(", after smoothing %zu of their inputs", s->smoothed_inputs);
     printf("\n");
     if (s->tokens)
         cli_print_amount_of_data(stdout, (cli_data){s->tokens, s->samples, s->rows_read, s->rows_used, s->rows_cut});
@@ -82,7 +82,7 @@ void cli_print_forecast(const quern_forecast *f, bool json) {
     cli_print_contents(f->contents);
     print_sizes(f->bytes_in, f->contents->bytes);
     printf("data        %s", f->needs_data ? "needed" : "not needed");
-    if (f->smoothed_inputs) printf("; AWQ searches on %zu inputs", f->smoothed_inputs);
+    if (f->smoothed_inputs) printf("; %zu inputs are smoothed", f->smoothed_inputs);
     printf("\nmemory      about %s\n", cli_bytes((double)f->peak_memory).text);
     for (size_t i = 0; i < f->warning_count; i++) printf("warning     %s\n", f->warnings[i]);
 }

@@ -25,19 +25,19 @@ static qn_status ignore_all_but_the_decoder(qn_recipe *recipe, const qn_model *m
 
 qn_status qn_assumed_adapt_preset(qn_recipe *recipe, const qn_model *model, qn_monitor *monitor, qn_error *err) {
     qn_status rc = ignore_all_but_the_decoder(recipe, model, err);
-    if (rc || model->family || !recipe->awq || qn_args_need_data(&recipe->groups[0].scheme.inputs)) return rc;
-    free(recipe->awq); /* a preset's has no mappings */
-    recipe->awq = NULL;
+    const char *method = recipe->awq ? "AWQ" : recipe->smoothquant ? "SmoothQuant" : NULL;
+    if (rc || model->family || !method || qn_args_need_data(&recipe->groups[0].scheme.inputs)) return rc;
+    qn_recipe_drop_smoothing(recipe);
     return qn_warn(monitor, err,
-                   "%s: AWQ needs a model that quern can run, so the weights are only rounded, which is less accurate",
-                   recipe->place);
+                   "%s: %s needs a model that quern can run, so the weights are only rounded, which is less accurate",
+                   recipe->place, method);
 }
 
 static qn_status check_data(const qn_plan *plan, qn_error *err) {
     if (!plan->needs_data && !plan->recipe->cache) return QUERN_OK;
     return qn_fail(err, QUERN_EUNSUPPORTED,
                    "%s. So it cannot run the model on data, which %s needs; use a scheme that needs none, such as "
-                   "FP8_DYNAMIC, W4A16 or NVFP4A16, without AWQ or KV-cache scales",
+                   "FP8_DYNAMIC, W4A16 or NVFP4A16, without AWQ, SmoothQuant or KV-cache scales",
                    plan->model->why_unknown, plan->recipe->place);
 }
 

@@ -2,6 +2,7 @@
 #include "job/contents.h"
 #include "job/export.h"
 #include "job/prepare.h"
+#include "job/sites.h"
 #include "job/stream.h"
 #include "job/trial.h"
 #include "method/statistics.h"
@@ -42,8 +43,10 @@ static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
     if (!p->plan.needs_data) return bytes;
     size_t statistics = 0;
     bool rehearses = false;
-    for (const qn_layer *layer = qn_model_first_layer(p->model, p->plan.runs_tower); layer; layer = layer->next)
-        statistics = qn_max(statistics, qn_statistics_bytes(layer));
+    for (const qn_layer *layer = qn_model_first_layer(p->model, p->plan.runs_tower); layer; layer = layer->next) {
+        size_t kept = qn_sites_need_tokens(&p->plan) ? qn_statistics_kept_bytes(layer) : 0;
+        statistics = qn_max(statistics, qn_statistics_bytes(layer) + kept);
+    }
     for (size_t i = 0; p->plan.strict && i < p->model->module_count; i++)
         rehearses |= p->plan.schemes[i] && qn_args_need_data(&p->plan.schemes[i]->inputs);
     return qn_add(

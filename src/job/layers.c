@@ -1,8 +1,8 @@
 #include "job/layers.h"
 
 #include "job/rounding.h"
+#include "job/sites.h"
 #include "job/stream.h"
-#include "method/awq.h"
 
 static const char TASK[] = "quantizing";
 
@@ -27,23 +27,13 @@ static qn_status check_module(const qn_rounding *r, const qn_module *module, qn_
     return qn_module_check(r->out->device, module, err);
 }
 
-static qn_awq_grid grid_of(const qn_awq_modifier *awq) {
-    switch (awq->duo_scaling) {
-    case QN_DUO_ON: return (qn_awq_grid){.plain = 1, .duo = awq->n_grid - 1}; /* the plain one changes nothing */
-    case QN_DUO_BOTH: return (qn_awq_grid){.plain = awq->n_grid / 2, .duo = awq->n_grid / 2};
-    default: return (qn_awq_grid){.plain = awq->n_grid};
-    }
-}
-
 /* This reports no progress, but lets the caller stop. */
 static qn_status ask(const qn_rounding *r, qn_error *err) {
     return qn_progress(r->monitor, TASK, QUERN_UNIT_LAYERS, 0, 0, err);
 }
 
 static qn_status smooth(const qn_rounding *r, const qn_module *producer, qn_error *err) {
-    if (!r->plan->smoothed[producer->index]) return QUERN_OK;
-    qn_site site = qn_site_of(producer, r->loaded, r->statistics, r->plan->model);
-    return qn_awq_smooth(&site, r->plan->schemes, grid_of(r->plan->recipe->awq), err);
+    return qn_sites_smooth(r->plan, producer, r->loaded, r->statistics, err);
 }
 
 static qn_status for_each_place(const qn_rounding *r, const qn_layer *layer, module_step *step, qn_error *err) {
@@ -76,6 +66,7 @@ static qn_status calibrate_layer(qn_rounding r, qn_stream *stream, const qn_laye
     r.statistics = &statistics;
     qn_status rc = start_watch(&watch, &r, layer, err);
     if (!rc) rc = qn_statistics_begin(&statistics, stream->device, layer, err);
+    if (!rc && qn_sites_need_tokens(r.plan)) rc = qn_statistics_keep_tokens(&statistics, err);
     if (!rc) rc = qn_stream_load(stream, layer, err);
     if (!rc) rc = qn_stream_pass(stream, qn_statistics_tap(&statistics), r.watch ? QN_REHEARSE : QN_ADVANCE, err);
     if (!rc) rc = qn_statistics_finish(&statistics, err);

@@ -1,28 +1,88 @@
-/* Where AWQ smooths. The model's description says where it can; a recipe's mappings only choose among those places. */
+/* Where AWQ and SmoothQuant smooth. The model's description says where they can; a recipe's mappings only choose among
+ * those places. */
 #include "job/plan.h"
+
+typedef struct {
+    bool smooths, balances; /* by the mapping in hand */
+    bool ignored;
+} role;
+
+/* One modifier's choice of sites. */
+typedef struct {
+    qn_plan *plan;
+    const qn_smoothquant_modifier *smoothquant; /* NULL for AWQ */
+    role *roles;                                /* for each module */
+    qn_monitor *monitor;
+} choice;
 
 static const char *slot_name(const qn_plan *plan, const qn_module *module) {
     return qn_module_slot_name(plan->model, module);
 }
 
-static qn_status choose_site(qn_plan *plan, const qn_module *producer, qn_monitor *monitor, qn_error *err) {
-    bool quantized = false;
-    for (const qn_module *consumer = producer->consumers; consumer; consumer = consumer->next_consumer)
-        quantized |= plan->schemes[consumer->index] != NULL;
-    if (!producer->layer || !producer->smoothable || !quantized || plan->smoothed[producer->index]) return QUERN_OK;
-    if (!qn_plan_calibrates(plan, producer)) return QUERN_OK;
-    if (plan->strict && producer->consumers->cols > producer->rows)
-        return qn_warn(monitor, err,
-                       "--strict: %s is not smoothed, since llm-compressor skips it where heads are shared",
-                       slot_name(plan, producer));
-    plan->smoothed[producer->index] = true;
-    plan->smoothed_count++;
-    return QUERN_OK;
+static bool is_chosen(const choice *c, const qn_module *producer) {
+    const qn_smoothers by = c->plan->smoothed[producer->index];
+    return c->smoothquant ? by.smoothquant : by.awq;
 }
 
-typedef struct {
-    bool smooths, balances;
-} role;
+static bool feeds_quantized(const qn_plan *plan, const qn_module *producer) {
+    for (const qn_module *consumer = producer->consumers; consumer; consumer = consumer->next_consumer)
+        if (plan->schemes[consumer->index]) return true;
+    return false;
+}
+
+static qn_status choose_site(const choice *c, const qn_module *producer, qn_error *err) {
+    qn_plan *plan = c->plan;
+    bool like_the_original = c->smoothquant && plan->strict; /* which looks at no scheme */
+    if (!producer->layer || !producer->smoothable || is_chosen(c, producer)) return QUERN_OK;
+    if (!qn_plan_calibrates(plan, producer)) return QUERN_OK;
+    if ((!like_the_original || qn_module_in_tower(producer)) && !feeds_quantized(plan, producer)) return QUERN_OK;
+    if (plan->strict && producer->consumers->cols > producer->rows)
+        return qn_warn(c->monitor, err,
+                       "--strict: %s is not smoothed, since llm-compressor skips it where heads are shared",
+                       slot_name(plan, producer));
+    qn_smoothers *by = &plan->smoothed[producer->index];
+    plan->smoothed_count += !by->awq && !by->smoothquant;
+    *(c->smoothquant ? &by->smoothquant : &by->awq) = true;
+    if (!like_the_original || producer->kind != QN_LINEAR) return QUERN_OK;
+    return qn_warn(c->monitor, err,
+                   "--strict: SmoothQuant goes by the input of %s, where llm-compressor takes the output of %s",
+                   slot_name(plan, producer->consumers), slot_name(plan, producer));
+}
+
+/* SmoothQuant's `ignore` */
+
+typedef enum { NONE_IGNORED, SOME_IGNORED, ALL_IGNORED } coverage;
+
+static qn_status find_ignored(const choice *c, qn_error *err) {
+    const qn_model *model = c->plan->model;
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && c->smoothquant && i < model->module_count; i++)
+        rc = qn_targets_match(&c->smoothquant->ignore, qn_module_id_of(&model->modules[i]), &c->roles[i].ignored, err);
+    return rc;
+}
+
+/* Of the producer and its balance layers. */
+static coverage coverage_of(const role *roles, const qn_module *producer) {
+    bool any = roles[producer->index].ignored, all = any;
+    for (const qn_module *consumer = producer->consumers; consumer; consumer = consumer->next_consumer) {
+        if (!roles[consumer->index].balances) continue;
+        any |= roles[consumer->index].ignored;
+        all &= roles[consumer->index].ignored;
+    }
+    return all ? ALL_IGNORED : any ? SOME_IGNORED : NONE_IGNORED;
+}
+
+static qn_status choose_unless_ignored(const choice *c, const qn_module *producer, qn_error *err) {
+    coverage ignored = coverage_of(c->roles, producer);
+    qn_status rc = ignored == ALL_IGNORED ? QUERN_OK : choose_site(c, producer, err);
+    if (rc || ignored != SOME_IGNORED || !is_chosen(c, producer)) return rc;
+    return qn_warn(c->monitor, err,
+                   "%s: %s is smoothed all the same, since SmoothQuant skips a mapping only if all its layers are in "
+                   "'ignore'",
+                   c->smoothquant->ignore.items[0].place, slot_name(c->plan, producer));
+}
+
+/* Given mappings */
 
 /* Patterns for the decoder often match in a tower too. That matters only where it is calibrated and quantized. */
 static bool may_have_role(const qn_plan *plan, const qn_module *module) {
@@ -51,8 +111,9 @@ static role roles_in(const role *roles, const qn_layer *layer) {
     role any = {0};
     for (size_t i = 0; i < layer->place_count; i++) {
         if (!layer->places[i]) continue;
-        any.smooths |= roles[layer->places[i]->index].smooths;
-        any.balances |= roles[layer->places[i]->index].balances;
+        role one = roles[layer->places[i]->index];
+        any.smooths |= one.smooths && !one.ignored;
+        any.balances |= one.balances;
     }
     return any;
 }
@@ -105,9 +166,13 @@ static bool fits_elsewhere(const role *roles, const qn_model *model, const qn_mo
     return false;
 }
 
-static qn_status take_smooth_layer(qn_plan *plan, const role *roles, const qn_module *producer,
-                                   const qn_mapping *mapping, qn_monitor *monitor, qn_error *err) {
+static qn_status take_smooth_layer(const choice *c, const qn_module *producer, const qn_mapping *mapping,
+                                   qn_error *err) {
+    const qn_plan *plan = c->plan;
+    const role *roles = c->roles;
+    qn_monitor *monitor = c->monitor;
     const char *place = mapping->smooth_layer.place;
+    if (coverage_of(roles, producer) == ALL_IGNORED) return QUERN_OK;
     if (!producer->layer) return skip_outside(plan, producer, mapping, monitor, err);
     bool named = find_consumer(roles, producer, true);
     if (!named && fits_elsewhere(roles, plan->model, producer))
@@ -120,48 +185,87 @@ static qn_status take_smooth_layer(qn_plan *plan, const role *roles, const qn_mo
             "or remove the mapping",
             place, producer->name);
     const qn_module *forgotten = find_consumer(roles, producer, false);
-    qn_status rc = choose_site(plan, producer, monitor, err);
-    if (rc || !forgotten || !plan->smoothed[producer->index]) return rc;
+    qn_status rc = choose_unless_ignored(c, producer, err);
+    if (rc || !forgotten || !is_chosen(c, producer)) return rc;
     return qn_warn(monitor, err, "%s: %s also feeds %s%s, which the mapping leaves out; it is rescaled too",
                    plan->recipe->place, slot_name(plan, producer),
                    forgotten->duty == QN_DUTY_EXPERT ? "an expert's " : "", slot_name(plan, forgotten));
 }
 
 /* Sets `*used` if the mapping's smooth layer is in the model. */
-static qn_status take_mapping(qn_plan *plan, const qn_mapping *mapping, role *roles, bool *used, qn_monitor *monitor,
-                              qn_error *err) {
-    const qn_model *model = plan->model;
-    qn_status rc = find_roles(roles, plan, mapping, err);
+static qn_status take_mapping(const choice *c, const qn_mapping *mapping, bool *used, qn_error *err) {
+    const qn_model *model = c->plan->model;
+    role *roles = c->roles;
+    qn_status rc = find_roles(roles, c->plan, mapping, err);
     for (size_t i = 0; !rc && i < model->module_count; i++)
         if (roles[i].balances) rc = check_balance_layer(roles, model, &model->modules[i], mapping, err);
     for (size_t i = 0; !rc && i < model->module_count; i++) {
         *used |= roles[i].smooths;
-        if (roles[i].smooths) rc = take_smooth_layer(plan, roles, &model->modules[i], mapping, monitor, err);
+        if (roles[i].smooths) rc = take_smooth_layer(c, &model->modules[i], mapping, err);
     }
     return rc;
 }
 
-static qn_status take_mappings(qn_plan *plan, const qn_awq_modifier *awq, qn_monitor *monitor, qn_error *err) {
-    role *roles = qn_calloc(plan->model->module_count, sizeof *roles);
+static qn_status take_mappings(const choice *c, const qn_mapping *mappings, size_t count, qn_error *err) {
     const qn_target *first_idle = NULL;
     size_t idle = 0;
-    qn_status rc = roles ? QUERN_OK : qn_fail_memory(err);
-    for (size_t i = 0; !rc && i < awq->mapping_count; i++) {
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < count; i++) {
         bool used = false;
-        rc = take_mapping(plan, &awq->mappings[i], roles, &used, monitor, err);
-        if (!used && !idle++) first_idle = &awq->mappings[i].smooth_layer;
+        rc = take_mapping(c, &mappings[i], &used, err);
+        if (!used && !idle++) first_idle = &mappings[i].smooth_layer;
     }
-    free(roles);
     if (rc || !first_idle) return rc;
-    return qn_warn(monitor, err,
+    return qn_warn(c->monitor, err,
                    "%s: the smooth_layer '%s' matches nothing in this model (mappings skipped: %zu of %zu)",
-                   first_idle->place, first_idle->text, idle, awq->mapping_count);
+                   first_idle->place, first_idle->text, idle, count);
+}
+
+/* Default mappings */
+
+/* llm-compressor's SmoothQuant has only norms, and none before experts or a delta rule. */
+static bool is_strict_default(const qn_module *producer) {
+    for (const qn_module *consumer = producer->consumers; consumer; consumer = consumer->next_consumer)
+        if (consumer->duty != QN_DUTY_DECODER || consumer->slot == QN_DELTA_QKV) return false;
+    return producer->kind == QN_NORM;
+}
+
+/* Rescaling rows that share a scale of integers would cost the producer what its consumer gains. */
+static bool has_free_rows(const qn_plan *plan, const qn_module *producer) {
+    const qn_scheme *scheme = plan->schemes[producer->index];
+    return !scheme || scheme->weights.type == QN_TYPE_FLOAT ||
+           (scheme->weights.strategy != QN_STRATEGY_TENSOR && scheme->weights.strategy != QN_STRATEGY_BLOCK);
+}
+
+/* A recipe's author does not expect a Linear to be a smooth layer, so ignoring any part of such a site is enough. */
+static bool is_default(const choice *c, const qn_module *producer) {
+    if (!c->smoothquant) return true;
+    if (c->plan->strict) return is_strict_default(producer);
+    return producer->kind != QN_LINEAR ||
+           (has_free_rows(c->plan, producer) && coverage_of(c->roles, producer) == NONE_IGNORED);
+}
+
+static qn_status take_defaults(const choice *c, qn_error *err) {
+    const qn_model *model = c->plan->model;
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; i < model->module_count; i++) c->roles[i].balances = model->modules[i].duty != QN_DUTY_ROUTER;
+    for (size_t i = 0; !rc && i < model->module_count; i++)
+        if (is_default(c, &model->modules[i])) rc = choose_unless_ignored(c, &model->modules[i], err);
+    return rc;
+}
+
+static qn_status choose_sites(choice c, const qn_mapping *mappings, size_t count, qn_error *err) {
+    if (!(c.roles = qn_calloc(c.plan->model->module_count, sizeof *c.roles))) return qn_fail_memory(err);
+    qn_status rc = find_ignored(&c, err);
+    if (!rc) rc = count ? take_mappings(&c, mappings, count, err) : take_defaults(&c, err);
+    free(c.roles);
+    return rc;
 }
 
 qn_status qn_plan_choose_sites(qn_plan *plan, qn_monitor *monitor, qn_error *err) {
-    if (plan->recipe->awq->mapping_count) return take_mappings(plan, plan->recipe->awq, monitor, err);
-    qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < plan->model->module_count; i++)
-        rc = choose_site(plan, &plan->model->modules[i], monitor, err);
-    return rc;
+    const qn_awq_modifier *awq = plan->recipe->awq;
+    choice c = {plan, .monitor = monitor};
+    qn_status rc = awq ? choose_sites(c, awq->mappings, awq->mapping_count, err) : QUERN_OK;
+    if (rc || !(c.smoothquant = plan->recipe->smoothquant)) return rc;
+    return choose_sites(c, c.smoothquant->mappings, c.smoothquant->mapping_count, err);
 }

@@ -53,7 +53,7 @@ static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_job *j
     plan->groups[module->index] = group;
     plan->schemes[module->index] = group == recipe->cache ? &group->scheme : &plan->written[group - recipe->groups];
     plan->quantized_count += module->kind != QN_CACHE;
-    plan->needs_data |= recipe->awq || qn_args_need_data(&group->scheme.inputs) ||
+    plan->needs_data |= recipe->awq || recipe->smoothquant || qn_args_need_data(&group->scheme.inputs) ||
                         (module->kind == QN_LINEAR && group->weight_observer.kind == QN_OBSERVE_IMATRIX);
     return QUERN_OK;
 }
@@ -98,8 +98,15 @@ qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, 
         if (plan->schemes[i]) rc = check_module(plan, &model->modules[i], from_preset, err);
     if (!rc) rc = qn_plan_check_targets(plan, &job->monitor, err);
     if (!rc) rc = qn_plan_check_serving(plan, job->options.engine, &job->monitor, err);
-    if (!rc && recipe->awq) rc = qn_plan_choose_sites(plan, &job->monitor, err);
+    if (!rc) rc = qn_plan_choose_sites(plan, &job->monitor, err);
     return rc;
+}
+
+void qn_plan_drop_smoothing(qn_plan *plan, qn_recipe *recipe) {
+    qn_recipe_drop_smoothing(recipe);
+    for (size_t i = 0; i < plan->model->module_count; i++) plan->smoothed[i] = (qn_smoothers){0};
+    plan->smoothed_count = 0;
+    plan->needs_data = false;
 }
 
 void qn_plan_free(qn_plan *plan) {

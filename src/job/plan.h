@@ -7,6 +7,11 @@
 #include "model/model.h"
 #include "recipe/recipe.h"
 
+/* The modifiers that rescale the input which a module produces. */
+typedef struct {
+    bool awq, smoothquant;
+} qn_smoothers;
+
 /* Start from {0}. The arrays have an entry for each module. */
 typedef struct {
     const qn_model *model;
@@ -16,7 +21,7 @@ typedef struct {
     bool runs_tower;           /* on pictures, which any --data may have until qn_plan_take_samples has seen it */
     const qn_group **groups;   /* NULL where it stays as it is */
     const qn_scheme **schemes; /* likewise; a group's, in the form in which it is written */
-    bool *smoothed;            /* whether AWQ rescales the input that it produces */
+    qn_smoothers *smoothed;
     size_t quantized_count, smoothed_count;
     qn_scheme *written; /* for each of the recipe's groups */
     double *alphas;     /* NULL unless it makes a bundle */
@@ -26,6 +31,8 @@ typedef struct {
 qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, qn_job *job, qn_error *err);
 /* Once the samples are loaded. If they have no picture, a tower is rounded plainly, or refused if it cannot be. */
 qn_status qn_plan_take_samples(qn_plan *plan, const qn_samples *samples, qn_monitor *monitor, qn_error *err);
+/* For a plan that needs data only to smooth. `recipe` is its own. */
+void qn_plan_drop_smoothing(qn_plan *plan, qn_recipe *recipe);
 void qn_plan_free(qn_plan *plan);
 
 /* Whether the module runs on the samples, so that its input is seen. */
@@ -33,7 +40,9 @@ static inline bool qn_plan_calibrates(const qn_plan *plan, const qn_module *modu
     return qn_module_in_tower(module) ? plan->runs_tower : plan->needs_data && module->slot;
 }
 
-static inline bool qn_plan_searches_scales(const qn_plan *plan) { return plan->recipe->awq && !plan->strict; }
+static inline bool qn_plan_searches_scales(const qn_plan *plan) {
+    return (plan->recipe->awq || plan->recipe->smoothquant) && !plan->strict;
+}
 static inline qn_module_id qn_module_id_of(const qn_module *module) {
     return (qn_module_id){module->name, module->class_name, &module->aliases};
 }

@@ -76,8 +76,8 @@ qn_status qn_plan_take_samples(qn_plan *plan, const qn_samples *samples, qn_moni
     plan->runs_tower = false;
     qn_status rc = QUERN_OK;
     for (const qn_module *module = model->modules; !rc && qn_module_in_tower(module); module++) { /* they come first */
-        plan->smoothed_count -= plan->smoothed[module->index];
-        plan->smoothed[module->index] = false;
+        plan->smoothed_count -= plan->smoothed[module->index].awq || plan->smoothed[module->index].smoothquant;
+        plan->smoothed[module->index] = (qn_smoothers){0};
         if (plan->schemes[module->index]) rc = check_uncalibrated(plan, module, monitor, err);
     }
     return rc;

@@ -42,6 +42,21 @@ static qn_status open_output(run *r, qn_error *err) {
     return rc ? rc : qn_output_open(&r->output, o->force, err);
 }
 
+/* A preset of 8 bits is good enough without SmoothQuant, so it runs on a model that the built-in text cannot reach. */
+static bool can_do_without(const run *r, qn_status fault) {
+    const quern_options *o = &r->base.job.options;
+    return (fault == QUERN_EINPUT || fault == QUERN_EUNSUPPORTED) && !o->recipe && !o->data_count &&
+           o->scheme_count == 1 && r->base.recipe->smoothquant && !r->base.recipe->awq && !r->base.recipe->refine;
+}
+
+static qn_status do_without_samples(run *r, qn_error *err) {
+    qn_samples_free(&r->samples);
+    qn_plan_drop_smoothing(&r->base.plan, r->base.recipe);
+    return qn_warn(&r->base.job.monitor, err,
+                   "%s: SmoothQuant has no samples, so the weights are only rounded, which is less accurate; %s",
+                   r->base.recipe->place, err->message);
+}
+
 static qn_status load_samples(run *r, qn_error *err) {
     qn_job *job = &r->base.job;
     if (!r->base.plan.needs_data) {
@@ -53,7 +68,8 @@ static qn_status load_samples(run *r, qn_error *err) {
     qn_status rc = qn_job_load_samples(&r->samples, job, qn_source_folder(model->source), model->dims.vocab,
                                        model->tower.sight, err);
     if (!rc) rc = qn_plan_take_samples(&r->base.plan, &r->samples, &job->monitor, err);
-    return rc ? rc : qn_stream_check(model, &r->samples, &job->monitor, err);
+    if (!rc) rc = qn_stream_check(model, &r->samples, &job->monitor, err);
+    return can_do_without(r, rc) ? do_without_samples(r, err) : rc;
 }
 
 static qn_status fetch_model(run *r, qn_error *err) {

@@ -114,6 +114,7 @@ static qn_status check_entries(const qn_plan *plan, bool of_ignore, qn_monitor *
         qn_quantizer by = qn_recipe_quantizer(recipe, i);
         rc = find_idlers(&idle, &c, of_ignore ? &by.ignore : &by.unquantized, err);
     }
+    if (!rc && of_ignore && recipe->smoothquant) rc = find_idlers(&idle, &c, &recipe->smoothquant->ignore, err);
     if (!rc) rc = warn_of_idlers(&idle, &c, monitor, err);
     free(c.names);
     return rc;

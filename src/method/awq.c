@@ -4,9 +4,6 @@
 
 static const float FLOOR = 1e-4f; /* llm-compressor's, which keeps a dead channel's factor finite */
 
-/* The candidates differ in one number, which this many experts settle as well as hundreds. */
-enum { SAMPLED_EXPERTS = 8 };
-
 typedef struct {
     const qn_site *site;
     const qn_scheme *const *schemes;
@@ -29,12 +26,8 @@ static qn_coding coding_of(const search *s, const qn_module *consumer) {
     return coding;
 }
 
-/* How many consumers this one stands for. Where experts share the producer, only one in so many is looked at. */
 static size_t stands_for(const search *s, const qn_module *consumer) {
-    if (!s->schemes[consumer->index]) return 0;
-    if (consumer->duty != QN_DUTY_EXPERT || s->site->producer->duty == QN_DUTY_EXPERT) return 1;
-    size_t step = qn_ceil_div(consumer->layer->dims.routing.experts, SAMPLED_EXPERTS);
-    return consumer->expert % step ? 0 : step;
+    return s->schemes[consumer->index] ? qn_site_stands_for(s->site, consumer) : 0;
 }
 
 /* The first consumer from this one on that is looked at. */

@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+/* A search's candidates differ in one number, which this many experts settle as well as hundreds. */
+enum { SAMPLED_EXPERTS = 8 };
+
 qn_site qn_site_of(const qn_module *producer, qn_layer_weights *weights, qn_statistics *statistics,
                    const qn_model *model) {
     const qn_module *consumer = producer->consumers;
@@ -16,6 +19,12 @@ qn_site qn_site_of(const qn_module *producer, qn_layer_weights *weights, qn_stat
     /* Half precision spans only 2^30, and weights and activations already use much of that. */
     site.largest_factor = model->runs_in_f16 ? 0x1p6f : 0x1p16f;
     return site;
+}
+
+size_t qn_site_stands_for(const qn_site *site, const qn_module *consumer) {
+    if (consumer->duty != QN_DUTY_EXPERT || site->producer->duty == QN_DUTY_EXPERT) return 1;
+    size_t step = qn_ceil_div(consumer->layer->dims.routing.experts, SAMPLED_EXPERTS);
+    return consumer->expert % step ? 0 : step;
 }
 
 /* The weight that a norm can store for `gain / factor`, or `weight` if there is none. Stored as a difference from an
@@ -58,11 +67,22 @@ static qn_status divide_rows(const qn_site *site, const float *factors, float *v
     return qn_layer_rescale(site->weights, site->producer, values, NULL, err);
 }
 
+static void divide_kept_tokens(const qn_site *site, const float *factors, float *values) {
+    qn_device *device = site->weights->device;
+    for (size_t j = 0; j < site->columns; j++) values[j] = 1 / factors[qn_site_channel(site, j)];
+    for (const qn_module *consumer = site->producer->consumers; consumer; consumer = consumer->next_consumer) {
+        const qn_reservoir *kept = &qn_statistics_of(site->statistics, consumer)->kept;
+        if (consumer->leader == consumer && kept->seen)
+            device->scale_columns(device, kept->rows, values, qn_reservoir_count(kept), kept->width);
+    }
+}
+
 qn_status qn_site_smooth(const qn_site *site, float *factors, qn_error *err) {
     float *values = qn_calloc(qn_max(site->columns, site->producer->rows), sizeof *values);
     if (!values) return qn_fail_memory(err);
     qn_status rc = (site->producer->kind == QN_LINEAR ? divide_rows(site, factors, values, err)
                                                       : divide_norm(site, factors, values, err));
+    divide_kept_tokens(site, factors, values);
     for (size_t j = 0; j < site->columns; j++) values[j] = factors[qn_site_channel(site, j)];
     for (const qn_module *consumer = site->producer->consumers; !rc && consumer; consumer = consumer->next_consumer) {
         if (consumer->leader == consumer)

@@ -23,6 +23,9 @@ static inline size_t qn_site_channel(const qn_site *site, size_t column) {
     return column / (site->repeats * site->run) * site->run + column % site->run;
 }
 
+/* How many consumers this one stands for in a search. Where experts share the producer, most stand for none. */
+size_t qn_site_stands_for(const qn_site *site, const qn_module *consumer);
+
 /* Applies factors[channels] to the weights and the statistics. It first moves them to what the producer can store. */
 qn_status qn_site_smooth(const qn_site *site, float *factors, qn_error *err);
 

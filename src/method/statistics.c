@@ -20,12 +20,36 @@ qn_status qn_statistics_begin(qn_statistics *statistics, qn_device *device, cons
     return QUERN_OK;
 }
 
+static size_t tokens_to_keep(const qn_module *module) {
+    if (!module || module->leader != module || module->kind != QN_LINEAR) return 0;
+    if (!module->producer || !module->producer->smoothable) return 0;
+    return module->duty == QN_DUTY_EXPERT ? QN_KEPT_EXPERT_TOKENS : QN_KEPT_TOKENS;
+}
+
+qn_status qn_statistics_keep_tokens(qn_statistics *statistics, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < statistics->layer->place_count; i++) {
+        qn_input_statistics *input = &statistics->inputs[i];
+        size_t tokens = tokens_to_keep(statistics->layer->places[i]);
+        if (tokens) rc = qn_reservoir_begin(&input->kept, statistics->device, tokens, input->width, err);
+    }
+    return rc;
+}
+
+size_t qn_statistics_kept_bytes(const qn_layer *layer) {
+    size_t floats = 0;
+    for (size_t i = 0; i < layer->place_count; i++)
+        if (layer->places[i]) floats += tokens_to_keep(layer->places[i]) * layer->places[i]->cols;
+    return floats * sizeof(float);
+}
+
 static void see(void *context, const qn_module *module, const float *x, qn_batch batch) {
     qn_statistics *statistics = context;
     if (module->leader != module) return;
     size_t tokens = qn_batch_tokens(batch);
     qn_input_statistics *input = qn_statistics_of(statistics, module);
     statistics->device->add_moments(statistics->device, input->sums, x, tokens, input->width);
+    qn_reservoir_add(&input->kept, statistics->device, x, tokens);
     input->tokens += tokens;
 }
 
@@ -61,6 +85,7 @@ qn_status qn_statistics_finish(qn_statistics *statistics, qn_error *err) {
 void qn_statistics_free(qn_statistics *statistics) {
     for (size_t i = 0; statistics->inputs && i < statistics->layer->place_count; i++) {
         statistics->device->release(statistics->device, statistics->inputs[i].sums);
+        qn_reservoir_free(&statistics->inputs[i].kept, statistics->device);
         free(statistics->inputs[i].mean); /* which holds the other vectors too */
     }
     free(statistics->inputs);
@@ -82,4 +107,13 @@ void qn_input_statistics_divide(qn_input_statistics *input, const float *factors
         input->ranges.high[j] /= factors[j];
         input->mean_square[j] /= factors[j] * factors[j];
     }
+}
+
+qn_status qn_column_moments(double *sums, qn_device *device, const float *x, size_t rows, size_t cols, qn_error *err) {
+    double *gathered = device->alloc(device, QN_MOMENTS * cols, sizeof *gathered);
+    if (!gathered) return qn_fail_memory(err);
+    device->add_moments(device, gathered, x, rows, cols);
+    qn_status rc = device->download_bytes(device, sums, gathered, QN_MOMENTS * cols * sizeof *sums, err);
+    device->release(device, gathered);
+    return rc;
 }

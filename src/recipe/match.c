@@ -77,6 +77,13 @@ static void share_work(const qn_targets *targets, size_t *work) {
     for (size_t i = 0; i < targets->count; i++) targets->items[i].work = work;
 }
 
+static void share_among_mappings(qn_mapping *mappings, size_t count, size_t *work) {
+    for (size_t i = 0; i < count; i++) {
+        mappings[i].smooth_layer.work = work;
+        share_work(&mappings[i].balance_layers, work);
+    }
+}
+
 void qn_recipe_limit_work(qn_recipe *recipe) {
     size_t *work = &recipe->work;
     for (size_t i = 0; i < recipe->group_count; i++) share_work(&recipe->groups[i].targets, work);
@@ -85,8 +92,8 @@ void qn_recipe_limit_work(qn_recipe *recipe) {
         share_work(&by.ignore, work);
         share_work(&by.unquantized, work);
     }
-    for (size_t i = 0; recipe->awq && i < recipe->awq->mapping_count; i++) {
-        recipe->awq->mappings[i].smooth_layer.work = work;
-        share_work(&recipe->awq->mappings[i].balance_layers, work);
-    }
+    if (recipe->awq) share_among_mappings(recipe->awq->mappings, recipe->awq->mapping_count, work);
+    if (!recipe->smoothquant) return;
+    share_among_mappings(recipe->smoothquant->mappings, recipe->smoothquant->mapping_count, work);
+    share_work(&recipe->smoothquant->ignore, work);
 }

@@ -42,6 +42,19 @@ qn_status qn_read_gptq(qn_reader *in, qn_yaml_entry modifier);
 qn_table qn_autoround_keys(void);
 qn_status qn_read_autoround(qn_reader *in, qn_yaml_entry modifier);
 
+/* read_smoothers.c */
+/* `earlier` is the modifier of the same kind that was read before, or has no key. */
+qn_status qn_check_smoother(qn_reader *in, qn_yaml_entry modifier, qn_yaml_entry earlier);
+qn_status qn_check_followed(qn_reader *in, qn_yaml_entry modifier); /* by weights to quantize, if it has a key */
+typedef qn_status qn_mapping_reader(qn_reader *in, const qn_yaml *node, qn_mapping *out);
+qn_status qn_read_mappings(qn_reader *in, qn_yaml_entry modifier, qn_mapping_reader *read, qn_mapping **out,
+                           size_t *count);
+
+/* read_smoothquant.c */
+extern const char *const qn_algorithm_names[2]; /* by whether it is logarithmic */
+qn_table qn_smoothquant_keys(void);
+qn_status qn_read_smoothquant(qn_reader *in, qn_yaml_entry modifier);
+
 /* read_awq.c */
 qn_table qn_awq_keys(void);
 qn_status qn_read_awq(qn_reader *in, qn_yaml_entry modifier);

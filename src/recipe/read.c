@@ -11,18 +11,16 @@ typedef struct {
     const char *name;
     qn_status (*read)(qn_reader *in, qn_yaml_entry modifier); /* NULL if it is not supported */
     qn_table (*keys[MAX_KEY_TABLES])(void);                   /* beside the common ones */
-    const char *instead;                                      /* the nearest thing to one that is not supported */
 } modifier_class;
 
 static const modifier_class classes[] = {
-    {"QuantizationModifier", qn_read_quantization, {qn_quantization_keys}, NULL},
-    {"AWQModifier", qn_read_awq, {qn_awq_keys, qn_quantization_keys}, NULL},
-    {"IMatrixGatherer", qn_read_gatherer, {qn_gatherer_keys}, NULL},
-    {"GPTQModifier", qn_read_gptq, {qn_gptq_keys, qn_quantization_keys}, NULL},
-    {"AutoRoundModifier", qn_read_autoround, {qn_autoround_keys, qn_quantization_keys}, NULL},
-    {"SmoothQuantModifier",
-     .instead = "remove it, and quantize with a QuantizationModifier alone; FP8_DYNAMIC needs no smoothing"},
-    {.name = "LogarithmicEqualizationModifier"},
+    {"QuantizationModifier", qn_read_quantization, {qn_quantization_keys}},
+    {"AWQModifier", qn_read_awq, {qn_awq_keys, qn_quantization_keys}},
+    {"IMatrixGatherer", qn_read_gatherer, {qn_gatherer_keys}},
+    {"GPTQModifier", qn_read_gptq, {qn_gptq_keys, qn_quantization_keys}},
+    {"AutoRoundModifier", qn_read_autoround, {qn_autoround_keys, qn_quantization_keys}},
+    {"SmoothQuantModifier", qn_read_smoothquant, {qn_smoothquant_keys}},
+    {"LogarithmicEqualizationModifier", qn_read_smoothquant, {qn_smoothquant_keys}},
     {.name = "SpinQuantModifier"},
     {.name = "QuIPModifier"},
     {.name = "QADModifier"},
@@ -45,18 +43,25 @@ static const char *const note_keys[] = {"args", "metadata"};
 
 /* Modifiers */
 
+static bool is_modifier_key(const char *name) {
+    for (size_t c = 0; c < QN_COUNT(classes); c++)
+        for (size_t i = 0; i < MAX_KEY_TABLES && classes[c].keys[i]; i++)
+            if (qn_table_find(classes[c].keys[i](), name)) return true;
+    return false;
+}
+
 qn_status qn_read_modifier(qn_reader *in, qn_yaml_entry modifier) {
     const char *name = modifier.key->text;
     const modifier_class *class = qn_table_find(QN_TABLE(classes), name);
-    if (!class && (qn_table_find(qn_quantization_keys(), name) || qn_table_find(qn_awq_keys(), name)))
+    if (!class && is_modifier_key(name))
         return qn_fail_at(in, modifier.key, QUERN_EINPUT, "'%s' is not a modifier; indent it under one", name);
     if (!class) {
         qn_table_explain(in->err, QUERN_EINPUT, "modifier", name, &QN_TABLE(classes), 1);
         return qn_blame(in, modifier.key, QUERN_EINPUT);
     }
     if (!class->read)
-        return qn_fail_at(in, modifier.key, QUERN_EUNSUPPORTED, "%s is not supported; %s", name,
-                          class->instead ? class->instead : "use AWQModifier or QuantizationModifier");
+        return qn_fail_at(in, modifier.key, QUERN_EUNSUPPORTED,
+                          "%s is not supported; use AWQModifier, GPTQModifier or QuantizationModifier", name);
     qn_table tables[MAX_KEY_TABLES + 1];
     size_t count = 0;
     for (; count < MAX_KEY_TABLES && class->keys[count]; count++) tables[count] = class->keys[count]();
@@ -96,7 +101,7 @@ static qn_status check_stray(qn_reader *in, qn_yaml_entry entry, const char *suf
         return qn_fail_at(in, entry.key, QUERN_EINPUT,
                           "'%.100s' does not end in '%s', so the %.100s under it would be skipped; rename it", name,
                           suffix, lost->text);
-    bool misplaced = qn_table_find(qn_quantization_keys(), name) || qn_table_find(qn_awq_keys(), name);
+    bool misplaced = is_modifier_key(name);
     if (!misplaced || defines_template(entry) || in->warned_of_indentation) return QUERN_OK;
     in->warned_of_indentation = true;
     return qn_warn(in->monitor, in->err, "%s:%zu: '%s' has no effect outside a modifier; indent it under one",
@@ -148,6 +153,7 @@ static qn_status read_root(qn_reader *in, const qn_yaml *root) {
     if (!rc && in->waiting_gatherer)
         return qn_fail_at(in, in->waiting_gatherer, QUERN_EINPUT,
                           "IMatrixGatherer only gathers statistics; put a QuantizationModifier after it");
+    if (!rc) rc = qn_check_followed(in, in->smoothquant);
     if (rc || in->awq.key) return rc ? rc : qn_check_awq(in);
     if (in->quantizer.key) return QUERN_OK;
     return qn_fail_line(

@@ -37,18 +37,6 @@ static qn_status read_mapping(qn_reader *in, const qn_yaml *node, qn_mapping *ou
                       out->smooth_layer.text);
 }
 
-static qn_status read_mappings(qn_reader *in, const qn_yaml *list, qn_awq_modifier *awq) {
-    qn_status rc = qn_expect(in, list, "mappings", QN_YAML_LIST);
-    if (rc) return rc;
-    if (!list->count)
-        return qn_fail_at(in, list, QUERN_EINPUT,
-                          "with empty 'mappings' AWQ does nothing; remove the key to get the model's own");
-    if (!(awq->mappings = qn_calloc(list->count, sizeof *awq->mappings))) return qn_fail_memory(in->err);
-    awq->mapping_count = list->count;
-    for (size_t i = 0; i < list->count && !rc; i++) rc = read_mapping(in, list->entries[i].value, &awq->mappings[i]);
-    return rc;
-}
-
 static qn_status read_search(qn_reader *in, const qn_yaml *body, qn_awq_modifier *awq) {
     const qn_yaml *duo = qn_yaml_get(body, "duo_scaling");
     bool both = duo && duo->text && !strcasecmp(duo->text, "both"), on = true;
@@ -62,21 +50,13 @@ static qn_status read_search(qn_reader *in, const qn_yaml *body, qn_awq_modifier
 }
 
 qn_status qn_read_awq(qn_reader *in, qn_yaml_entry modifier) {
-    if (in->awq.key)
-        return qn_fail_at(in, modifier.key, QUERN_EUNSUPPORTED,
-                          "a second AWQModifier is not supported; move its mappings into the one of line %zu",
-                          in->awq.key->line);
-    if (in->quantizer.key)
-        return qn_fail_at(
-            in, modifier.key, QUERN_EINPUT,
-            "AWQModifier would rescale weights that are already quantized; move it before the %s of line %zu",
-            in->quantizer.key->text, in->quantizer.key->line);
+    qn_status rc = qn_check_smoother(in, modifier, in->awq);
+    if (rc) return rc;
     in->awq = modifier;
     qn_awq_modifier *awq = in->recipe->awq = qn_calloc(1, sizeof *awq);
     if (!awq) return qn_fail_memory(in->err);
-    const qn_yaml *mappings = qn_yaml_get(modifier.value, "mappings");
-    qn_status rc = read_search(in, modifier.value, awq);
-    if (!rc && mappings) rc = read_mappings(in, mappings, awq);
+    rc = read_search(in, modifier.value, awq);
+    if (!rc) rc = qn_read_mappings(in, modifier, read_mapping, &awq->mappings, &awq->mapping_count);
     return rc || !qn_names_a_scheme(modifier.value) ? rc : qn_read_quantization(in, modifier);
 }
 
@@ -99,11 +79,8 @@ static qn_status check_search_format(qn_reader *in, const qn_group *group) {
 }
 
 qn_status qn_check_awq(qn_reader *in) {
-    if (!in->recipe->group_count)
-        return qn_fail_at(in, in->awq.key, QUERN_EINPUT,
-                          "AWQModifier only rescales, and nothing quantizes weights; add a QuantizationModifier with a "
-                          "scheme after it");
-    qn_status rc = qn_names_a_scheme(in->awq.value) ? QUERN_OK : qn_check_repeated_ignore(in, in->awq);
+    qn_status rc = qn_check_followed(in, in->awq);
+    if (!rc && !qn_names_a_scheme(in->awq.value)) rc = qn_check_repeated_ignore(in, in->awq);
     for (size_t i = 0; i < in->recipe->group_count && !rc; i++) rc = check_search_format(in, &in->recipe->groups[i]);
     return rc;
 }

@@ -11,7 +11,7 @@ enum { QN_MAX_PATTERNS = 10000, QN_MAX_UNQUANTIZED = 1000, QN_MAX_QUANTIZERS = 1
 typedef struct {
     qn_recipe *recipe; /* under construction; its place is the file */
     size_t group_capacity, earlier_capacity, pattern_count;
-    qn_yaml_entry awq, quantizer;    /* the latest of each; one all-in-one AWQModifier is both */
+    qn_yaml_entry awq, smoothquant, quantizer; /* the latest of each; one all-in-one AWQModifier is both */
     const qn_yaml *waiting_gatherer; /* the key of an IMatrixGatherer that no quantizing modifier has followed yet */
     bool warned_of_indentation;
     qn_monitor *monitor;

@@ -22,6 +22,9 @@ static qn_status fill_from_preset(qn_recipe *recipe, const qn_preset *preset, si
     if (group->scheme.weights.bits < 8) {
         if (!(recipe->awq = qn_calloc(1, sizeof *recipe->awq))) return qn_fail_memory(err);
         *recipe->awq = (qn_awq_modifier){.duo_scaling = QN_DUO_ON, .n_grid = QN_DEFAULT_GRID};
+    } else if (preset->inputs.bits && preset->inputs.type == QN_TYPE_INT) {
+        if (!(recipe->smoothquant = qn_calloc(1, sizeof *recipe->smoothquant))) return qn_fail_memory(err);
+        *recipe->smoothquant = (qn_smoothquant_modifier){.strength = QN_DEFAULT_STRENGTH, .automatic = true};
     }
     qn_status rc = qn_targets_add(&group->targets, "Linear", recipe->place, err);
     return rc ? rc : qn_targets_add(&recipe->ignore, "lm_head", recipe->place, err);
@@ -73,14 +76,24 @@ qn_status qn_recipe_from_manifest(qn_recipe **out, qn_span text, const char *pat
     return rc;
 }
 
-static void free_awq(qn_awq_modifier *awq) {
-    if (!awq) return;
-    for (size_t i = 0; i < awq->mapping_count; i++) {
-        qn_target_free(&awq->mappings[i].smooth_layer);
-        qn_targets_free(&awq->mappings[i].balance_layers);
+static void free_mappings(qn_mapping *mappings, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        qn_target_free(&mappings[i].smooth_layer);
+        qn_targets_free(&mappings[i].balance_layers);
     }
-    free(awq->mappings);
-    free(awq);
+    free(mappings);
+}
+
+void qn_recipe_drop_smoothing(qn_recipe *recipe) {
+    if (recipe->awq) free_mappings(recipe->awq->mappings, recipe->awq->mapping_count);
+    if (recipe->smoothquant) {
+        free_mappings(recipe->smoothquant->mappings, recipe->smoothquant->mapping_count);
+        qn_targets_free(&recipe->smoothquant->ignore);
+    }
+    free(recipe->awq);
+    free(recipe->smoothquant);
+    recipe->awq = NULL;
+    recipe->smoothquant = NULL;
 }
 
 void qn_recipe_free(qn_recipe *recipe) {
@@ -97,7 +110,7 @@ void qn_recipe_free(qn_recipe *recipe) {
     free(recipe->earlier);
     if (recipe->cache) free(recipe->cache->place);
     free(recipe->cache);
-    free_awq(recipe->awq);
+    qn_recipe_drop_smoothing(recipe);
     qn_targets_free(&recipe->ignore);
     qn_targets_free(&recipe->unquantized);
     if (recipe->bundle) qn_manifest_free(recipe->bundle);

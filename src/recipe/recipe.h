@@ -41,6 +41,18 @@ typedef struct {
     size_t n_grid; /* at least 2 with QN_DUO_OFF, 3 with QN_DUO_ON and 4 with QN_DUO_BOTH */
 } qn_awq_modifier;
 
+#define QN_DEFAULT_STRENGTH 0.5
+
+typedef struct {
+    qn_mapping *mappings; /* none: those that follow from the model's description */
+    size_t mapping_count;
+    qn_targets ignore;
+    double strength;
+    bool automatic;   /* in place of the strength */
+    bool logarithmic; /* its algorithm is log_equalization */
+    bool after_awq;
+} qn_smoothquant_modifier;
+
 /* One quantizing modifier. Its `ignore` and `unquantized` bear only on its own groups. */
 typedef struct {
     size_t first_group, end_group;
@@ -49,8 +61,9 @@ typedef struct {
 
 typedef struct {
     char *place;          /* the file, or "--scheme NAME" */
-    qn_awq_modifier *awq; /* NULL if the weights are only rounded */
-    qn_group *groups;     /* of all modifiers: at least one, unless there is a `cache` */
+    qn_awq_modifier *awq; /* NULL if it has none, as is the next */
+    qn_smoothquant_modifier *smoothquant;
+    qn_group *groups; /* of all modifiers: at least one, unless there is a `cache` */
     size_t group_count;
     qn_group *cache; /* kv_cache_scheme, as the inputs of a group without targets; or NULL */
     qn_targets ignore;
@@ -64,11 +77,13 @@ typedef struct {
 
 /* YAML, or a manifest. */
 qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err);
-/* A preset on every Linear but the head, after AWQ if its weights have fewer than 8 bits. A `group_size` of zero keeps
- * the preset's. An unknown name, or a size that the preset cannot take, is QUERN_EUSAGE. */
+/* A preset on every Linear but the head, after AWQ if its weights have fewer than 8 bits, or else after SmoothQuant if
+ * its inputs are integers. A `group_size` of zero keeps the preset's. An unknown name, or a size that the preset cannot
+ * take, is QUERN_EUSAGE. */
 qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_size, qn_error *err);
 /* `text` has a NUL after it. */
 qn_status qn_recipe_from_manifest(qn_recipe **out, qn_span text, const char *path, qn_monitor *monitor, qn_error *err);
+void qn_recipe_drop_smoothing(qn_recipe *recipe); /* its AWQ and SmoothQuant modifiers */
 void qn_recipe_free(qn_recipe *recipe);
 
 /* The group that claims `module` under llm-compressor's precedence, or NULL if none does or it is ignored.

@@ -73,7 +73,7 @@ static void open_map(writer *w, const char *key) {
 static void close_map(writer *w) { emit(w, yaml_mapping_end_event_initialize(&w->event)); }
 
 static void open_list(writer *w, const char *key, yaml_sequence_style_t style) {
-    word(w, key);
+    if (key) word(w, key);
     emit(w, yaml_sequence_start_event_initialize(&w->event, NULL, NULL, true, style));
 }
 
@@ -104,6 +104,32 @@ static void put_awq(writer *w, const qn_awq_modifier *awq) {
     put_word(w, "duo_scaling", duo_names[awq->duo_scaling]);
     put_number(w, "n_grid", awq->n_grid);
     close_map(w);
+}
+
+static void put_smoothquant(writer *w, const qn_smoothquant_modifier *smoothquant) {
+    open_map(w, "SmoothQuantModifier");
+    if (smoothquant->automatic)
+        put_word(w, "smoothing_strength", "auto");
+    else if (!smoothquant->logarithmic)
+        put_real(w, "smoothing_strength", smoothquant->strength);
+    put_word(w, "algorithm", qn_algorithm_names[smoothquant->logarithmic]);
+    if (smoothquant->mapping_count) open_list(w, "mappings", YAML_BLOCK_SEQUENCE_STYLE);
+    for (size_t i = 0; i < smoothquant->mapping_count; i++) {
+        open_list(w, NULL, YAML_BLOCK_SEQUENCE_STYLE);
+        put_targets(w, NULL, &smoothquant->mappings[i].balance_layers);
+        quoted(w, smoothquant->mappings[i].smooth_layer.text);
+        close_list(w);
+    }
+    if (smoothquant->mapping_count) close_list(w);
+    if (smoothquant->ignore.count) put_targets(w, "ignore", &smoothquant->ignore);
+    close_map(w);
+}
+
+static void put_smoothing(writer *w, const qn_recipe *recipe) {
+    const qn_smoothquant_modifier *smoothquant = recipe->smoothquant;
+    if (smoothquant && !smoothquant->after_awq) put_smoothquant(w, smoothquant);
+    if (recipe->awq) put_awq(w, recipe->awq);
+    if (smoothquant && smoothquant->after_awq) put_smoothquant(w, smoothquant);
 }
 
 /* All that the observer uses, since the defaults have changed between releases. */
@@ -187,7 +213,7 @@ static void put_modifiers(writer *w, const qn_recipe *recipe, size_t index) {
     char name[48];
     snprintf(name, sizeof name, "step_%zu_modifiers", index + 1);
     open_map(w, index ? name : "default_modifiers");
-    if (!index && recipe->awq) put_awq(w, recipe->awq);
+    if (!index) put_smoothing(w, recipe);
     open_quantizer(w, recipe, by);
     put_groups(w, recipe->groups, by);
     if (!index && recipe->cache)

@@ -11,6 +11,7 @@
 #include "recipe/yaml_scalar.h"
 
 #define CORE_TAG "tag:yaml.org,2002:"
+#define NEW_TAG CORE_TAG "python/object/new:"
 #define CALL_TAG CORE_TAG "python/object/apply:"
 #define ENUM_TAG CALL_TAG "compressed_tensors.quantization.quant_args."
 
@@ -30,8 +31,11 @@ static const known_tag tags[] = {
     {YAML_SEQ_TAG, QN_YAML_LIST},
     {YAML_MAP_TAG, QN_YAML_MAP},
     {CORE_TAG "python/tuple", QN_YAML_LIST},
+    {NEW_TAG "llmcompressor.modifiers.smoothquant.utils.LayerMap", QN_YAML_LIST},
+    {NEW_TAG "llmcompressor.modifiers.transform.smoothquant.utils.LayerMap", QN_YAML_LIST},
     {CALL_TAG "torch.device", QN_YAML_LIST},
     {CALL_TAG "llmcompressor.sentinel.Sentinel", QN_YAML_LIST},
+    {ENUM_TAG "ActivationOrdering", QN_YAML_LIST},
     {ENUM_TAG "QuantizationType", QN_YAML_LIST},
     {ENUM_TAG "QuantizationStrategy", QN_YAML_LIST},
 };

@@ -91,11 +91,11 @@ def assert_agree(got, want, tolerance=2e-4):
     torch.testing.assert_close(got, want, rtol=0, atol=tolerance)
 
 
-def smoothed_copy(build_dir, model, rows, folder):
-    """The model after AWQ's smoothing, with nothing rounded."""
+def smoothed_copy(build_dir, model, rows, folder, **modifiers):
+    """The model after the modifiers' smoothing, or else AWQ's, with nothing rounded."""
     output = folder / "smoothed"
     output.mkdir()
-    recipe = write_recipe(folder, AWQModifier=quantization(ignore=ALL_BUT_THE_DECODER))
+    recipe = write_recipe(folder, **modifiers or {"AWQModifier": quantization(ignore=ALL_BUT_THE_DECODER)})
     subprocess.run([build_dir / "tests/c/probe_smoothing", model, recipe, write_rows(folder, rows), output], check=True)
     shutil.copy(model / "config.json", output)
     return output

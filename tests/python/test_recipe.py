@@ -11,8 +11,10 @@ import yaml
 from compressed_tensors.compressors.format import infer_module_format
 from compressed_tensors.quantization.quant_scheme import PRESET_SCHEMES, preset_name_to_scheme
 from llmcompressor.modifiers.quantization import QuantizationMixin, QuantizationModifier
+from llmcompressor.modifiers.transform.smoothquant import SmoothQuantModifier
 from llmcompressor.observers import Observer
 from llmcompressor.recipe import Recipe
+from torch.utils._pytree import tree_leaves
 
 
 @pytest.fixture
@@ -62,6 +64,9 @@ def block_meaning(args, role):
 
 
 def modifier_meaning(modifier):
+    if isinstance(modifier, SmoothQuantModifier):
+        mappings = [tree_leaves(mapping) for mapping in modifier.mappings or []]
+        return modifier.algorithm, modifier.smoothing_strength, mappings, modifier.ignore or []
     if not isinstance(modifier, QuantizationMixin):
         return type(modifier).__name__, modifier.mappings, modifier.duo_scaling, modifier.n_grid
     config = modifier.resolve_quantization_config()
@@ -112,9 +117,11 @@ def test_a_preset_is_the_same(probe, save, name):
     path = save(recipe_text(QuantizationModifier={"scheme": name.lower(), "ignore": ["lm_head"]}))
     saved = probe("write", path)
     assert meaning(save(saved)) == meaning(path)
-    *awq, quantizer = meaning(save(probe("preset", name)))
+    as_option = probe("preset", name)
+    assert ("smoothing_strength: auto" in as_option) == (name in ("W8A8", "INT8"))
+    *smoothing, quantizer = meaning(save(as_option.replace("strength: auto", "strength: 0.5")))
     assert [quantizer] == meaning(path)
-    assert len(awq) == (scheme.weights.num_bits < 8)
+    assert len(smoothing) == (scheme.weights.num_bits < 8 or name in ("W8A8", "INT8"))
     shown, storage = probe("groups", path).split()
     assert shown.upper() == name.replace("INT8", "W8A8")
     assert storage == infer_module_format(torch.nn.Linear, scheme).value
@@ -138,9 +145,15 @@ def test_every_observer_has_the_defaults_of_llm_compressor(probe, save):
         {"AWQModifier": {}, "GPTQModifier": {"scheme": "NVFP4", "dampening_frac": 1e-5, "actorder": None}},
         {"QuantizationModifier": {"scheme": {"FP8": ["a"]}}, "GPTQModifier": {"scheme": "W8A8", "actorder": "static"}},
         {"AutoRoundModifier": {"scheme": "W4A16_ASYM", "iters": 50, "ignore": ["lm_head"]}},
+        {"SmoothQuantModifier": {"smoothing_strength": 0.85}, "AWQModifier": {}, "GPTQModifier": {"scheme": "W4A8"}},
+        {"AWQModifier": {}, "LogarithmicEqualizationModifier": {}, "QuantizationModifier": {"scheme": "W8A8"}},
+        {
+            "SmoothQuantModifier": {"mappings": [[["a", "no"], "re:b"], ["c", "d"], [["e"], ["f"]]], "ignore": ["g"]},
+            "QuantizationModifier": {"scheme": "FP8"},
+        },
     ],
 )
-def test_the_method_of_rounding_is_saved(probe, save, modifiers):
+def test_the_methods_are_saved(probe, save, modifiers):
     path = save(recipe_text(**modifiers))
     assert meaning(save(probe("write", path))) == meaning(path)
 
