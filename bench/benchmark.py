@@ -36,6 +36,9 @@ CASES: dict[str, CalibratedCase | DataFreeCase | DrawingCase | TokenizingCase | 
     "drawing": DrawingCase(),
     "tokenizing": TokenizingCase(),
     "awq-w4-g32": CalibratedCase("awq-w4-g32.yaml", REAL_MODEL),
+    "mix-7-bits": CalibratedCase(
+        "hand-mix.yaml", REAL_MODEL, how=("--scheme=NVFP4", "--scheme=FP8_DYNAMIC", "--bits=7")
+    ),
     **{name: TrueWidthCase(name) for name in MODELS},
 }
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -37,11 +37,11 @@ class Trial:
     def sizes(self, samples: int) -> list[object]:
         return ["--samples", samples, "--seq-len", self.case.seq_len]
 
-    def quantize(self, output: Path, *command: object) -> Json:
-        """Measure a tool that takes the recipe, the samples and the output in the same words, and judge its work."""
+    def quantize(self, output: Path, *command: object, how: Sequence[str] = ()) -> Json:
+        """Measure a tool that takes the samples, the output and the recipe (or else `how`), and judge its work."""
         shutil.rmtree(output, ignore_errors=True)
         settle(self.model)
-        job = [self.model, "--recipe", self.recipe, "--data", self.samples, "-o", output]
+        job = [self.model, *(how or ["--recipe", self.recipe]), "--data", self.samples, "-o", output]
         result = asdict(measure(*command, *job, threads=self.threads))
         judging = [self.model, output, "--text", self.evaluation, *self.sizes(self.case.eval_samples)]
         return result | {"judge": self.report(sys.executable, JUDGES / "judge.py", *judging)}
@@ -49,7 +49,7 @@ class Trial:
     def quern(self) -> Json:
         output = self.folder / "quern"
         options = [*self.sizes(self.case.samples), "--threads", self.threads, "--device", "cpu", "--json"]
-        result = self.quantize(output, self.program, "quantize", *options)
+        result = self.quantize(output, self.program, "quantize", *options, how=self.case.how)
         rows = self.write_windows(self.evaluation, self.case.eval_samples)
         evaluating = [self.model, output, "--data", rows, *self.sizes(self.case.eval_samples), "--json"]
         return result | {
@@ -74,6 +74,7 @@ class CalibratedCase:
     samples: int = 32
     seq_len: int = 512
     eval_samples: int = 16
+    how: tuple[str, ...] = ()  # quern's flags, in place of the recipe
 
     def title(self) -> str:
         return f"{self.model}, {self.samples} x {self.seq_len} tokens"

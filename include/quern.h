@@ -75,7 +75,7 @@ typedef struct {
     uint64_t seed;
 
     const char *recipe;         /* a recipe file, or else... */
-    const char *const *schemes; /* ...the name of one preset, such as "W4A16" */
+    const char *const *schemes; /* ...the name of a preset, such as "W4A16"; or of several, with `bits` */
     size_t scheme_count;
     size_t group_size;   /* replaces the preset's */
     quern_engine engine; /* what must be able to load the checkpoint; vLLM asks for more than transformers */
@@ -106,6 +106,8 @@ typedef struct {
 
     bool keep_towers;  /* a bundle leaves vision towers as they are, as the other presets always do */
     bool engine_named; /* `engine` is the caller's choice and not the default, so vLLM rules out a bundle */
+
+    double bits; /* with several schemes: the most that their mix may take for a weight, scales not counted */
 } quern_options;
 
 #ifdef __cplusplus
@@ -140,6 +142,7 @@ typedef struct {
     const quern_fallback *const *fallbacks;
     size_t fallback_count;
     const struct quern_scores *scores; /* NULL unless the checkpoint was evaluated */
+    double bits, expected_kl; /* of a mix: its mean width, and the sum of its measured costs. Zero without one. */
 } quern_summary;
 
 /* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. One that fails its
@@ -180,6 +183,8 @@ typedef struct {
     size_t smoothed_inputs;
     const char *const *warnings;
     size_t warning_count;
+    /* Zero, or the mean width of a mix. That is chosen at run time, so `contents` has a stand-in within the budget. */
+    double provisional_bits;
 } quern_forecast;
 
 /* What quern_quantize would do, and what it would refuse, from config.json and the tensors' headers alone. */

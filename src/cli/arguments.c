@@ -38,6 +38,7 @@ enum {
     OUTPUT,
     SCHEME,
     GROUP_SIZE,
+    BITS,
     RECIPE,
     ENGINE,
     STRICT,
@@ -72,6 +73,7 @@ static const flag FLAGS[] = {
     [OUTPUT] = {"--output", "-o", "DIR", PLANS, "the folder to write"},
     [SCHEME] = {"--scheme", NULL, "NAME", PLANS, "a preset (see below), on the Linears of the decoder"},
     [GROUP_SIZE] = {"--group-size", NULL, "N", PLANS, "weights that share a scale, in place of the preset's"},
+    [BITS] = {"--bits", NULL, "B", PLANS, "mix several --scheme to this mean width, where each does least harm"},
     [RECIPE] = {"--recipe", NULL, "FILE", PLANS, "an llm-compressor recipe, or a bundle's quant_manifest.json"},
     [ENGINE] = {"--engine", NULL, "NAME", PLANS | CLI_INSPECT, "vllm (default), or transformers, which asks for less"},
     [STRICT] = {"--strict", NULL, NULL, PLANS, "keep to llm-compressor's choices: no search for scales"},
@@ -140,6 +142,13 @@ static quern_status parse_limit(double *out, const flag *f, const char *text, qu
     return refuse(err, "%s: expected a number above 0, such as 0.1, not '%s'", f->name, text);
 }
 
+static quern_status parse_width(double *out, const flag *f, const char *text, quern_error *err) {
+    char *end;
+    *out = strtod(text, &end);
+    if (!text[strspn(text, "0123456789.")] && !*end && *out > 0) return QUERN_OK;
+    return refuse(err, "%s: expected a positive number, such as 6.5, not '%s'", f->name, text);
+}
+
 /* `names` are in the order of their enum. */
 static quern_status parse_choice(int *out, const flag *f, const char *text, const char *const *names,
                                  quern_error *err) {
@@ -158,6 +167,7 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
     case OUTPUT: o->output = value; break;
     case SCHEME: a->schemes[o->scheme_count++] = value; break;
     case GROUP_SIZE: return parse_count(&o->group_size, f, value, err);
+    case BITS: return parse_width(&o->bits, f, value, err);
     case RECIPE: o->recipe = value; break;
     case ENGINE:
         rc = parse_choice(&choice, f, value, engines, err);

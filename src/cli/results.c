@@ -40,6 +40,7 @@ static void print_summary_json(const quern_summary *s) {
            s->bytes_in, s->bytes_out, s->quantized_modules, s->smoothed_inputs, s->samples, s->tokens, s->seconds);
     cli_json_string(s->device);
     printf(", \"rows_read\": %zu, \"rows_used\": %zu, \"rows_cut\": %zu", s->rows_read, s->rows_used, s->rows_cut);
+    if (s->bits > 0) printf(", \"bits\": %.17g, \"expected_kl\": %.9g", s->bits, s->expected_kl);
     cli_json_list("warnings", s->warnings, s->warning_count);
     print_fallbacks_json(s);
     printf(", \"evaluation\": %s", s->scores ? "" : "null");
@@ -57,6 +58,7 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
     printf("quantized   %zu modules", s->quantized_modules);
     if (s->smoothed_inputs) printf(", after smoothing %zu of their inputs", s->smoothed_inputs);
     printf("\n");
+    if (s->bits > 0) printf("mix         %.3f bits per weight, for an expected KL of %.2g\n", s->bits, s->expected_kl);
     if (s->tokens)
         cli_print_amount_of_data(stdout, (cli_data){s->tokens, s->samples, s->rows_read, s->rows_used, s->rows_cut});
     if (s->scores) {
@@ -74,6 +76,7 @@ void cli_print_forecast(const quern_forecast *f, bool json) {
         printf("{\"bytes_in\": %" PRIu64 ", \"bytes_out\": %" PRIu64 ", \"peak_memory\": %" PRIu64
                ", \"needs_data\": %s, \"smoothed_inputs\": %zu",
                f->bytes_in, f->contents->bytes, f->peak_memory, f->needs_data ? "true" : "false", f->smoothed_inputs);
+        if (f->provisional_bits > 0) printf(", \"provisional_bits\": %.17g", f->provisional_bits);
         cli_json_list("warnings", f->warnings, f->warning_count);
         cli_json_contents(f->contents);
         printf("}\n");
@@ -81,6 +84,9 @@ void cli_print_forecast(const quern_forecast *f, bool json) {
     }
     cli_print_contents(f->contents);
     print_sizes(f->bytes_in, f->contents->bytes);
+    if (f->provisional_bits > 0)
+        printf("mix         chosen at run time; the table shows a stand-in of %.3f bits per weight\n",
+               f->provisional_bits);
     printf("data        %s", f->needs_data ? "needed" : "not needed");
     if (f->smoothed_inputs) printf("; %zu inputs are smoothed", f->smoothed_inputs);
     printf("\nmemory      about %s\n", cli_bytes((double)f->peak_memory).text);

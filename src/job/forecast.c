@@ -49,9 +49,11 @@ static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
     }
     for (size_t i = 0; p->plan.strict && i < p->model->module_count; i++)
         rehearses |= p->plan.schemes[i] && qn_args_need_data(&p->plan.schemes[i]->inputs);
-    return qn_add(
-        bytes + CALIBRATION_BYTES + statistics,
-        qn_stream_bytes(p->model, p->job.options.samples, p->job.options.seq_len, p->plan.runs_tower, rehearses));
+    const quern_options *o = &p->job.options;
+    size_t calibrating =
+        qn_add(statistics, qn_stream_bytes(p->model, o->samples, o->seq_len, p->plan.runs_tower, rehearses));
+    size_t measuring = p->mix.scheme_count ? qn_mix_bytes(&p->mix, o->samples, o->seq_len, p->plan.runs_tower) : 0;
+    return qn_add(bytes + CALIBRATION_BYTES, qn_max(calibrating, measuring));
 }
 
 /* The evaluation starts when all that quantizing held is freed, but for the lists of tensors. */
@@ -73,7 +75,8 @@ static qn_status forecast(result *r, qn_preparation *p, qn_error *err) {
                                .needs_data = p->plan.needs_data,
                                .smoothed_inputs = p->plan.smoothed_count,
                                .warnings = (const char *const *)r->warnings.items,
-                               .warning_count = r->warnings.count};
+                               .warning_count = r->warnings.count,
+                               .provisional_bits = p->mix.bits};
     qn_export_close(&tensors);
     return rc;
 }

@@ -94,7 +94,8 @@ static qn_status write_recipe(run *r, qn_error *err) {
     const quern_options *o = &r->base.job.options;
     qn_text_printf(&recipe, "# Written by quern " QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
     if (o->engine == QUERN_ENGINE_TRANSFORMERS) qn_text_printf(&recipe, ", with --engine transformers");
-    if (r->base.plan.needs_data)
+    if (o->bits > 0) qn_text_printf(&recipe, ", chosen with --bits %g", o->bits);
+    if (r->samples.count)
         qn_text_printf(&recipe, ", calibrated on %s with --samples %zu --seq-len %zu --seed %" PRIu64,
                        o->data_count ? "the given data" : "its built-in text", o->samples, o->seq_len, o->seed);
     qn_text_printf(&recipe, "\n");
@@ -143,6 +144,7 @@ static qn_status perform(run *r, qn_error *err) {
     if (!rc) rc = load_samples(r, err);
     if (!rc) rc = qn_trial_load(&r->trial, &r->base, &r->samples, err);
     if (!rc) rc = fetch_model(r, err);
+    if (!rc) rc = qn_prepare_mix(&r->base, &r->samples, err);
     if (!rc) rc = write_side_files(r, err);
     if (!rc) rc = write_tensors(r, err);
     if (!rc && r->base.recipe->bundle)
@@ -175,6 +177,8 @@ static void summarize(result *summary, run *r, double start) {
                                     .rows_read = r->samples.rows_read,
                                     .rows_used = r->samples.rows_used,
                                     .rows_cut = r->samples.rows_cut,
+                                    .bits = r->base.mix.bits,
+                                    .expected_kl = r->base.mix.expected_kl,
                                     .fallbacks = (const quern_fallback *const *)summary->fallbacks.kinds,
                                     .fallback_count = summary->fallbacks.count,
                                     .scores = r->trial.scored ? &summary->scores : NULL};

@@ -202,18 +202,22 @@ static void both_halves(const qn_pass *pass) {
     qn_decoder_second_half(pass);
 }
 
+qn_pass qn_stream_pass_of(qn_stream *stream) {
+    return (qn_pass){stream->device,       &stream->weights.layer->dims, &stream->weights,        &stream->states,
+                     .work = stream->work, .rounded = stream->rounded,   .angles = stream->angles};
+}
+
+qn_status qn_stream_sweep(const qn_stream *stream, qn_pass pass, void (*step)(const qn_pass *), qn_error *err) {
+    return run_batches(stream, pass, step, (span){1, 1}, err);
+}
+
 qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_error *err) {
     qn_device *device = stream->device;
     const qn_dims *dims = &stream->weights.layer->dims;
     qn_states states = stream->states;
-    qn_pass pass = {device,
-                    dims,
-                    &stream->weights,
-                    &states,
-                    .work = stream->work,
-                    .rounded = stream->rounded,
-                    .angles = stream->angles,
-                    .tap = tap};
+    qn_pass pass = qn_stream_pass_of(stream);
+    pass.states = &states;
+    pass.tap = tap;
     if (kind == QN_REHEARSE) {
         size_t floats = qn_samples_tokens(stream->samples) * dims->hidden;
         if (!stream->rehearsed && !(stream->rehearsed = device->alloc(device, floats, sizeof(float))))

@@ -40,6 +40,9 @@ qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err
 /* Runs every sample through the loaded layer. A rehearsal leaves the hidden states as they were. */
 typedef enum { QN_ADVANCE, QN_REHEARSE } qn_pass_kind;
 qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_error *err);
+/* For running other states of the same samples through the layer, once the stream has passed it. */
+qn_pass qn_stream_pass_of(qn_stream *stream);
+qn_status qn_stream_sweep(const qn_stream *stream, qn_pass pass, void (*step)(const qn_pass *), qn_error *err);
 /* After the last layer: makes the hidden states the head's input, and lets go of all else. */
 qn_status qn_stream_finish(qn_stream *stream, qn_error *err);
 void qn_stream_show(const qn_stream *stream, qn_tap tap); /* the inputs of the Linears outside the layers */
