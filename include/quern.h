@@ -40,7 +40,7 @@ typedef struct {
 
 /* Options */
 
-typedef enum { QUERN_UNIT_BYTES, QUERN_UNIT_LAYERS, QUERN_UNIT_TOKENS } quern_unit;
+typedef enum { QUERN_UNIT_BYTES, QUERN_UNIT_LAYERS, QUERN_UNIT_TOKENS, QUERN_UNIT_PICTURES } quern_unit;
 
 typedef struct {
     const char *task; /* such as "quantizing"; a new task starts again from zero */
@@ -107,7 +107,8 @@ typedef struct {
     bool keep_towers;  /* a bundle leaves vision towers as they are, as the other presets always do */
     bool engine_named; /* `engine` is the caller's choice and not the default, so vLLM rules out a bundle */
 
-    double bits; /* with several schemes: the most that their mix may take for a weight, scales not counted */
+    double bits;       /* with several schemes: the most that their mix may take for a weight, scales not counted */
+    size_t max_pixels; /* lowers the processor's bound on a resized picture, whose tokens come on top of seq_len */
 } quern_options;
 
 #ifdef __cplusplus
@@ -143,6 +144,7 @@ typedef struct {
     size_t fallback_count;
     const struct quern_scores *scores; /* NULL unless the checkpoint was evaluated */
     double bits, expected_kl; /* of a mix: its mean width, and the sum of its measured costs. Zero without one. */
+    size_t pictures;          /* in the samples; `tokens` includes theirs */
 } quern_summary;
 
 /* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. One that fails its
@@ -230,6 +232,7 @@ typedef struct {
     /* With options->decode, UTF-8 that `text_starts` divides in the same way. It may hold any character, NUL too. */
     const char *text;
     const size_t *text_starts;
+    size_t pictures; /* how many the samples have */
 } quern_samples;
 
 /* The samples that quern_quantize would calibrate on. */

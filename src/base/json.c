@@ -154,6 +154,26 @@ const char *qn_json_spelling(qn_json *scalar) {
     return json_object_get_string(scalar);
 }
 
+static void free_bytes(qn_json *object, void *bytes) {
+    (void)object;
+    qn_json_free(bytes);
+}
+
+qn_json *qn_json_new_bytes(qn_span bytes) {
+    qn_json *string = json_object_new_string_len(bytes.data, (int)bytes.length);
+    qn_json *object = string ? json_object_new_object() : NULL;
+    if (object)
+        json_object_set_userdata(object, string, free_bytes);
+    else
+        qn_json_free(string);
+    return object;
+}
+
+qn_span qn_json_bytes(const qn_json *value) {
+    bool may = json_object_is_type(value, json_type_object);
+    return qn_json_span(may ? json_object_get_userdata((qn_json *)value) : NULL);
+}
+
 qn_status qn_json_put_nullable(qn_json *object, const char *key, qn_json *value, qn_error *err) {
     if (object && !json_object_object_add(object, key, value)) return QUERN_OK;
     qn_json_free(value);

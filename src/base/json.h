@@ -34,6 +34,11 @@ static inline qn_span qn_json_span(const qn_json *value) {
     return (qn_span){string, string ? (size_t)json_object_get_string_len(value) : 0};
 }
 
+/* JSON has no bytes, so they hide in an empty object, where nothing takes them for text. The first copies fewer than
+ * 2 GiB, and gives NULL if memory runs out; the second gives no `data` for any other value. */
+qn_json *qn_json_new_bytes(qn_span bytes);
+qn_span qn_json_bytes(const qn_json *value);
+
 /* The text of a string, number or boolean, which lasts as long as the value; NULL if memory runs out. A number that was
  * parsed keeps its spelling, and any other gets the shortest. */
 const char *qn_json_spelling(qn_json *scalar);

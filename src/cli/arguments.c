@@ -49,6 +49,7 @@ enum {
     COLUMN,
     SAMPLES,
     SEQ_LEN,
+    MAX_PIXELS,
     SEED,
     EVAL,
     EVAL_COLUMN,
@@ -83,7 +84,8 @@ static const flag FLAGS[] = {
     [DATA] = {"--data", NULL, "FILE", SAMPLERS, "samples (see below); may be repeated (default: a built-in text)"},
     [COLUMN] = {"--column", NULL, "NAME", SAMPLERS, "the column with the sample; twice, a question's and its answer's"},
     [SAMPLES] = {"--samples", NULL, "N", SAMPLERS, "the most samples to use (default 256; for eval 16)"},
-    [SEQ_LEN] = {"--seq-len", NULL, "N", SAMPLERS, "the most tokens in a sample (default 512)"},
+    [SEQ_LEN] = {"--seq-len", NULL, "N", SAMPLERS, "the most tokens of text in a sample (default 512)"},
+    [MAX_PIXELS] = {"--max-pixels", NULL, "N", SAMPLERS, "the most pixels in a resized picture (default: the model's)"},
     [SEED] = {"--seed", NULL, "N", SAMPLERS, "picks the samples where there are more (default 0)"},
     [EVAL] = {"--eval", NULL, "FILE", PLANS, "evaluate the checkpoint on this data, or on builtin; may be repeated"},
     [EVAL_COLUMN] = {"--eval-column", NULL, "NAME", PLANS, "as --column, for that data"},
@@ -108,7 +110,8 @@ static const char PRESETS[] = "\nPresets:\n"
 static const char DATA_FORMS[] = "\nData:\n"
                                  "  from                a file, a folder, - (standard input), hf:org/name[:split]\n"
                                  "  as                  text, JSON, JSON Lines, CSV, TSV, Parquet; gzip or zstd too\n"
-                                 "  with rows of        text, input_ids, messages, or questions and answers\n";
+                                 "  with rows of        text, input_ids, messages, or questions and answers\n"
+                                 "  and pictures        JPEG or PNG, in content parts or a column image or images\n";
 
 __attribute__((format(printf, 2, 3))) static quern_status refuse(quern_error *err, const char *format, ...) {
     va_list args;
@@ -186,6 +189,7 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
     case COLUMN: a->columns[o->column_count++] = value; break;
     case SAMPLES: return parse_count(&o->samples, f, value, err);
     case SEQ_LEN: return parse_count(&o->seq_len, f, value, err);
+    case MAX_PIXELS: return parse_count(&o->max_pixels, f, value, err);
     case SEED: return parse_number(&o->seed, f, value, 0, err);
     case EVAL: a->eval_data[o->eval_data_count++] = value; break;
     case EVAL_COLUMN: a->eval_columns[o->eval_column_count++] = value; break;

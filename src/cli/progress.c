@@ -28,7 +28,9 @@ static void draw(cli_progress *p, const quern_progress *state, double elapsed) {
         fprintf(stderr, "%s of %s", cli_bytes(state->done).text, cli_bytes(state->total).text);
     else
         fprintf(stderr, "%zu of %.0f %s", (size_t)state->done, state->total,
-                state->unit == QUERN_UNIT_LAYERS ? "layers" : "tokens");
+                state->unit == QUERN_UNIT_LAYERS     ? "layers"
+                : state->unit == QUERN_UNIT_PICTURES ? "pictures"
+                                                     : "tokens");
     if (finished)
         fprintf(stderr, " in %s", cli_duration(elapsed).text);
     else if (state->done > p->first_done)

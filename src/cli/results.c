@@ -41,6 +41,7 @@ static void print_summary_json(const quern_summary *s) {
     cli_json_string(s->device);
     printf(", \"rows_read\": %zu, \"rows_used\": %zu, \"rows_cut\": %zu", s->rows_read, s->rows_used, s->rows_cut);
     if (s->bits > 0) printf(", \"bits\": %.17g, \"expected_kl\": %.9g", s->bits, s->expected_kl);
+    printf(", \"pictures\": %zu", s->pictures);
     cli_json_list("warnings", s->warnings, s->warning_count);
     print_fallbacks_json(s);
     printf(", \"evaluation\": %s", s->scores ? "" : "null");
@@ -60,7 +61,8 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
     printf("\n");
     if (s->bits > 0) printf("mix         %.3f bits per weight, for an expected KL of %.2g\n", s->bits, s->expected_kl);
     if (s->tokens)
-        cli_print_amount_of_data(stdout, (cli_data){s->tokens, s->samples, s->rows_read, s->rows_used, s->rows_cut});
+        cli_print_amount_of_data(
+            stdout, (cli_data){s->tokens, s->samples, s->rows_read, s->rows_used, s->rows_cut, s->pictures});
     if (s->scores) {
         printf("evaluated   on %zu tokens in %zu sample%s\n", s->scores->tokens, s->scores->samples,
                s->scores->samples == 1 ? "" : "s");

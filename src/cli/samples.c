@@ -5,7 +5,9 @@
 static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 
 void cli_print_amount_of_data(FILE *to, cli_data d) {
-    fprintf(to, "calibration %zu token%s in %zu sample%s\n", d.tokens, plural(d.tokens), d.samples, plural(d.samples));
+    fprintf(to, "calibration %zu token%s in %zu sample%s", d.tokens, plural(d.tokens), d.samples, plural(d.samples));
+    if (d.pictures) fprintf(to, ", with %zu picture%s", d.pictures, plural(d.pictures));
+    fputc('\n', to);
     if (d.rows_read)
         fprintf(to, "rows        %zu read, %zu used, %zu cut at --seq-len\n", d.rows_read, d.rows_used, d.rows_cut);
 }
@@ -57,6 +59,6 @@ void cli_print_samples(const quern_samples *s, bool quiet) {
     }
     fflush(stdout);
     if (!quiet)
-        cli_print_amount_of_data(stderr,
-                                 (cli_data){s->starts[s->count], s->count, s->rows_read, s->rows_used, s->rows_cut});
+        cli_print_amount_of_data(
+            stderr, (cli_data){s->starts[s->count], s->count, s->rows_read, s->rows_used, s->rows_cut, s->pictures});
 }

@@ -7,7 +7,7 @@
 #include "quern.h"
 
 typedef struct {
-    size_t tokens, samples, rows_read, rows_used, rows_cut;
+    size_t tokens, samples, rows_read, rows_used, rows_cut, pictures;
 } cli_data;
 
 void cli_print_amount_of_data(FILE *to, cli_data data);

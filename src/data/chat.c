@@ -37,11 +37,12 @@ static void parse_templates(qn_chat *chat, const char *folder) {
     }
 }
 
-qn_status qn_chat_open(qn_chat **out, const char *model_folder, qn_error *err) {
+qn_status qn_chat_open(qn_chat **out, const char *model_folder, bool as_processor, qn_error *err) {
     qn_chat *chat = qn_calloc(1, sizeof *chat);
     if (!chat) return qn_fail_memory(err);
     qn_error *fault = &chat->faults[QN_CHAT_DEFAULT];
-    if (qn_chat_files_read(&chat->files, model_folder, fault) || (chat->files.found && read_clock(&chat->now, fault))) {
+    if (qn_chat_files_read(&chat->files, model_folder, as_processor, fault) ||
+        (chat->files.found && read_clock(&chat->now, fault))) {
         if (fault->status != QUERN_ENOMEM) fault->status = QUERN_EUNSUPPORTED;
     } else if (chat->files.found) {
         parse_templates(chat, model_folder);

@@ -16,8 +16,9 @@ typedef struct {
 } qn_conversation;
 
 /* Succeeds with *out NULL if the model has no chat template. A template is parsed here, but a fault in it is reported
- * only by qn_chat_render, so that it stops no one who has no conversations. */
-qn_status qn_chat_open(qn_chat **out, const char *model_folder, qn_error *err);
+ * only by qn_chat_render, so that it stops no one who has no conversations. Where a processor would take another
+ * template than the tokenizer, `as_processor` chooses that. */
+qn_status qn_chat_open(qn_chat **out, const char *model_folder, bool as_processor, qn_error *err);
 
 /* Appends the conversation to `out` as UTF-8. Threads may share `chat`, but not messages. After a failure `out` has its
  * old length, and the message starts with the template's file and line; the caller adds the row's place. The status

@@ -79,10 +79,13 @@ static qn_status find_in_json(qn_chat_files *files, const char *folder, const ch
     return rc;
 }
 
-qn_status qn_chat_files_read(qn_chat_files *files, const char *folder, qn_error *err) {
-    /* Where the tokenizer looks, and then where only a processor does. */
+qn_status qn_chat_files_read(qn_chat_files *files, const char *folder, bool as_processor, qn_error *err) {
+    /* Where the tokenizer looks, and then where only a processor does, which looks there before all else. */
     static const char *const json_files[] = {"tokenizer_config.json", "processor_config.json", "chat_template.json"};
-    qn_status rc = find_in_own_files(files, folder, err);
+    qn_status rc = QUERN_OK;
+    for (size_t i = 1; as_processor && !rc && !files->found && i < QN_COUNT(json_files); i++)
+        rc = find_in_json(files, folder, json_files[i], err);
+    if (!rc && !files->found) rc = find_in_own_files(files, folder, err);
     for (size_t i = 0; !rc && !files->found && i < QN_COUNT(json_files); i++)
         rc = find_in_json(files, folder, json_files[i], err);
     return rc || !files->found ? rc : qn_read_named_tokens(&files->tokens, folder, err);

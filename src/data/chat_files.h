@@ -19,7 +19,7 @@ typedef struct {
     qn_json *tokens; /* an object of strings, such as bos_token */
 } qn_chat_files;
 
-qn_status qn_chat_files_read(qn_chat_files *files, const char *folder, qn_error *err);
+qn_status qn_chat_files_read(qn_chat_files *files, const char *folder, bool as_processor, qn_error *err);
 void qn_chat_files_free(qn_chat_files *files);
 
 #endif

@@ -33,7 +33,7 @@ static qn_status blame(qn_status status, const qn_pick *pick, qn_error *err) {
 }
 
 static qn_status encode_start(qn_coder *coder, qn_pick *pick, qn_span text, qn_error *err) {
-    size_t wanted = coder->request->seq_len + MARGIN;
+    size_t wanted = coder->request->seq_len + MARGIN + qn_json_length(pick->pictures);
     qn_monitor silent = {0}; /* the task is still that of reading */
     qn_status rc = qn_coder_open(coder, err);
     for (size_t length = wanted * USUAL_BYTES_PER_TOKEN; !rc; length *= 2) {
@@ -53,8 +53,8 @@ qn_status qn_coder_hold(qn_coder *coder, qn_pick *pick, qn_span text, qn_error *
     return pick->text.failed ? qn_fail_memory(err) : QUERN_OK;
 }
 
-static int count_threads(const qn_sample_request *request) {
-    return request->threads ? (int)request->threads : omp_get_max_threads();
+int qn_coder_threads(const qn_coder *coder) {
+    return coder->request->threads ? (int)coder->request->threads : omp_get_max_threads();
 }
 
 /* Picks without text take part with an empty one, which adds nothing to their ids. */
@@ -68,8 +68,8 @@ qn_status qn_coder_run(qn_coder *coder, qn_pick *picks, size_t count, qn_error *
     for (size_t i = 0; i < count; i++)
         texts[i] = picks[i].text.length ? (qn_encoding){qn_span_of(&picks[i].text), picks[i].special_tokens, {0}}
                                         : (qn_encoding){{"", 0}, false, picks[i].ids};
-    rc = qn_tokenizer_encode_many(coder->tokenizer, texts, count, count_threads(coder->request), &failed,
-                                  coder->monitor, err);
+    rc =
+        qn_tokenizer_encode_many(coder->tokenizer, texts, count, qn_coder_threads(coder), &failed, coder->monitor, err);
     if (failed < count) rc = blame(rc, &picks[failed], err);
     for (size_t i = 0; i < count; i++) {
         picks[i].ids = texts[i].ids;

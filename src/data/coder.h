@@ -17,6 +17,7 @@ typedef struct {
 size_t qn_sample_bytes(const qn_sample_request *request);
 
 qn_status qn_coder_open(qn_coder *coder, qn_error *err); /* may be repeated */
+int qn_coder_threads(const qn_coder *coder);
 /* Gives a pick its text. Of a long one it gets the first ids instead, so that picks stay small. */
 qn_status qn_coder_hold(qn_coder *coder, qn_pick *pick, qn_span text, qn_error *err);
 /* Turns the texts of picks into ids, on the request's threads. */

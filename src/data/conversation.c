@@ -25,7 +25,7 @@ static qn_status probe(const qn_renderer *r, const char *spelling, const qn_json
 
 qn_status qn_renderer_open(qn_renderer *r, qn_error *err) {
     if (r->opened) return QUERN_OK;
-    qn_status rc = qn_chat_open(&r->chat, r->model_folder, err);
+    qn_status rc = qn_chat_open(&r->chat, r->model_folder, r->as_processor, err);
     if (rc) return rc;
     r->opened = true;
     if (r->chat) return probe(r, PARTS, NULL, &r->knows_parts, err);

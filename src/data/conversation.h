@@ -6,10 +6,11 @@
 #include "data/chat.h"
 #include "data/rows/row.h"
 
-/* Set the first two, and close `chat` afterwards. */
+/* Set the first three, and close `chat` afterwards. */
 typedef struct {
     const char *model_folder;
     qn_monitor *monitor;
+    bool as_processor;
     qn_chat *chat; /* NULL if the model has no template */
     bool opened;
     bool knows_parts; /* whether the template reads content that is a list */

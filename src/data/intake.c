@@ -7,9 +7,12 @@
 
 enum { MOST_RUNAWAYS = 3, PATIENCE = 200 };
 
-qn_intake qn_intake_start(qn_coder *coder, qn_renderer *renderer, uint64_t seed) {
-    return (qn_intake){.coder = coder, .renderer = renderer, .pool = qn_pool_start(coder->request->samples, seed)};
+qn_intake qn_intake_start(qn_marks *marks, qn_renderer *renderer, uint64_t seed) {
+    qn_pool pool = qn_pool_start(marks->coder->request->samples, seed);
+    return (qn_intake){.coder = marks->coder, .renderer = renderer, .marks = marks, .pool = pool};
 }
+
+static bool sees(const qn_intake *in) { return in->coder->request->sight.kind != QN_SIGHT_NONE; }
 
 static qn_status tally(qn_tally *t, qn_error *err) {
     return t->count++ || (t->first = qn_strdup(err->message)) ? QUERN_OK : qn_fail_memory(err);
@@ -40,14 +43,16 @@ static qn_status note_loss(qn_intake *in, qn_loss loss, qn_place place, qn_error
 
 static qn_status add_conversation(qn_intake *in, qn_row *row, qn_pick *pick, qn_error *err) {
     qn_status rc = qn_progress(in->coder->monitor, "reading data", QUERN_UNIT_BYTES, 0, 0, err);
-    if (rc || (rc = qn_renderer_open(in->renderer, err))) return rc;
+    qn_renderer *renderer = row->pictures ? &in->marks->renderer : in->renderer;
+    if (rc || (rc = qn_renderer_open(renderer, err))) return rc;
     qn_text text = {0};
     in->rendered++;
-    pick->special_tokens = !in->renderer->chat; /* a template writes its own */
-    rc = qn_render_row(in->renderer, row, &text, err);
+    pick->special_tokens = !renderer->chat; /* a template writes its own */
+    rc = row->pictures ? qn_marks_render(in->marks, row, &text, &pick->special_tokens, err)
+                       : qn_render_row(renderer, row, &text, err);
     if (!rc && !text.length)
         rc = qn_fail(err, QUERN_EINPUT, "the chat template in %s gives no text; check that it is not empty",
-                     in->renderer->model_folder);
+                     renderer->model_folder);
     if (qn_at_place(rc, pick->place, err) == QUERN_EINPUT)
         rc = note_refusal(in, err);
     else if (!rc && !(rc = note_loss(in, qn_find_loss(row, qn_span_of(&text)), pick->place, err)) &&
@@ -58,7 +63,9 @@ static qn_status add_conversation(qn_intake *in, qn_row *row, qn_pick *pick, qn_
 }
 
 static qn_status add_pick(qn_intake *in, qn_row *row, qn_pick *pick, qn_error *err) {
+    pick->pictures = json_object_get(row->pictures);
     if (row->messages) return add_conversation(in, row, pick, err);
+    pick->expanded = !row->text;
     pick->special_tokens = row->text != NULL;
     pick->ids = row->ids;
     row->ids = (qn_ids){0};
@@ -71,12 +78,12 @@ static qn_status warn_of_unused(qn_intake *in, qn_json *json, const qn_fields *f
     qn_text unused = {0};
     qn_list_unused(&unused, json, f, row->messages);
     qn_status rc = unused.failed ? qn_fail_memory(err) : QUERN_OK;
-    bool pair = f->shape == QN_COLUMN_QUESTION;
+    bool asks = f->shape == QN_COLUMN_QUESTION, pair = asks && f->of[QN_COLUMN_ANSWER].name;
     if (!rc && (in->told_unused = unused.length > 0))
         rc = qn_warn(in->coder->monitor, err,
                      "%s: \"%.100s%s%.100s\" is used and %s %s not; for another choice name one column, or a "
                      "question's and its answer's, with --column",
-                     file, pair ? f->of[QN_COLUMN_QUESTION].name : f->sample.name, pair ? "\" with \"" : "",
+                     file, asks ? f->of[QN_COLUMN_QUESTION].name : f->sample.name, pair ? "\" with \"" : "",
                      pair ? f->of[QN_COLUMN_ANSWER].name : "", unused.data,
                      strstr(unused.data, "\", \"") ? "are" : "is");
     qn_text_free(&unused);
@@ -99,9 +106,9 @@ static qn_status voice_doubts(qn_intake *in, qn_json *json, const qn_fields *f, 
     return rc || in->told_unused || in->memory.choice_held ? rc : warn_of_unused(in, json, f, row, file, err);
 }
 
-/* A column of pictures may be what the parts of the messages refer to. */
-static size_t remove_media(qn_row *row, const qn_json *column) {
-    return qn_max(qn_messages_remove_media(row->messages),
+/* The column may be what the parts of the messages refer to. */
+static size_t leave_out(qn_row *row, bool (*is_of_kind)(const qn_json *part), const qn_json *column) {
+    return qn_max(qn_messages_remove_parts(row->messages, is_of_kind),
                   qn_is_list(column) ? qn_json_length(column) : column != NULL);
 }
 
@@ -110,7 +117,8 @@ static qn_status offer(qn_intake *in, qn_json *json, const qn_fields *f, qn_row 
     in->rows++;
     in->empty += qn_row_is_empty(row);
     in->joined += f->joined;
-    in->media += remove_media(row, f->of[QN_COLUMN_MEDIA].value);
+    in->media += leave_out(row, qn_part_is_sound_or_video, f->of[QN_COLUMN_MEDIA].value);
+    if (!sees(in)) in->media += leave_out(row, qn_part_is_picture, f->of[QN_COLUMN_PICTURES].value);
     if (qn_row_is_empty(row) || !qn_pool_draw(&in->pool)) return QUERN_OK;
     qn_pick pick = {.place = place};
     qn_status rc = voice_doubts(in, json, f, row, place.file, err);
@@ -149,7 +157,9 @@ static qn_status take(void *context, qn_json *given, qn_place place, qn_error *e
     qn_row row = {0};
     qn_status rc = qn_fields_find(&fields, json, &in->memory, err);
     in->had_choice |= in->memory.choice_held;
-    if (!rc) rc = qn_row_make(&row, &fields, rules, err);
+    if (!rc)
+        rc =
+            sees(in) ? qn_marks_make_row(in->marks, &row, &fields, rules, err) : qn_row_make(&row, &fields, rules, err);
     if (rc == QUERN_EINPUT && !in->rows && !in->from_structs && looks_like_columns(json))
         qn_error_set(err, rc, "%s (if the file is a table from pandas, write it with orient=\"records\")",
                      err->message);
@@ -162,10 +172,10 @@ static qn_status take(void *context, qn_json *given, qn_place place, qn_error *e
 qn_sink qn_intake_sink(qn_intake *in, bool from_structs) {
     const qn_sample_request *request = in->coder->request;
     free(in->memory.column);
-    in->memory =
-        (qn_field_memory){{request->columns, request->column_count}, .choice_is_optional = request->file_count > 1};
+    in->memory = (qn_field_memory){
+        {request->columns, request->column_count}, .choice_is_optional = request->file_count > 1, .sees = sees(in)};
     in->from_structs = from_structs;
-    return (qn_sink){take, in, in->memory.choice};
+    return (qn_sink){take, in, in->memory.choice, sees(in)};
 }
 
 static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
@@ -187,8 +197,8 @@ qn_status qn_intake_finish(qn_intake *in, const char *name, qn_error *err) {
     if (!rc && in->empty && in->pool.count)
         rc = qn_warn(monitor, err, "%s: skipped %zu empty row%s", name, in->empty, plural(in->empty));
     if (!rc && in->media)
-        rc = qn_warn(monitor, err, "%s: left out %zu image, audio or video part%s, since only text is used", name,
-                     in->media, plural(in->media));
+        rc = qn_warn(monitor, err, "%s: left out %zu %saudio or video part%s, since %s", name, in->media,
+                     sees(in) ? "" : "image, ", plural(in->media), qn_why_left_out(sees(in)));
     if (!rc && in->joined)
         rc = qn_warn(monitor, err,
                      "%s: a blank joins the first prompt and its completion, so in %zu row%s the two are one text, "

@@ -2,9 +2,8 @@
 #ifndef QN_DATA_INTAKE_H
 #define QN_DATA_INTAKE_H
 
-#include "data/coder.h"
 #include "data/containers/sink.h"
-#include "data/conversation.h"
+#include "data/marks.h"
 
 typedef struct {
     size_t count;
@@ -14,6 +13,7 @@ typedef struct {
 typedef struct {
     qn_coder *coder;
     qn_renderer *renderer;
+    qn_marks *marks;
     qn_pool pool;
     qn_field_memory memory; /* of the present file */
     bool from_structs;
@@ -24,7 +24,7 @@ typedef struct {
     qn_tally refused, incomplete;
 } qn_intake;
 
-qn_intake qn_intake_start(qn_coder *coder, qn_renderer *renderer, uint64_t seed);
+qn_intake qn_intake_start(qn_marks *marks, qn_renderer *renderer, uint64_t seed);
 /* Gives the sink for the next file. The names in its rows' places must outlive the intake. */
 qn_sink qn_intake_sink(qn_intake *intake, bool from_structs);
 /* After the last file: reports what was left out of the data called `name`. */

@@ -7,9 +7,9 @@
 #include "data/containers/format.h"
 #include "data/containers/listing.h"
 
-qn_origin qn_origin_start(const char *name, qn_coder *coder, qn_renderer *renderer, uint64_t seed) {
+qn_origin qn_origin_start(const char *name, qn_marks *marks, qn_renderer *renderer, uint64_t seed) {
     return (qn_origin){
-        .name = name, .rows = qn_intake_start(coder, renderer, seed), .text = qn_prose_start(coder, name, seed)};
+        .name = name, .rows = qn_intake_start(marks, renderer, seed), .text = qn_prose_start(marks->coder, name, seed)};
 }
 
 /* The texts of several files are joined, each starting on a new line. */

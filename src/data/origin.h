@@ -14,7 +14,7 @@ typedef struct {
     bool mid_line; /* the text so far does not end in a line break */
 } qn_origin;
 
-qn_origin qn_origin_start(const char *name, qn_coder *coder, qn_renderer *renderer, uint64_t seed);
+qn_origin qn_origin_start(const char *name, qn_marks *marks, qn_renderer *renderer, uint64_t seed);
 /* Reads it to the end, or a data set until its files have enough for all samples. */
 qn_status qn_origin_read(qn_origin *origin, const char *path, qn_error *err);
 void qn_origin_free(qn_origin *origin);

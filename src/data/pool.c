@@ -47,6 +47,8 @@ qn_status qn_pool_add(qn_pool *pool, qn_pick *pick, qn_error *err) {
 void qn_pick_free(qn_pick *pick) {
     qn_text_free(&pick->text);
     qn_ids_free(&pick->ids);
+    qn_json_free(pick->pictures);
+    pick->pictures = NULL;
 }
 
 void qn_pool_free(qn_pool *pool) {

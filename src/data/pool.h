@@ -3,6 +3,7 @@
 #ifndef QN_DATA_POOL_H
 #define QN_DATA_POOL_H
 
+#include "base/json.h"
 #include "data/rows/place.h"
 #include "data/tokenizer/tables.h"
 
@@ -12,6 +13,8 @@ typedef struct {
     qn_text text;        /* until it is encoded */
     bool special_tokens; /* whether the text gets those that the tokenizer adds */
     qn_ids ids;          /* may be more than a sample takes */
+    qn_json *pictures;   /* a list of their sources, or NULL */
+    bool expanded;       /* the ids have all the tokens of each picture, and not just its mark */
     size_t rank;
     uint64_t lot;
 } qn_pick;

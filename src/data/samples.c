@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "data/gallery.h"
 #include "data/origin.h"
 
 extern const unsigned char qn_calibration_text[], qn_evaluation_text[];
 extern const size_t qn_calibration_text_size, qn_evaluation_text_size;
 
-enum { FEW_TOKENS = 2048 };
+enum { FEW_TOKENS = 2048, LINE_STEP = 16 };
 
 /* In samples. */
 typedef struct {
@@ -21,6 +22,8 @@ typedef struct {
     qn_monitor *monitor;
     qn_coder coder;
     qn_renderer renderer;
+    qn_marks marks;
+    qn_gallery gallery;
     qn_origin *origins;
     share *shares;
     size_t origin_count;
@@ -42,7 +45,7 @@ static qn_status read_built_in(loader *l, qn_error *err) {
     const char *name = calibrating ? "the built-in calibration text" : "the built-in evaluation text";
     qn_span text = calibrating ? (qn_span){(const char *)qn_calibration_text, qn_calibration_text_size}
                                : (qn_span){(const char *)qn_evaluation_text, qn_evaluation_text_size};
-    l->origins[0] = qn_origin_start(name, &l->coder, &l->renderer, l->request->seed);
+    l->origins[0] = qn_origin_start(name, &l->marks, &l->renderer, l->request->seed);
     qn_status rc = QUERN_OK;
     if (!l->request->wants_built_in)
         rc = qn_warn(l->monitor, err,
@@ -57,7 +60,7 @@ static qn_status read_given(loader *l, size_t index, qn_error *err) {
     const char *path = l->request->files[index];
     const char *name = strcmp(path, QN_STANDARD_INPUT) != 0 ? path : "standard input";
     /* Parallel files would otherwise give the same rows. The first keeps the seed. */
-    l->origins[index] = qn_origin_start(name, &l->coder, &l->renderer, l->request->seed ^ qn_scramble(index));
+    l->origins[index] = qn_origin_start(name, &l->marks, &l->renderer, l->request->seed ^ qn_scramble(index));
     return qn_origin_read(&l->origins[index], path, err);
 }
 
@@ -92,6 +95,16 @@ static void add_sample(loader *l, const qn_ids *ids) {
     l->samples.starts[++l->samples.count] = l->ids.count;
 }
 
+static qn_status add_row(loader *l, qn_pick *pick, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    if (!pick->pictures)
+        add_sample(l, &pick->ids);
+    else if (!(rc = qn_gallery_place(&l->gallery, pick, &l->ids, err)))
+        l->samples.starts[++l->samples.count] = l->ids.count;
+    qn_pick_free(pick);
+    return rc;
+}
+
 static qn_status take_rows(loader *l, qn_origin *o, size_t count, qn_error *err) {
     qn_pool *pool = &o->rows.pool;
     qn_pool_keep(pool, count);
@@ -100,10 +113,10 @@ static qn_status take_rows(loader *l, qn_origin *o, size_t count, qn_error *err)
     for (qn_pick *pick = pool->items; !rc && pool->count && pick < pool->items + pool->count; pick++) {
         doubled += qn_coder_undouble_bos(&l->coder, pick);
         l->samples.rows_used += pick->ids.count > 0;
-        l->samples.rows_cut += pick->ids.count > l->request->seq_len;
-        add_sample(l, &pick->ids);
-        qn_pick_free(pick);
+        l->samples.rows_cut += qn_gallery_cut(&l->gallery, pick);
     }
+    if (!rc) rc = qn_gallery_decode(&l->gallery, pool->items, pool->count, err);
+    for (size_t i = 0; !rc && i < pool->count; i++) rc = add_row(l, &pool->items[i], err);
     if (rc || !doubled) return rc;
     return qn_warn(l->monitor, err, "%s: the text of %zu of the rows used starts with BOS, so no second one is added",
                    o->name, doubled);
@@ -126,6 +139,18 @@ static int compare_hashes(const void *a, const void *b) {
     return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
+/* Pictures of one size have the same tokens, so some of their lines must tell them apart. */
+static void hash_pictures(uint64_t *hashes, const size_t *starts, const qn_samples *s) {
+    for (size_t i = 0, sample = 0; i < s->picture_count; i++) {
+        const qn_picture *picture = &s->pictures[i].picture;
+        if (s->pictures[i].first_token < starts[0]) continue;
+        while (s->pictures[i].first_token >= starts[sample + 1]) sample++;
+        for (size_t y = 0, bytes = 3 * picture->width; y < picture->height; y += LINE_STEP)
+            hashes[sample] =
+                qn_scramble(hashes[sample]) ^ qn_hash((qn_span){(const char *)picture->rgb + y * bytes, bytes});
+    }
+}
+
 /* Looks at the samples from `first` on. */
 static qn_status warn_if_alike(const loader *l, const char *name, size_t first, qn_error *err) {
     const size_t *starts = l->samples.starts + first;
@@ -135,6 +160,7 @@ static qn_status warn_if_alike(const loader *l, const char *name, size_t first, 
     for (size_t i = 0; i < count; i++)
         hashes[i] =
             qn_hash((qn_span){(const char *)(l->ids.items + starts[i]), (starts[i + 1] - starts[i]) * sizeof(int32_t)});
+    hash_pictures(hashes, starts, &l->samples);
     qsort(hashes, count, sizeof *hashes, compare_hashes);
     for (size_t i = 1; i < count; i++) copies += hashes[i] == hashes[i - 1];
     free(hashes);
@@ -195,6 +221,7 @@ static qn_status load(loader *l, qn_error *err) {
     if (rc) return rc;
     if (l->ids.failed) return qn_fail_memory(err);
     rc = l->samples.count ? warn_if_few(l, err) : fail_empty(l->origins, err);
+    if (!rc) rc = qn_gallery_finish(&l->gallery, &l->ids, err);
     return rc || !l->request->decode ? rc : decode(l, err);
 }
 
@@ -209,12 +236,16 @@ qn_status qn_samples_load(qn_samples *out, const qn_sample_request *request, qn_
                 .origins = qn_calloc(count, sizeof *l.origins),
                 .shares = qn_calloc(count, sizeof *l.shares),
                 .origin_count = count};
+    l.marks = qn_marks_start(&l.coder);
+    l.gallery = (qn_gallery){.marks = &l.marks, .samples = &l.samples};
     qn_status rc = l.origins && l.shares ? load(&l, err) : qn_fail_memory(err);
     for (size_t i = 0; l.origins && i < count; i++) qn_origin_free(&l.origins[i]);
     free(l.origins);
     free(l.shares);
     qn_tokenizer_close(l.coder.tokenizer);
     qn_chat_close(l.renderer.chat);
+    qn_marks_free(&l.marks);
+    qn_ids_free(&l.gallery.frame);
     l.samples.ids = l.ids.items;
     if (rc)
         qn_samples_free(&l.samples);
@@ -224,6 +255,8 @@ qn_status qn_samples_load(qn_samples *out, const qn_sample_request *request, qn_
 }
 
 void qn_samples_free(qn_samples *samples) {
+    for (size_t i = 0; i < samples->picture_count; i++) qn_picture_free(&samples->pictures[i].picture);
+    free(samples->pictures);
     free(samples->starts);
     free(samples->ids);
     free(samples->text);

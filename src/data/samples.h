@@ -5,6 +5,8 @@
 #include "base/monitor.h"
 #include "data/pictures/processor.h"
 
+enum { QN_LONGEST_SAMPLE = 1 << 20 }; /* in tokens */
+
 /* A resized picture. Its tokens stand together in one sample, row by row, each with the id `sight.token`. */
 typedef struct {
     qn_picture picture;
@@ -32,9 +34,9 @@ typedef struct {
     size_t vocab_size;        /* every id must be smaller */
     const char *const *files; /* or folders, "-", or data sets on the hub */
     size_t file_count;
-    qn_sample_use use;   /* picks the built-in text, which serves with a warning if there are no files */
-    bool wants_built_in; /* then there is no such warning */
-    size_t samples, seq_len;
+    qn_sample_use use;       /* picks the built-in text, which serves with a warning if there are no files */
+    bool wants_built_in;     /* then there is no such warning */
+    size_t samples, seq_len; /* the tokens of pictures come on top */
     uint64_t seed;
     const char *const *columns; /* none, a sample's, or a question's and its answer's */
     size_t column_count;

@@ -2,13 +2,7 @@
 
 #include <string.h>
 
-enum {
-    CALIBRATION_SAMPLES = 256,
-    EVALUATION_SAMPLES = 16,
-    SEQ_LEN = 512,
-    MAX_SAMPLES = 1 << 20,
-    MAX_SEQ_LEN = 1 << 20
-};
+enum { CALIBRATION_SAMPLES = 256, EVALUATION_SAMPLES = 16, SEQ_LEN = 512, MAX_SAMPLES = 1 << 20 };
 
 const char *quern_version(void) { return QUERN_VERSION; }
 
@@ -53,7 +47,7 @@ qn_status qn_job_begin(qn_job *job, const quern_options *options, qn_sample_use 
         return qn_fail(err, QUERN_EUSAGE, "--scheme: the name is empty; name a preset, such as W4A16");
     qn_status rc = check_data(o, err);
     if (!rc) rc = check_limit("--samples", o->samples, MAX_SAMPLES, err);
-    if (rc || (rc = check_limit("--seq-len", o->seq_len, MAX_SEQ_LEN, err))) return rc;
+    if (rc || (rc = check_limit("--seq-len", o->seq_len, QN_LONGEST_SAMPLE, err))) return rc;
     return check_limit("--threads", o->threads, QN_MAX_THREADS, err);
 }
 
@@ -77,6 +71,7 @@ qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_fo
                                  .seed = o->seed,
                                  .columns = o->columns,
                                  .column_count = o->column_count,
+                                 .most_pixels = o->max_pixels,
                                  .threads = o->threads,
                                  .decode = o->decode,
                                  .sight = sight};

@@ -174,6 +174,7 @@ static void summarize(result *summary, run *r, double start) {
                                     .device = summary->device,
                                     .warnings = (const char *const *)summary->warnings.items,
                                     .warning_count = summary->warnings.count,
+                                    .pictures = r->samples.picture_count,
                                     .rows_read = r->samples.rows_read,
                                     .rows_used = r->samples.rows_used,
                                     .rows_cut = r->samples.rows_cut,

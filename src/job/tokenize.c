@@ -33,8 +33,8 @@ quern_status quern_tokenize(quern_samples **out, const quern_options *options, q
     if (!rc && !(r = qn_calloc(1, sizeof *r))) rc = qn_fail_memory(err);
     if (rc || (rc = load(&r->owned, &job, qn_source_folder(source), err))) goto done;
     const qn_samples *s = &r->owned;
-    r->view =
-        (quern_samples){s->count, s->starts, s->ids, s->rows_read, s->rows_used, s->rows_cut, s->text, s->text_starts};
+    r->view = (quern_samples){s->count,    s->starts, s->ids,         s->rows_read,    s->rows_used,
+                              s->rows_cut, s->text,   s->text_starts, s->picture_count};
     *out = &r->view;
     r = NULL;
 done:

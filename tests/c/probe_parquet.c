@@ -1,9 +1,11 @@
 /* probe_parquet: for each line {"path": ..., "columns": [names], "rows": [numbers]} of its input, prints a line
  * {"count": ..., "kinds": {...}, "rows": [...], "error": ...}. It reads every row, and shows those whose rising numbers
  * are given. Without "columns" or "rows" it shows all of them. */
+#include <nettle/base64.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "data/parquet/parquet.h"
 
 enum { MOST_ROWS = 1000000 }; /* a damaged file may claim any number */
@@ -26,12 +28,27 @@ static void choose(qn_parquet *parquet, const qn_json *names, qn_json *answer) {
     json_object_object_add(answer, "count", json_object_new_uint64(qn_parquet_rows(parquet)));
 }
 
+/* Bytes are shown as {"base64": "..."}. */
+static qn_json *spell_bytes(qn_json *value) {
+    for (size_t i = 0; i < qn_json_length(value); i++) spell_bytes(qn_json_at(value, i));
+    if (!json_object_is_type(value, json_type_object)) return value;
+    struct json_object_iter member;
+    json_object_object_foreachC(value, member) { spell_bytes(member.val); }
+    qn_span bytes = qn_json_bytes(value);
+    char *digits = bytes.data ? qn_calloc(BASE64_ENCODE_RAW_LENGTH(bytes.length) + 1, 1) : NULL;
+    if (!digits) return value;
+    base64_encode_raw(digits, bytes.length, (const uint8_t *)bytes.data);
+    json_object_object_add(value, "base64", json_object_new_string(digits));
+    free(digits);
+    return value;
+}
+
 static qn_status read_rows(qn_parquet *parquet, const qn_json *numbers, qn_json *answer, qn_error *err) {
     qn_json *rows = json_object_new_array(), *row;
     qn_status rc = qn_json_put(answer, "rows", rows, err);
     for (size_t i = 0, wanted; !rc && i < MOST_ROWS && !(rc = qn_parquet_next(parquet, &row, err)) && row; i++)
         if (!numbers || (qn_json_size(qn_json_at(numbers, qn_json_length(rows)), &wanted) && wanted == i))
-            rc = qn_json_push(rows, row, err);
+            rc = qn_json_push(rows, spell_bytes(row), err);
         else
             qn_json_free(row);
     return rc;

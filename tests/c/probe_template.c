@@ -35,7 +35,7 @@ static int render_chat(const qn_json *request, qn_text *out, qn_error *err) {
                                     .variables = qn_json_get(request, "variables")};
     qn_json_bool(qn_json_get(request, "add_generation_prompt"), &conversation.add_generation_prompt);
     qn_chat *chat = NULL;
-    int rc = (int)qn_chat_open(&chat, qn_json_string(qn_json_get(request, "folder")), err);
+    int rc = (int)qn_chat_open(&chat, qn_json_string(qn_json_get(request, "folder")), false, err);
     if (!rc) rc = chat ? (int)qn_chat_render(chat, &conversation, out, err) : NO_TEMPLATE;
     qn_chat_close(chat);
     return rc;

@@ -143,14 +143,15 @@ static bool lists_turns(qn_reader *r, const member *list) {
 }
 
 /* An object wraps the rows if nothing follows it, no member holds a sample, and its largest is an array of rows. */
-static bool find_wrapped_rows(qn_reader *r, qn_column_choice choice, member *rows, size_t *rivals) {
+static bool find_wrapped_rows(qn_reader *r, const qn_sink *sink, member *rows, size_t *rivals) {
     member m = {.end = 1}, largest = {0};
     while (next_member(r, &m)) {
         bool objects = qn_reader_byte(r, qn_reader_skip(r, m.start + 1, BLANKS)) == '{';
         bool listed = opens_rows(r, m.start);
         qn_span key = key_of(r, &m);
-        if (!(listed && objects) && (qn_holds_sample(qn_column_named(key)->kind) || qn_column_is_chosen(choice, key)))
-            return false;
+        qn_column_kind kind = qn_column_named(key)->kind;
+        bool of_sample = qn_holds_sample(kind) || (kind == QN_COLUMN_PICTURES && sink->takes_pictures);
+        if (!(listed && objects) && (of_sample || qn_column_is_chosen(sink->columns, key))) return false;
         *rivals += listed && objects;
         if (m.end - m.start > largest.end - largest.start) largest = m;
     }
@@ -177,7 +178,7 @@ static qn_status take_wrapped_rows(qn_reader *r, const qn_sink *sink, qn_error *
     member rows;
     size_t horizon = r->horizon, seen = 0, later = 0;
     r->horizon = LOOK_AHEAD;
-    bool wrapped = take_blanks(r) == '{' && find_wrapped_rows(r, sink->columns, &rows, &seen);
+    bool wrapped = take_blanks(r) == '{' && find_wrapped_rows(r, sink, &rows, &seen);
     r->horizon = horizon;
     if (!wrapped) return QUERN_OK;
     char *key = qn_strndup(key_of(r, &rows).data, rows.key_length);

@@ -5,8 +5,9 @@
 enum { REPORT_EVERY = 64 };
 
 /* If the names don't settle which columns hold the sample, their values must. If they do, other text is still read, to
- * warn that it is not used. Pictures and sound never are; gives the name of a column of them, or NULL. */
-static const char *choose_columns(qn_parquet *parquet, qn_column_choice choice) {
+ * warn that it is not used. Gives the name of a column of sound, video or pictures that is not read, or NULL. */
+static const char *choose_columns(qn_parquet *parquet, const qn_sink *sink) {
+    qn_column_choice choice = sink->columns;
     bool present[QN_COLUMN_KINDS] = {0}, has_text = false;
     size_t count = qn_parquet_columns(parquet), chosen = 0;
     for (size_t i = 0; i < count; i++) {
@@ -24,9 +25,8 @@ static const char *choose_columns(qn_parquet *parquet, qn_column_choice choice) 
         qn_parquet_kind kind = qn_parquet_column_kind(parquet, i);
         bool possible = kind == QN_PARQUET_BINARY ? !has_text : kind != QN_PARQUET_OTHER;
         bool rival = may_warn && (kind == QN_PARQUET_TEXT || kind == QN_PARQUET_LIST) && !qn_column_is_label(name);
-        bool wanted = qn_column_is_chosen(choice, qn_name(name)) || (named     ? named != QN_COLUMN_MEDIA
-                                                                     : settled ? rival
-                                                                               : possible);
+        bool usable = named == QN_COLUMN_PICTURES ? sink->takes_pictures : named != QN_COLUMN_MEDIA;
+        bool wanted = qn_column_is_chosen(choice, qn_name(name)) || (named ? usable : settled ? rival : possible);
         if (named && !wanted) media = name;
         qn_parquet_choose(parquet, i, wanted);
     }
@@ -54,8 +54,10 @@ qn_status qn_read_parquet_rows(qn_input *input, const qn_sink *sink, qn_error *e
     qn_parquet *parquet = NULL;
     qn_status rc = qn_input_as_file(input, &file, err);
     if (!rc && !(rc = qn_parquet_open(&parquet, &file, qn_max(input->size, input->bytes_read), err))) {
-        const char *media = choose_columns(parquet, sink->columns);
-        if (media) rc = qn_warn(input->monitor, err, "left out the column \"%.100s\", since only text is used", media);
+        const char *media = choose_columns(parquet, sink);
+        if (media)
+            rc = qn_warn(input->monitor, err, "left out the column \"%.100s\", since %s", media,
+                         qn_why_left_out(sink->takes_pictures));
         if (!rc) rc = take_rows(parquet, input, file.size, sink, err);
     }
     qn_parquet_close(parquet);

@@ -8,11 +8,17 @@
 #include "data/rows/place.h"
 
 typedef struct {
-    /* May change the row, but keeps no part of it. */
+    /* May change the row, but keeps no part of it but the sources of pictures. */
     qn_status (*take)(void *context, qn_json *row, qn_place place, qn_error *err);
     void *context;
     qn_column_choice columns;
+    bool takes_pictures;
 } qn_sink;
+
+static inline const char *qn_why_left_out(bool takes_pictures) {
+    return takes_pictures ? "only text and pictures are used"
+                          : "only text is used: this model has no vision tower that quern can run";
+}
 
 /* JSON Lines, values that span lines, an array of rows, or one object around such an array. */
 qn_status qn_read_json_rows(qn_reader *reader, const qn_sink *sink, qn_error *err);

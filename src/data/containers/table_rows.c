@@ -151,7 +151,9 @@ static qn_status take_table(table *t, qn_error *err) {
     qn_place place = here(t);
     qn_monitor *monitor = t->reader->input->monitor;
     qn_status rc = qn_at_place(take_header(t, err), place, err);
-    if (!rc && (t->layout.above || (t->width == 1 && !t->layout.known)))
+    bool doubtful = !rc && t->width == 1 && !t->layout.known &&
+                    qn_column_named(qn_name(t->names.items[0]))->kind != QN_COLUMN_PICTURES;
+    if (!rc && (t->layout.above || doubtful))
         rc = qn_warn(monitor, err, "%s:%zu: this is taken for the header%s", place.file, place.line,
                      t->layout.above ? ", and what stands above it is skipped"
                                      : "; if it is a sample, put a line `text` above it");

@@ -45,16 +45,17 @@ static qn_pq_value from_whole(const qn_pq_dictionary *dictionary, size_t index) 
 
 static qn_pq_value from_stream(qn_pq_dictionary *dictionary, size_t index) {
     qn_pq_bytes *in = &dictionary->codec.out;
+    if (index < dictionary->next) return dictionary->last;
     for (; dictionary->next < index && !dictionary->fault->status; dictionary->next++)
         qn_pq_skip(in, qn_pq_plain_length(in, dictionary->width));
     dictionary->next++;
-    return qn_pq_take_value(in, qn_pq_plain_length(in, dictionary->width));
+    return dictionary->last = qn_pq_take_value(in, qn_pq_plain_length(in, dictionary->width));
 }
 
 qn_pq_value qn_pq_dictionary_get(qn_pq_dictionary *dictionary, size_t index) {
     if (!dictionary->present || index >= dictionary->page.entries)
         qn_pq_damaged(dictionary->fault, "a value is missing from its dictionary");
-    else if (!dictionary->held && index < dictionary->next)
+    else if (!dictionary->held && index + 1 < dictionary->next)
         start_pass(dictionary);
     if (dictionary->fault->status) return (qn_pq_value){0};
     return dictionary->held ? from_whole(dictionary, index) : from_stream(dictionary, index);

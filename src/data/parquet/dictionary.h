@@ -15,6 +15,7 @@ typedef struct {
     bool present, held;
     qn_pq_codec codec;
     size_t passes, next; /* how often the stream has been started, and the index that it stands at */
+    qn_pq_value last;    /* the one before that, since a picture often serves several rows in turn */
     qn_pq_bytes whole;
     uint32_t *ends; /* of the strings in `whole` */
     size_t ends_capacity;

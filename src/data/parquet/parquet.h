@@ -36,7 +36,7 @@ void qn_parquet_choose(qn_parquet *parquet, size_t column, bool wanted);
  * qn_json_free. After a failure the file can only be closed. Messages count rows from 1.
  *
  * Values are those of pyarrow's to_pylist, so a map is an array of [key, value] pairs, and floats may be NaN. Strings
- * are valid UTF-8 and may hold NULs. Binary values are strings if they are valid UTF-8, and {"base64": "..."} if not.
+ * are valid UTF-8 and may hold NULs. Binary values are strings if they are valid UTF-8, and qn_json_bytes if not.
  */
 qn_status qn_parquet_next(qn_parquet *parquet, qn_json **out, qn_error *err);
 

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <nettle/base16.h>
-#include <nettle/base64.h>
 #include <string.h>
 
 #include "base/utf8.h"
@@ -72,27 +71,13 @@ static qn_json *from_uuid(const uint8_t *bytes) {
     return json_object_new_string_len(text, sizeof text);
 }
 
-/* An object, so that nobody takes it for text. */
-static qn_json *from_binary(qn_pq_value value) {
-    size_t length = BASE64_ENCODE_RAW_LENGTH(value.length);
-    char *digits = qn_calloc(length, 1);
-    if (!digits) return NULL;
-    base64_encode_raw(digits, value.length, value.bytes);
-    qn_json *string = json_object_new_string_len(digits, (int)length), *object = json_object_new_object();
-    free(digits);
-    if (string && object && !json_object_object_add(object, "base64", string)) return object;
-    qn_json_free(string);
-    qn_json_free(object);
-    return NULL;
-}
-
 static qn_json *from_array(const qn_pq_node *leaf, qn_pq_value value, qn_error *fault) {
     if (leaf->meaning == QN_PQ_DECIMAL) return from_decimal(leaf, big_endian(value));
     if (leaf->meaning == QN_PQ_HALF && value.length == 2) return json_object_new_double(half_of(value.bytes));
     if (leaf->meaning == QN_PQ_UUID && value.length == 16) return from_uuid(value.bytes);
     if (qn_utf8_is_valid((qn_span){(const char *)value.bytes, value.length}))
         return json_object_new_string_len(value.length ? (const char *)value.bytes : "", (int)value.length);
-    if (leaf->meaning != QN_PQ_TEXT) return from_binary(value);
+    if (leaf->meaning != QN_PQ_TEXT) return qn_json_new_bytes((qn_span){(const char *)value.bytes, value.length});
     qn_pq_refuse(fault, "the text is not valid UTF-8; mend it, or fetch the file again");
     return NULL;
 }

@@ -22,7 +22,8 @@ typedef enum {
     QN_COLUMN_DOCUMENTS,
     QN_COLUMN_VARIABLES,
     QN_COLUMN_ROLE,
-    QN_COLUMN_MEDIA,
+    QN_COLUMN_PICTURES,
+    QN_COLUMN_MEDIA, /* sound and video */
     QN_COLUMN_KINDS
 } qn_column_kind;
 

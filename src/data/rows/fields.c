@@ -125,6 +125,14 @@ static qn_status find_chosen(qn_fields *f, qn_json *row, qn_field_memory *memory
     qn_status rc = sort_by_name(f, holder, err);
     for (size_t kind = 0; kind < QN_COLUMN_KINDS; kind++)
         if (f->of[kind].name == first.name || f->of[kind].name == last.name) f->of[kind] = (qn_field){0};
+    if (memory->sees && qn_column_named(qn_name(first.name))->kind == QN_COLUMN_PICTURES) {
+        f->of[QN_COLUMN_PICTURES] = first;
+        if (choice.count > 1) take_sample(f, QN_COLUMN_TEXT, last);
+        return rc;
+    }
+    qn_fields outer = {0}; /* pictures stay at the top of a row whose words are nested */
+    if (!rc && memory->sees && !f->of[QN_COLUMN_PICTURES].name && !(rc = sort_by_name(&outer, row, err)))
+        f->of[QN_COLUMN_PICTURES] = outer.of[QN_COLUMN_PICTURES];
     if (choice.count == 1) {
         take_by_value(f, first, true);
         return rc;
@@ -176,6 +184,28 @@ static qn_status find_by_value(qn_fields *f, qn_json *row, qn_field_memory *memo
     return QUERN_OK;
 }
 
+/* A picture makes a sample of a question alone, of a caption, or of nothing. */
+static void find_beside_pictures(qn_fields *f, qn_json *row) {
+    static const char *const captions[] = {"caption", "captions"};
+    qn_field *answer = &f->of[QN_COLUMN_ANSWER], caption = f->of[QN_COLUMN_CONTENT];
+    if (!answer->value) *answer = find_named(row, qn_name("answers"));
+    for (size_t i = 0; !caption.value && i < QN_COUNT(captions); i++) caption = find_named(row, qn_name(captions[i]));
+    take_exchange(f);
+    if (!f->shape) take_sample(f, qn_holds_messages(caption.value) ? QN_COLUMN_MESSAGES : QN_COLUMN_TEXT, caption);
+}
+
+void qn_fields_ask_about_pictures(qn_fields *f) {
+    f->joined = false;
+    if (f->shape && f->shape != QN_COLUMN_TEXT) return;
+    const char *text = qn_json_string(f->sample.value);
+    bool asks = text && strstr(text, QN_PICTURE_MARK);
+    qn_field none = {f->of[QN_COLUMN_PICTURES].name, NULL};
+    f->of[QN_COLUMN_QUESTION] = asks ? f->sample : none;
+    f->of[QN_COLUMN_ANSWER] = asks ? (qn_field){0} : f->sample;
+    f->of[QN_COLUMN_INPUT] = (qn_field){0};
+    f->shape = QN_COLUMN_QUESTION;
+}
+
 static bool is_blank(char c) { return c == ' ' || c == '\n' || c == '\t'; }
 
 /* TRL joins these two strings as they are, which is meant only if they have a blank between them. The first row of a
@@ -210,7 +240,13 @@ qn_status qn_fields_find(qn_fields *f, qn_json *row, qn_field_memory *memory, qn
     if (!qn_is_object(row)) return find_bare(f, row, err);
     qn_status rc = memory->choice.count && !memory->choice_missed ? find_chosen(f, row, memory, err) : QUERN_OK;
     if (rc || memory->choice_held || (rc = sort_by_name(f, row, err))) return rc;
-    if (!find_by_name(f)) return find_by_value(f, row, memory, err);
+    memory->has_pictures |= memory->sees && f->of[QN_COLUMN_PICTURES].name;
+    bool named = find_by_name(f);
+    if (memory->has_pictures && !f->shape) {
+        find_beside_pictures(f, row);
+        return QUERN_OK;
+    }
+    if (!named) return find_by_value(f, row, memory, err);
     memory->by_name = true;
     f->joined = is_continuation(f, memory);
     return memory->column ? refuse(row, "the rows before this one lack its columns", "mend or remove them", err) : rc;

@@ -5,6 +5,8 @@
 #include "data/rows/columns.h"
 #include "data/rows/values.h"
 
+#define QN_PICTURE_MARK "<image>" /* LLaVA's */
+
 typedef struct {
     const char *name; /* NULL if the row has no such field */
     qn_json *value;   /* NULL if it is missing */
@@ -24,6 +26,7 @@ typedef struct {
     qn_column_choice choice;
     bool choice_is_optional; /* a file that has none of the chosen columns goes by the usual names */
     bool choice_held, choice_missed;
+    bool sees, has_pictures;     /* the model takes pictures, and some row has had a column of them */
     bool by_name;                /* the usual names have given a shape */
     char *column;                /* or else this is the only one with text */
     bool joining_settled, joins; /* for "prompt" and "completion" */
@@ -31,5 +34,8 @@ typedef struct {
 
 /* A failure's message lacks its place. */
 qn_status qn_fields_find(qn_fields *fields, qn_json *row, qn_field_memory *memory, qn_error *err);
+/* For a row whose column has pictures: makes a text their caption, which answers them, and no text an empty question.
+ */
+void qn_fields_ask_about_pictures(qn_fields *fields);
 
 #endif

@@ -68,6 +68,7 @@ void qn_list_candidates(qn_text *out, qn_json *row) { list_paths(out, "", "", ro
 static bool is_used(const qn_fields *f, qn_column_kind kind, const qn_json *value, const qn_json *messages) {
     bool asks = f->shape == QN_COLUMN_QUESTION;
     if (value == (asks ? f->of[QN_COLUMN_QUESTION] : f->sample).value) return true;
+    if (asks && value == f->of[QN_COLUMN_ANSWER].value) return true;
     if (value != f->of[kind].value) return false;
     if (kind == QN_COLUMN_SYSTEM || kind == QN_COLUMN_DOCUMENTS) return messages != NULL;
     return asks && kind != QN_COLUMN_CONTENT;
@@ -94,6 +95,7 @@ void qn_list_unused(qn_text *out, qn_json *row, const qn_fields *f, const qn_jso
         if (qn_is_missing(member.val) || is_used(f, kind, member.val, messages)) continue;
         if (!kind && is_tag(qn_json_string(member.val))) continue;
         bool rival = qn_holds_sample(kind) && f->of[kind].value != member.val; /* a synonym, even with a number */
+        rival |= kind == QN_COLUMN_PICTURES && f->of[kind].value != member.val && qn_json_length(member.val);
         if ((rival || qn_holding_of_column(member.key, member.val)) && !is_said(messages, member.val))
             list(out, member.key, "");
     }

@@ -186,22 +186,25 @@ qn_status qn_messages_tidy(qn_json *messages, qn_error *err) {
     return rc;
 }
 
-static bool is_media(const qn_json *part) {
-    static const char *const media[] = {"image", "image_url", "audio", "audio_url", "video", "video_url"};
+static bool is_medium(const qn_json *part, const char *name, const char *url_name) {
     const char *type = qn_field_string(part, "type", NULL);
-    for (size_t i = 0; i < QN_COUNT(media); i++)
-        if (type ? strstr(type, media[i]) != NULL : qn_json_has(part, media[i])) return true;
-    return false;
+    return type ? strstr(type, name) != NULL : qn_json_get(part, name) || qn_json_get(part, url_name);
 }
 
-size_t qn_messages_remove_media(qn_json *messages) {
+bool qn_part_is_picture(const qn_json *part) { return is_medium(part, "image", "image_url"); }
+
+bool qn_part_is_sound_or_video(const qn_json *part) {
+    return is_medium(part, "audio", "audio_url") || is_medium(part, "video", "video_url");
+}
+
+size_t qn_messages_remove_parts(qn_json *messages, bool (*is_of_kind)(const qn_json *part)) {
     size_t removed = 0;
     for (size_t i = 0; i < qn_json_length(messages); i++) {
         qn_json *parts = qn_json_get(qn_json_at(messages, i), "content");
         size_t count = qn_json_length(parts), kept = 0;
         for (size_t j = 0; j < count; j++) {
             qn_json *part = qn_json_at(parts, j);
-            if (!is_media(part)) json_object_array_put_idx(parts, kept++, json_object_get(part));
+            if (!is_of_kind(part)) json_object_array_put_idx(parts, kept++, json_object_get(part));
         }
         if (kept < count) json_object_array_del_idx(parts, kept, count - kept);
         removed += count - kept;

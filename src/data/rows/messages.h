@@ -23,8 +23,10 @@ bool qn_messages_are_padded(const qn_json *messages);
 void qn_messages_unpad(qn_json *messages);
 /* Checks the messages, and gives ShareGPT's the usual keys beside their own. */
 qn_status qn_messages_tidy(qn_json *messages, qn_error *err);
-/* Removes the content parts that are pictures, sound or video, and returns how many there were. */
-size_t qn_messages_remove_media(qn_json *messages);
+bool qn_part_is_picture(const qn_json *part);
+bool qn_part_is_sound_or_video(const qn_json *part);
+/* Removes the content parts of a kind, and returns how many there were. */
+size_t qn_messages_remove_parts(qn_json *messages, bool (*is_of_kind)(const qn_json *part));
 
 /* Two forms that some templates insist on: text parts joined into a string; and messages as a server passes them on,
  * with the arguments of calls as objects and without null fields. */

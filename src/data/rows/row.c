@@ -115,6 +115,20 @@ static bool repeats_question(qn_json *answer) {
     return repeats;
 }
 
+/* Sets of questions on pictures list several answers that would do, as strings or as VQA's {"answer": ...}. */
+static qn_status add_answer(qn_json *messages, qn_field field, qn_error *err) {
+    qn_json *list = NULL;
+    qn_error ignored;
+    bool several = qn_same_name(qn_name(field.name), "answers") || qn_same_name(qn_name(field.name), "captions");
+    if (several && !qn_unspell(&list, field.value, field.name, &ignored) && qn_is_list(list)) {
+        qn_json *first = qn_json_at(list, 0);
+        field.value = qn_json_has(first, "answer") ? qn_json_get(first, "answer") : first;
+    }
+    qn_status rc = field.value ? add_turn(messages, "assistant", field, (qn_field){0}, err) : QUERN_OK;
+    qn_json_free(list);
+    return rc;
+}
+
 static qn_status add_exchange(qn_json *messages, const qn_fields *f, qn_error *err) {
     qn_field question = f->of[QN_COLUMN_QUESTION], answer = f->of[QN_COLUMN_ANSWER];
     bool answers_in_messages = qn_holds_messages(answer.value);
@@ -125,8 +139,7 @@ static qn_status add_exchange(qn_json *messages, const qn_fields *f, qn_error *e
     else if (!answers_in_messages || !repeats_question(answer.value))
         rc = add_turn(messages, "user", question, f->of[QN_COLUMN_INPUT], err);
     if (rc || !answer.value) return rc;
-    return answers_in_messages ? add_list(messages, answer, err)
-                               : add_turn(messages, "assistant", answer, (qn_field){0}, err);
+    return answers_in_messages ? add_list(messages, answer, err) : add_answer(messages, answer, err);
 }
 
 /* Unless the messages have their own. */
@@ -229,7 +242,7 @@ qn_status qn_row_make(qn_row *row, const qn_fields *f, qn_row_rules rules, qn_er
 
 void qn_row_free(qn_row *row) {
     qn_ids_free(&row->ids);
-    qn_json *const values[] = {row->text, row->messages, row->tools, row->documents, row->variables};
+    qn_json *const values[] = {row->text, row->messages, row->tools, row->documents, row->variables, row->pictures};
     for (size_t i = 0; i < QN_COUNT(values); i++) qn_json_free(values[i]);
     *row = (qn_row){0};
 }

@@ -11,6 +11,7 @@ typedef struct {
     qn_json *text;
     qn_json *messages; /* with all their content parts, pictures included */
     qn_json *tools, *documents, *variables;
+    qn_json *pictures; /* a list of their sources, or NULL; see data/marks.h */
     bool awaits_answer;
 } qn_row;
 
