@@ -13,7 +13,9 @@ from safetensors.torch import save_file
 
 from common import changed_copy, random_rows, raw, read_config, read_tensors, write_recipe, write_rows
 from judge import distance, load, load_bundle
-from twins import BY_NAME
+from stand_in_hub import NAME, StandInHub
+from twins import BY_NAME, FULL_DEPTH, PICTURE_FAMILIES
+from twins.pictures import picture_prompts, write_picture_rows
 
 SCHEME = ["--scheme", "W8A8_SMOOTH"]
 METHOD = "static_w8a8_smoothquant_style"
@@ -38,6 +40,11 @@ def write_manifest(folder, entries, **more):
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
     return write_rows(tmp_path_factory.mktemp("rows"), ROWS)
+
+
+@pytest.fixture(scope="module")
+def pictures(tmp_path_factory):
+    return write_picture_rows(tmp_path_factory.mktemp("pictures"), (1, 2, 0, 1))
 
 
 @pytest.fixture(scope="module")
@@ -140,6 +147,20 @@ def test_each_expert_has_numbers_of_its_own(make, twin):
     assert read_tensors(folder)[routers[0].replace("gate.", "experts.0.w3.")].dtype == torch.int8
 
 
+def usual_and_long(usual, families):
+    return [name if name in usual else pytest.param(name, marks=pytest.mark.long) for name in families]
+
+
+@pytest.mark.parametrize("family", usual_and_long(["qwen2_vl", "gemma4_e"], [*PICTURE_FAMILIES, "gemma4_e"]))
+def test_a_tower_is_calibrated_on_pictures(quern, make, twin, pictures, family):
+    model = twin(family)
+    folder, prompts = make(model, *SCHEME, data=pictures)[0], picture_prompts(model, pictures)
+    names = [name for name in names_in_transformers(model) if "audio" not in name]
+    assert list(read_manifest(folder)["quant_meta"]) == names
+    assert check_numbers(model, folder, prompts) == len(names)
+    assert json.loads(quern("inspect", folder, "--json").stdout)["faults"] == []
+
+
 def test_dead_channels_get_a_floor(make, source, tmp_path):
     def deaden(tensors):
         tensors["model.layers.0.post_attention_layernorm.weight"][:8] = 0
@@ -197,12 +218,7 @@ def names_in_transformers(model):
             yield name
 
 
-RICHEST = ["gemma4_e", "gemma4_moe", "qwen3_5_moe", "qwen2_vl"]
-
-
-@pytest.mark.parametrize(
-    "family", [name if name in RICHEST else pytest.param(name, marks=pytest.mark.long) for name in BY_NAME]
-)
+@pytest.mark.parametrize("family", usual_and_long(["gemma4_moe", "qwen3_5_moe"], BY_NAME))
 def test_names_and_order_are_those_of_transformers(quern, make, twin, tmp_path, family):
     model = twin(family)
     folder = make(model, *SCHEME, "--keep-towers", data=write_rows(tmp_path, random_rows(16)))[0]
@@ -254,7 +270,45 @@ def test_shards_are_read(quern, bundle, tmp_path):
     quern("inspect", folder)
 
 
+def test_models_and_bundles_on_the_hub(quern, source, bundle, rows, tmp_path):
+    def published(folder, *command):
+        with StandInHub() as hub:
+            hub.publish({path.name: path.read_bytes() for path in folder.iterdir()})
+            env = {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path / folder.name, "HF_HUB_CACHE": None, "HF_TOKEN": None}
+            quern(*command, env=env | {"HF_HUB_OFFLINE": None})
+
+    published(bundle, "inspect", NAME)
+    published(source, "quantize", NAME, *SCHEME, "--data", rows, "-o", tmp_path / "out", "--threads", 1, "--no-sync")
+    assert read_manifest(tmp_path / "out")["model_id"] == NAME
+
+
 # Manifests as recipes
+
+
+def test_the_published_manifest(make, twin, shared, pictures):
+    path = shared / "recipes/qwen2-vl-w8a8-manifest.json"
+    model = twin("qwen2_vl", **FULL_DEPTH["qwen2_vl"])
+    folder, summary = make(model, "--recipe", path, data=pictures)
+    got, want = read_manifest(folder), json.loads(path.read_text())
+    assert (got["converted_layers"], got["skipped_layers"]) == (327, 0)
+    assert list(got) == list(want)
+    assert [(name, *entry) for name, entry in got["quant_meta"].items()] == [
+        (name, *entry) for name, entry in want["quant_meta"].items()
+    ]
+    assert [key for key in want if got[key] != want[key] and not key.endswith("_id")] == ["quant_meta"]
+    assert len(warned(summary, "widths")) == 1
+    assert check_numbers(model, folder, picture_prompts(model, pictures)) == 327
+
+
+@pytest.mark.parametrize("module_names", [False, True])
+def test_a_manifest_may_have_either_spelling(quern, twin, pictures, tmp_path, module_names):
+    model = twin("qwen2_vl", module_names=module_names)
+    old = ["visual.blocks.0.attn.qkv", "model.layers.0.mlp.up_proj"]
+    new = ["model.visual.blocks.0.attn.qkv", "model.language_model.layers.0.mlp.up_proj"]
+    for names in (old, new):
+        manifest = write_manifest(tmp_path, {name: {} for name in names})
+        forecast = json.loads(quern("plan", model, "--recipe", manifest, "--data", pictures, "--json").stdout)
+        assert list(forecast["quantized"]) == (new if module_names else old)
 
 
 def test_a_manifest_gives_the_modules_and_their_alphas(make, source, tmp_path):
@@ -350,6 +404,18 @@ def test_what_makes_no_sense_with_a_bundle_is_refused(quern, source, bundle, tmp
     unknown = changed_copy(source, tmp_path / "unknown", model_type="other", architectures=["OtherForCausalLM"])
     assert "cannot run the model" in quern("plan", unknown, *SCHEME, status=1).stderr
     assert "vLLM refuses it" in quern("inspect", bundle, "--engine", "vllm", status=1).stdout
+
+
+def test_a_tower_without_pictures_is_refused_or_kept(quern, make, twin, rows, tmp_path):
+    model, qkv = twin("qwen2_vl"), "visual.blocks.0.attn.qkv"
+    manifest = write_manifest(tmp_path, {qkv: {}, UP: {}})
+    for options in (SCHEME, [*SCHEME, "--data", rows], ["--recipe", manifest, "--data", rows]):
+        said = quern("quantize", model, *options, "-o", tmp_path / "out", status=1).stderr
+        assert "give --data with pictures, or leave the tower as it is with --keep-towers" in said
+        assert not list(tmp_path.glob("out*"))
+    folder = make(model, "--recipe", manifest, "--keep-towers")[0]
+    assert read_manifest(folder)["converted_layers"] == 1
+    assert raw(read_tensors(folder)[f"{qkv}.weight"]) == raw(read_tensors(model)[f"{qkv}.weight"])
 
 
 def damaged(bundle, folder, change):
