@@ -147,15 +147,15 @@ typedef struct {
     size_t pictures;          /* in the samples; `tokens` includes theirs */
 } quern_summary;
 
-/* Writes a compressed-tensors checkpoint to options->output, which appears whole or not at all. One that fails its
- * evaluation is kept beside that place, under a name that the message gives. */
+/* Writes a compressed-tensors checkpoint, or a bundle, to options->output, which appears whole or not at all. One that
+ * fails its evaluation is kept beside that place, under a name that the message gives. */
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err);
 void quern_summary_free(quern_summary *summary);
 
 /* The modules that share a scheme. */
 typedef struct {
     const char *name;    /* a preset's, or else in words; "unquantized" for the Linears that stay as they are */
-    const char *format;  /* as compressed-tensors calls it */
+    const char *format;  /* as compressed-tensors calls it, or "quern-bundle" */
     const char *modules; /* which they are, in brief */
     const char *gpus;    /* that serve it natively in vLLM */
     size_t module_count;
@@ -202,7 +202,7 @@ typedef struct {
     size_t warning_count;
 } quern_findings;
 
-/* Examines the compressed-tensors checkpoint options->model. Finding faults is a success of the call. */
+/* Examines the compressed-tensors checkpoint or bundle options->model. Finding faults is a success of the call. */
 quern_status quern_inspect(quern_findings **out, const quern_options *options, quern_error *err);
 void quern_findings_free(quern_findings *findings);
 

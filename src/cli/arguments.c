@@ -26,10 +26,10 @@ typedef struct {
 
 static const command COMMANDS[] = {
     {CLI_QUANTIZE, "quantize", "MODEL (--scheme NAME | --recipe FILE) -o DIR",
-     "Write a compressed-tensors checkpoint, which vLLM and transformers load."},
+     "Write a compressed-tensors checkpoint, which vLLM and transformers load, or a bundle."},
     {CLI_PLAN, "plan", "MODEL (--scheme NAME | --recipe FILE)",
      "Show what quantize would do or refuse, without reading weights or data and without writing."},
-    {CLI_INSPECT, "inspect", "CHECKPOINT", "List a compressed-tensors checkpoint's schemes, sizes and faults."},
+    {CLI_INSPECT, "inspect", "CHECKPOINT", "List a checkpoint's or a bundle's schemes, sizes and faults."},
     {CLI_EVAL, "eval", "MODEL [CHECKPOINT]", "Measure perplexity, and with a checkpoint its distance from the model."},
     {CLI_TOKENIZE, "tokenize", "MODEL", "Print the calibration samples, as {\"input_ids\": [...]} lines."},
 };

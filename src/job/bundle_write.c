@@ -1,4 +1,5 @@
 /* A bundle's converted Linears, and the manifest that lists them. */
+#include <libgen.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,16 +28,17 @@ qn_status qn_bundle_round(const qn_rounding *r, const qn_module *module, qn_erro
 }
 
 /* A name on the hub stays whole. Of a path only the last part is told, as the rest is the user's own affair. */
-static void append_id(qn_text *id, const char *name) {
-    qn_path whole;
+static void append_id(qn_text *id, const char *given) {
+    const char *name = given;
+    qn_path path, real;
+    qn_error ignored;
     if (!strcmp(name, "-"))
         name = "standard input";
-    else if (qn_is_folder(name) && realpath(name, whole.text))
-        name = strrchr(whole.text, '/') + 1;
+    else if (!access(name, F_OK) && !qn_path_format(&path, &ignored, "%s", name))
+        name = basename(path.text);
     else if (qn_starts_with(name, "hf:"))
         name += strlen("hf:");
-    else if (strchr(name, '/') && !access(name, F_OK))
-        name = strrchr(name, '/') + 1;
+    if ((!strcmp(name, ".") || !strcmp(name, "..")) && realpath(given, real.text)) name = basename(real.text);
     qn_text_printf(id, "%s%s", id->length ? ", " : "", name);
 }
 

@@ -27,6 +27,7 @@ enum { TELLING_KEYS = 5 }; /* the first, which no recipe of llm-compressor has *
 static const char *after_bom(const char *text) { return qn_starts_with(text, BOM) ? text + strlen(BOM) : text; }
 
 static bool is_manifest(const char *text) {
+    if (strstr(text, "\"quant_meta\":")) return true; /* whatever stands before it */
     text = after_bom(text);
     if (text[strspn(text, " \t\r\n")] != '{') return false;
     for (size_t i = 0; i < TELLING_KEYS; i++)

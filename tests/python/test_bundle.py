@@ -372,6 +372,8 @@ def test_bad_manifests_are_refused(sanitized_quern, source, bundle, tmp_path):
         assert message in refusal(write_manifest(tmp_path, entries, **more))
     (tmp_path / "cut.json").write_text("\n".join((bundle / MANIFEST).read_text().splitlines()[:20]))
     assert "cut.json:20: not valid JSON" in refusal(tmp_path / "cut.json")
+    (tmp_path / "fenced.json").write_text(f"```json\n{(bundle / MANIFEST).read_text()}```")
+    assert "fenced.json:1: not valid JSON" in refusal(tmp_path / "fenced.json")
 
 
 def test_a_manifest_takes_all_experts_of_a_layer_and_no_router(quern, twin, tmp_path):
