@@ -82,6 +82,8 @@ def measure(model, prompts):
     weights, largest, tokens = {}, {}, Counter()
 
     def see(name, weight, x):
+        if "vision_tower" in name:  # Gemma 4's processor pads each picture, and the padding reaches no token
+            x = x[(inputs["image_position_ids"] >= 0).all(-1)]
         x = x.reshape(-1, weight.shape[1]).abs()
         weights[name] = weight
         largest[name] = torch.cat([x, largest.get(name, torch.zeros(weight.shape[1]))[None]]).amax(0)
@@ -90,8 +92,8 @@ def measure(model, prompts):
     def see_experts(name, experts, x, chosen):
         for number, (gate_up, down) in enumerate(zip(experts.gate_up_proj, experts.down_proj, strict=True)):
             (gate, up), own = gate_up.chunk(2), x[(chosen == number).any(-1)]
-            inputs = [own, own, experts.act_fn(own @ gate.T) * (own @ up.T)]
-            for part, weight, seen in zip(EXPERT_PARTS, (gate, up, down), inputs, strict=True):
+            fed = [own, own, experts.act_fn(own @ gate.T) * (own @ up.T)]
+            for part, weight, seen in zip(EXPERT_PARTS, (gate, up, down), fed, strict=True):
                 see(f"{name}.{number}.{part}", weight, seen)
 
     for name, module in model.named_modules():
@@ -100,7 +102,8 @@ def measure(model, prompts):
         elif name.endswith(".experts"):
             module.register_forward_pre_hook(lambda experts, args, name=name: see_experts(name, experts, *args[:2]))
     for prompt in prompts:
-        model(**(prompt if isinstance(prompt, dict) else {"input_ids": torch.tensor([prompt])}), use_cache=False)
+        inputs = prompt if isinstance(prompt, dict) else {"input_ids": torch.tensor([prompt])}
+        model(**inputs, use_cache=False)
     return weights, largest, tokens
 
 
@@ -158,6 +161,8 @@ def test_a_tower_is_calibrated_on_pictures(quern, make, twin, pictures, family):
     names = [name for name in names_in_transformers(model) if "audio" not in name]
     assert list(read_manifest(folder)["quant_meta"]) == names
     assert check_numbers(model, folder, prompts) == len(names)
+    got = json.loads(quern("eval", model, folder, "--data", pictures, "--json", "--threads", 1).stdout)
+    assert got["kl"] == pytest.approx(distance(load(model)[0], load_bundle(folder), prompts)["kl"], rel=0.2)
     assert json.loads(quern("inspect", folder, "--json").stdout)["faults"] == []
 
 
@@ -396,6 +401,7 @@ def test_what_makes_no_sense_with_a_bundle_is_refused(quern, source, bundle, tmp
         ([*SCHEME, "--engine", "vllm"], "which vLLM cannot load"),
         (["--recipe", bundle / MANIFEST, "--engine", "vllm"], "which vLLM cannot load"),
         ([*SCHEME, "--strict"], "--strict"),
+        ([*SCHEME, "--scheme", "W4A16", "--bits", 6], "holds one scheme"),
         (["--recipe", recipe, "--keep-towers"], "'ignore'"),
     ]:
         assert message in quern("plan", source, *options, status=2).stderr
