@@ -137,8 +137,19 @@ static qn_status fill_angles(qn_stream *stream, const qn_rope *rope, qn_error *e
     return QUERN_OK;
 }
 
+/* From the one after the loaded layer up to, but without, `end`. */
+static qn_status run_layers(qn_stream *stream, const qn_layer *end, qn_error *err) {
+    const qn_layer *layer = stream->weights.layer ? stream->weights.layer->next : stream->first;
+    qn_status rc = QUERN_OK;
+    for (; !rc && layer != end; layer = layer->next)
+        if (!(rc = qn_stream_load(stream, layer, err))) rc = qn_stream_pass(stream, (qn_tap){0}, QN_ADVANCE, err);
+    return rc;
+}
+
 qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err) {
-    qn_status rc = qn_layer_in_tower(stream->stack) && !qn_layer_in_tower(layer) ? leave_tower(stream, err) : QUERN_OK;
+    qn_status rc = QUERN_OK;
+    if (qn_layer_in_tower(stream->stack) && !qn_layer_in_tower(layer) && !(rc = run_layers(stream, layer, err)))
+        rc = leave_tower(stream, err);
     if (!rc) rc = qn_layer_load(&stream->weights, layer, err);
     if (!rc) rc = fill_angles(stream, &layer->rope, err);
     if (rc || !stream->embedded) return rc;
@@ -255,9 +266,7 @@ void qn_stream_show(const qn_stream *stream, qn_tap tap) {
 }
 
 qn_status qn_stream_run(qn_stream *stream, qn_error *err) {
-    qn_status rc = QUERN_OK;
-    for (const qn_layer *layer = stream->first; !rc && layer; layer = layer->next)
-        if (!(rc = qn_stream_load(stream, layer, err))) rc = qn_stream_pass(stream, (qn_tap){0}, QN_ADVANCE, err);
+    qn_status rc = run_layers(stream, NULL, err);
     return rc ? rc : qn_stream_finish(stream, err);
 }
 

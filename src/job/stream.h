@@ -35,6 +35,7 @@ size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, bo
 /* The stream must not be moved afterwards. */
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
                          qn_monitor *monitor, const char *task, qn_error *err);
+/* A caller with no interest in the tower may start at the decoder's first layer, and the tower is then only run. */
 qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err);
 
 /* Runs every sample through the loaded layer. A rehearsal leaves the hidden states as they were. */
