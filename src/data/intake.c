@@ -14,6 +14,12 @@ qn_intake qn_intake_start(qn_marks *marks, qn_renderer *renderer, uint64_t seed)
 
 static bool sees(const qn_intake *in) { return in->coder->request->sight.kind != QN_SIGHT_NONE; }
 
+static const char *why_left_out(const qn_intake *in) {
+    const char *why = in->coder->request->sight.why_none;
+    if (sees(in)) return "only text and pictures are used";
+    return why ? why : "only text is used: this model has no vision tower that quern can run";
+}
+
 static qn_status tally(qn_tally *t, qn_error *err) {
     return t->count++ || (t->first = qn_strdup(err->message)) ? QUERN_OK : qn_fail_memory(err);
 }
@@ -175,7 +181,7 @@ qn_sink qn_intake_sink(qn_intake *in, bool from_structs) {
     in->memory = (qn_field_memory){
         {request->columns, request->column_count}, .choice_is_optional = request->file_count > 1, .sees = sees(in)};
     in->from_structs = from_structs;
-    return (qn_sink){take, in, in->memory.choice, sees(in)};
+    return (qn_sink){take, in, in->memory.choice, sees(in), why_left_out(in)};
 }
 
 static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
@@ -198,7 +204,7 @@ qn_status qn_intake_finish(qn_intake *in, const char *name, qn_error *err) {
         rc = qn_warn(monitor, err, "%s: skipped %zu empty row%s", name, in->empty, plural(in->empty));
     if (!rc && in->media)
         rc = qn_warn(monitor, err, "%s: left out %zu %saudio or video part%s, since %s", name, in->media,
-                     sees(in) ? "" : "image, ", plural(in->media), qn_why_left_out(sees(in)));
+                     sees(in) ? "" : "image, ", plural(in->media), why_left_out(in));
     if (!rc && in->joined)
         rc = qn_warn(monitor, err,
                      "%s: a blank joins the first prompt and its completion, so in %zu row%s the two are one text, "

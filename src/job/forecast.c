@@ -50,9 +50,10 @@ static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
     for (size_t i = 0; p->plan.strict && i < p->model->module_count; i++)
         rehearses |= p->plan.schemes[i] && qn_args_need_data(&p->plan.schemes[i]->inputs);
     const quern_options *o = &p->job.options;
+    size_t picture_tokens = qn_stream_picture_tokens(p->model, o);
     size_t calibrating =
-        qn_add(statistics, qn_stream_bytes(p->model, o->samples, o->seq_len, p->plan.runs_tower, rehearses));
-    size_t measuring = p->mix.scheme_count ? qn_mix_bytes(&p->mix, o->samples, o->seq_len, p->plan.runs_tower) : 0;
+        qn_add(statistics, qn_stream_bytes(p->model, o->samples, o->seq_len, picture_tokens, rehearses));
+    size_t measuring = p->mix.scheme_count ? qn_mix_bytes(&p->mix, o->samples, o->seq_len, picture_tokens) : 0;
     return qn_add(bytes + CALIBRATION_BYTES, qn_max(calibrating, measuring));
 }
 

@@ -104,7 +104,8 @@ static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_e
     /* One more reading of the weights costs little beside the run, which a NaN in the last layer would waste. */
     qn_status rc = for_each_module(r, "checking weights", check_module, err);
     if (!rc) rc = qn_stream_open(&stream, r->out->device, model, samples, r->monitor, TASK, err);
-    for (const qn_layer *layer = stream.first; !rc && layer; layer = layer->next) {
+    for (const qn_layer *layer = r->plan->runs_tower ? stream.first : model->layers; !rc && layer;
+         layer = layer->next) {
         rc = calibrate_layer(*r, &stream, layer, err);
         if (!rc) rc = qn_journal_routing(r->out->journal, layer, &stream.dispatch, err);
     }

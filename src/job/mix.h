@@ -53,7 +53,7 @@ qn_status qn_mix_recipe(qn_recipe **out, const qn_mix *mix, qn_error *err);
 void qn_mix_free(qn_mix *mix);
 
 /* What measuring allocates, given so many full samples. */
-size_t qn_mix_bytes(const qn_mix *mix, size_t samples, size_t seq_len, bool pictures);
+size_t qn_mix_bytes(const qn_mix *mix, size_t samples, size_t seq_len, size_t picture_tokens);
 
 static inline size_t qn_mix_narrowest(const qn_mix_set *set) {
     size_t k = 0;

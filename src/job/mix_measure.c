@@ -250,15 +250,15 @@ static size_t largest_copy(const qn_mix *mix) {
     return most;
 }
 
-size_t qn_mix_bytes(const qn_mix *mix, size_t samples, size_t seq_len, bool pictures) {
+size_t qn_mix_bytes(const qn_mix *mix, size_t samples, size_t seq_len, size_t picture_tokens) {
     const qn_model *model = mix->model;
-    qn_sample_shape shape = qn_mix_samples_shape(samples, seq_len, pictures);
-    size_t tokens = shape.samples * shape.seq_len, statistics = 0;
+    qn_sample_shape shape = qn_mix_samples_shape(samples, seq_len, picture_tokens);
+    size_t tokens = shape.samples * (shape.seq_len + picture_tokens), statistics = 0;
     for (size_t i = 0; i < model->dims.layers; i++)
         statistics = qn_max(statistics, qn_statistics_bytes(&model->layers[i]));
     size_t lanes = (qn_min(LANES, mix->set_count) + 2) * tokens * qn_lane_floats(model);
     size_t floats = qn_add(lanes + qn_min(tokens, QN_BATCH_TOKENS) * widest_input(mix), largest_copy(mix));
-    size_t stream = qn_add(statistics, qn_stream_bytes(model, shape.samples, shape.seq_len, pictures, false));
+    size_t stream = qn_add(statistics, qn_stream_bytes(model, shape.samples, shape.seq_len, picture_tokens, false));
     return qn_max(qn_add(qn_mul(floats, sizeof(float)), qn_max(stream, qn_score_bytes(model, tokens))),
                   qn_knapsack_bytes(mix->set_count));
 }

@@ -34,7 +34,7 @@ static qn_error why_uncalibrated(const qn_plan *plan, const qn_module *module) {
                                       : "the recipe has no method that uses data");
     else if (model->tower.why_absent &&
              qn_word_among(qn_word_at(qn_core_name(model, module->name)), model->family->tower->words))
-        qn_error_set(&why, QUERN_EINPUT, "quern cannot run this tower (%.400s)", model->tower.why_absent);
+        qn_error_set(&why, QUERN_EINPUT, "%s", model->tower.why_absent);
     else
         qn_error_set(&why, QUERN_EINPUT, "quern cannot run this tower");
     return why;

@@ -4,46 +4,6 @@
 #include "model/decoder.h"
 #include "model/embedding.h"
 
-static size_t longest_sample(const qn_samples *samples) {
-    size_t longest = 0;
-    for (size_t i = 0; i < samples->count; i++) longest = qn_max(longest, samples->starts[i + 1] - samples->starts[i]);
-    return longest;
-}
-
-/* They may have been made for another model, of which this one should be a checkpoint. */
-static qn_status check_pictures(const qn_model *model, const qn_samples *samples, qn_error *err) {
-    const qn_tower *tower = &model->tower;
-    const qn_patches *patches = &tower->dims.patches;
-    const char *path = model->config.path.text;
-    for (size_t i = 0; i < samples->picture_count; i++) {
-        const qn_sample_picture *shown = &samples->pictures[i];
-        if (!tower->layers || shown->picture.width != shown->cols * patches->merge * patches->side)
-            return qn_fail(err, QUERN_EINPUT, "%s; so the model cannot take the pictures of its source: use text alone",
-                           tower->why_absent ? tower->why_absent : path);
-        size_t side = qn_max(shown->rows, shown->cols) * patches->merge;
-        if (tower->layers->places[QN_AXIS_TABLES] && side > patches->positions)
-            return qn_fail(
-                err, QUERN_EINPUT,
-                "%s: a picture is %zu patches long, and the tower has only %zu positions; lower --max-pixels", path,
-                side, patches->positions);
-    }
-    return QUERN_OK;
-}
-
-qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_monitor *monitor, qn_error *err) {
-    if (check_pictures(model, samples, err)) return err->status;
-    size_t longest = longest_sample(samples), positions = model->dims.positions;
-    for (const qn_layer *layer = model->layers; layer < model->layers + model->dims.layers; layer++)
-        if (layer->rope.pairs && longest > layer->rope.longest)
-            return qn_fail(err, QUERN_EUNSUPPORTED,
-                           "%s: quern lacks dynamic RoPE beyond max_position_embeddings; use --seq-len %zu or less",
-                           model->config.path.text, layer->rope.longest);
-    if (longest <= positions) return QUERN_OK;
-    return qn_warn(monitor, err,
-                   "samples of %zu tokens are longer than the %zu that the model was made for; lower --seq-len",
-                   longest, positions);
-}
-
 static qn_tokens tokens_of(const qn_stream *stream) {
     return (qn_tokens){stream->samples->ids, qn_samples_tokens(stream->samples)};
 }
@@ -58,14 +18,10 @@ static qn_status round_inputs(const qn_stream *stream, const qn_module *module, 
     return rc;
 }
 
-static qn_status allocate(qn_stream *stream, qn_error *err) {
-    return qn_stream_allocate(stream, longest_sample(stream->samples), err);
-}
-
 static qn_status enter_tower(qn_stream *stream, qn_error *err) {
     qn_status rc = qn_arrange_patches(&stream->arrangement, stream->samples, &stream->model->tower, err);
     stream->samples = &stream->arrangement.pictures;
-    return rc ? rc : allocate(stream, err);
+    return rc ? rc : qn_stream_allocate(stream, err);
 }
 
 /* The tower made each picture's tokens tile by tile, and the text has them row by row. */
@@ -91,7 +47,7 @@ static void let_go(const qn_stream *stream, float **buffer) {
 static qn_status enter_decoder(qn_stream *stream, const qn_arrangement *patches, qn_error *err) {
     const qn_model *model = stream->model;
     qn_status rc = qn_arrange_tokens(&stream->arrangement, stream->samples, &model->dims, err);
-    if (!rc) rc = allocate(stream, err);
+    if (!rc) rc = qn_stream_allocate(stream, err);
     if (!rc) rc = qn_layer_begin(&stream->ends, &model->ends, err);
     if (!rc) rc = qn_embed_tokens(stream->states.hidden, &stream->ends, tokens_of(stream), err);
     if (!rc && patches) insert_pictures(stream, patches);
@@ -125,7 +81,8 @@ qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *m
 static qn_status fill_angles(qn_stream *stream, const qn_rope *rope, qn_error *err) {
     if (!rope->pairs || (stream->rope && qn_rope_equal(stream->rope, rope))) return QUERN_OK;
     const qn_position *own = stream->arrangement.positions;
-    size_t rows = own ? qn_samples_tokens(stream->samples) : longest_sample(stream->samples), width = 2 * rope->pairs;
+    size_t rows = own ? qn_samples_tokens(stream->samples) : qn_longest_sample(stream->samples),
+           width = 2 * rope->pairs;
     float *angles = qn_calloc(width, sizeof *angles);
     if (!angles) return qn_fail_memory(err);
     for (size_t row = 0; row < rows; row++) {

@@ -29,9 +29,11 @@ typedef struct {
 
 /* Refuses samples and pictures that do not fit the model, or warns of them. Needs no weights. */
 qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_monitor *monitor, qn_error *err);
-/* What a stream of so many full samples allocates, its largest layer included. With `pictures`, the most that it
- * can: every token is taken for a picture's. */
-size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, bool pictures, bool rehearses);
+/* What a stream of so many full samples holds at its peak, with a layer. Each sample also has a picture of
+ * `picture_tokens`, unless that is zero. */
+size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, size_t picture_tokens, bool rehearses);
+/* A guess at those, for data that has not been read. */
+size_t qn_stream_picture_tokens(const qn_model *model, const quern_options *options);
 /* The stream must not be moved afterwards. */
 qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
                          qn_monitor *monitor, const char *task, qn_error *err);

@@ -90,20 +90,29 @@ static size_t stack_bytes(const qn_layer *stack, size_t samples, size_t seq_len,
     return qn_add(qn_mul(floats, sizeof(float)), on_host);
 }
 
-size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, bool pictures, bool rehearses) {
-    size_t text = stack_bytes(model->layers, samples, seq_len, pictures && model->dims.rope.axes, rehearses);
-    if (!pictures) return text;
+size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, size_t picture_tokens, bool rehearses) {
+    bool placed = picture_tokens && model->dims.rope.axes;
+    size_t text = stack_bytes(model->layers, samples, qn_add(seq_len, picture_tokens), placed, rehearses);
+    if (!picture_tokens) return text;
     const qn_patches *patches = &model->tower.dims.patches;
-    size_t longest = qn_mul(seq_len, patches->merge * patches->merge), rows = qn_mul(samples, longest);
-    size_t tower = stack_bytes(model->tower.layers, samples, longest, true, rehearses);
-    size_t turning = qn_mul(merged_floats(patches, rows), 2 * sizeof(float)); /* which copies them into the text */
+    size_t each = qn_mul(picture_tokens, patches->merge * patches->merge), rows = qn_mul(samples, each);
+    size_t tower = stack_bytes(model->tower.layers, samples, each, true, rehearses);
+    /* Between the two, the pictures' tokens are held twice. */
+    size_t held = qn_mul(samples, qn_add(seq_len, qn_mul(picture_tokens, 2)));
+    size_t turning = qn_mul(held, patches->token_width * sizeof(float));
     size_t pixels = qn_mul(rows, 3 * patches->side * patches->side);
     return qn_add(qn_max(tower, qn_max(text, turning)), pixels);
 }
 
-qn_status qn_stream_allocate(qn_stream *stream, size_t longest_sample, qn_error *err) {
+size_t qn_stream_picture_tokens(const qn_model *model, const quern_options *options) {
+    size_t side = model->tower.sight.patch * model->tower.sight.merge;
+    if (!model->tower.layers || !options->data_count) return 0;
+    return options->max_pixels ? qn_max(1, options->max_pixels / (side * side)) : options->seq_len;
+}
+
+qn_status qn_stream_allocate(qn_stream *stream, qn_error *err) {
     qn_device *device = stream->device;
-    size_t tokens = qn_samples_tokens(stream->samples);
+    size_t tokens = qn_samples_tokens(stream->samples), longest_sample = qn_longest_sample(stream->samples);
     buffers all = buffers_of(stream, tokens, longest_sample, stream->arrangement.positions);
     stream->batch_tokens = batch_tokens(tokens, longest_sample);
     bool allocated = !all.routes || (stream->states.routes = device->alloc(device, all.routes, sizeof(qn_route)));

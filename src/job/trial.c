@@ -134,9 +134,9 @@ size_t qn_trial_bytes(const qn_preparation *p) {
     size_t samples = job.options.samples, seq_len = job.options.seq_len;
     qn_monitor_free(&job.monitor);
     /* The source's hidden states wait for the checkpoint's, as a rehearsal's do. */
-    bool pictures = job.options.data_count && p->model->tower.layers;
-    return qn_max(qn_stream_bytes(p->model, samples, seq_len, pictures, true),
-                  qn_score_bytes(p->model, samples * seq_len));
+    size_t picture_tokens = qn_stream_picture_tokens(p->model, &job.options);
+    return qn_max(qn_stream_bytes(p->model, samples, seq_len, picture_tokens, true),
+                  qn_score_bytes(p->model, qn_mul(samples, qn_add(seq_len, picture_tokens))));
 }
 
 void qn_trial_free(qn_trial *trial) { qn_samples_free(&trial->samples); }

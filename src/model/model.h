@@ -77,7 +77,7 @@ typedef struct {
     qn_dims dims;
     qn_layer *layers;
     size_t layer_count; /* two more than dims.layers */
-    char *why_absent;   /* "place: cause", if the family has a tower and this one does not fit it */
+    char *why_absent;   /* sight.why_none, if the family has a tower and this one does not fit it */
 } qn_tower;
 
 typedef struct {

@@ -47,7 +47,7 @@ static void read_tower(qn_tower *tower, qn_settings *config, qn_settings *outer)
     family->read(dims, config);
     qn_rope_find(&dims->rope, config);
     tower->sight = (qn_sight){family->sight, dims->patches.side, dims->patches.merge,
-                              qn_setting_count(outer, "image_token_id", family->token)};
+                              .token = qn_setting_count(outer, "image_token_id", family->token)};
     if (!config->status) check_dims(dims, config, outer);
 }
 
@@ -170,5 +170,6 @@ qn_status qn_vision_describe(qn_model *model, qn_error *err) {
     qn_layers_free(tower->layers, tower->layer_count);
     *tower = (qn_tower){0};
     if (err->status == QUERN_ENOMEM) return QUERN_ENOMEM;
-    return (tower->why_absent = qn_strdup(err->message)) ? QUERN_OK : qn_fail_memory(err);
+    tower->sight.why_none = tower->why_absent = qn_format("quern cannot run this vision tower (%.600s)", err->message);
+    return tower->why_absent ? QUERN_OK : qn_fail_memory(err);
 }

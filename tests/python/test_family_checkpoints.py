@@ -29,8 +29,9 @@ ROWS = random_rows(*[128] * 8)
 AWQ = ["--scheme", "W4A16", "--group-size", 32]
 KV = {"num_bits": 8, "type": "float"}
 NOT_DECODER = re.compile("vis|audio|mtp|projector")
+FAMILIES = [*NEW_FAMILIES, "qwen2_vl", "qwen2_5_vl"]
 # transformers cannot load the quantized experts of Gemma 4.
-FOR_BOTH_ENGINES = [family for family in NEW_FAMILIES if family != "gemma4_moe"]
+FOR_BOTH_ENGINES = [family for family in FAMILIES if family != "gemma4_moe"]
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +97,8 @@ def test_a_preset_leaves_the_delta_rules_rates(scheme, twin, quern):
 
 
 def test_vllm_loads_presets_towers_a_tied_head_and_a_dense_layer_among_experts(made):
-    checkpoints = [made(family)[0] for family in ("gemma4_e", "gemma4_moe", "qwen3_5_moe", "lfm2_moe")]
+    checkpoints = [made(family)[0] for family in ("gemma4_e", "gemma4_moe", "qwen3_5_moe", "lfm2_moe", "qwen2_vl")]
+    checkpoints += [made("qwen2_5_vl", only("W8A8", ignore=[]), tie_word_embeddings=True)[0]]
     checkpoints += [made("qwen3_5", only("FP8_DYNAMIC", ignore=[]), tie_word_embeddings=True)[0]]
     checkpoints += [made("qwen3_moe", only(MIXED), mlp_only_layers=[1])[0]]
     assert_served(checkpoints)
@@ -121,7 +123,7 @@ OTHER_WAYS = {
 
 def families_for(way):
     """vLLM takes neither LFM2's head quantized nor scales for its KV cache."""
-    return [family for family in NEW_FAMILIES if way not in ("head", "static") or "lfm2" not in family]
+    return [family for family in FAMILIES if way not in ("head", "static") or "lfm2" not in family]
 
 
 @pytest.mark.long

@@ -56,8 +56,7 @@ qn_status qn_read_parquet_rows(qn_input *input, const qn_sink *sink, qn_error *e
     if (!rc && !(rc = qn_parquet_open(&parquet, &file, qn_max(input->size, input->bytes_read), err))) {
         const char *media = choose_columns(parquet, sink);
         if (media)
-            rc = qn_warn(input->monitor, err, "left out the column \"%.100s\", since %s", media,
-                         qn_why_left_out(sink->takes_pictures));
+            rc = qn_warn(input->monitor, err, "left out the column \"%.100s\", since %s", media, sink->why_left_out);
         if (!rc) rc = take_rows(parquet, input, file.size, sink, err);
     }
     qn_parquet_close(parquet);

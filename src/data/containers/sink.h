@@ -13,12 +13,8 @@ typedef struct {
     void *context;
     qn_column_choice columns;
     bool takes_pictures;
+    const char *why_left_out; /* of the media that it does not take */
 } qn_sink;
-
-static inline const char *qn_why_left_out(bool takes_pictures) {
-    return takes_pictures ? "only text and pictures are used"
-                          : "only text is used: this model has no vision tower that quern can run";
-}
 
 /* JSON Lines, values that span lines, an array of rows, or one object around such an array. */
 qn_status qn_read_json_rows(qn_reader *reader, const qn_sink *sink, qn_error *err);

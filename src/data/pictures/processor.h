@@ -13,9 +13,10 @@ typedef enum {
 /* What config.json says of pictures. */
 typedef struct {
     qn_sight_kind kind;
-    size_t patch; /* pixels along a patch's side */
-    size_t merge; /* patches along the side of the square that becomes one token */
-    size_t token; /* the id that stands for such a square */
+    size_t patch;         /* pixels along a patch's side */
+    size_t merge;         /* patches along the side of the square that becomes one token */
+    size_t token;         /* the id that stands for such a square */
+    const char *why_none; /* may be NULL; completes "pictures are left out, since" */
 } qn_sight;
 
 /* A level v of channel c becomes v * gain[c] + shift[c]. */
