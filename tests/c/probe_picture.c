@@ -37,7 +37,8 @@ static qn_status show(const qn_json *request, qn_picture *picture, qn_error *err
     const char *path = qn_json_string(qn_json_get(request, "picture")),
                *out = qn_json_string(qn_json_get(request, "out"));
     const char *folder = qn_json_string(qn_json_get(request, "folder"));
-    qn_sight sight = {(qn_sight_kind)size_in(request, "kind"), size_in(request, "patch"), size_in(request, "merge"), 0};
+    qn_sight sight = {(qn_sight_kind)size_in(request, "kind"), size_in(request, "patch"), size_in(request, "merge"),
+                      .token = 0};
     qn_processor processor = {0};
     qn_status rc =
         folder ? qn_processor_read(&processor, folder, sight, size_in(request, "most_pixels"), err) : QUERN_OK;

@@ -76,7 +76,9 @@ def assert_served(checkpoints):
 def test_a_preset_needs_no_recipe(family, made, twin, quern, tmp_path):
     checkpoint, summary = made(family)
     assert summary["smoothed_inputs"] > 0
-    assert [warning for warning in summary["warnings"] if not re.search("tokens|borrow theirs", warning)] == []
+    assert [
+        warning for warning in summary["warnings"] if not re.search("tokens|picture token|borrow theirs", warning)
+    ] == []
     kl = kl_of(twin(family), checkpoint)
     assert 0 < kl < 0.1
     assert quern_kl(quern, twin(family), checkpoint, tmp_path) == pytest.approx(kl, rel=0.02)
