@@ -56,7 +56,9 @@ static qn_status read_file(qn_origin *o, const char *path, const char *name, qn_
 }
 
 static qn_status read_folder(qn_origin *o, const char *folder, qn_error *err) {
-    qn_status rc = qn_list_data_files(&o->files, folder, o->text.coder->monitor, err);
+    const qn_coder *coder = o->text.coder;
+    qn_status rc =
+        qn_list_data_files(&o->files, folder, coder->request->sight.kind != QN_SIGHT_NONE, coder->monitor, err);
     for (size_t i = 0; !rc && i < o->files.count; i++) rc = read_file(o, o->files.items[i], o->files.items[i], err);
     return rc;
 }

@@ -275,6 +275,28 @@ def test_errors_name_file_row_and_picture(bench):
     b.check()
 
 
+def test_folders_and_pictures_that_no_row_names(bench, tmp_path):
+    b = bench
+    for folder in "set/photos", "bare":
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(b.album / PB, tmp_path / folder)
+    (tmp_path / "set/rows.jsonl").write_text(jsonl([{"image": f"photos/{PB}", "question": Q, "answer": A}]))
+    b.add([], [b.of_chat(asked(PB))], data=[str(tmp_path / "set")])
+    b.add([], f"{PB}: this is a picture on its own", data=[str(tmp_path / "bare")])
+    for scan in b.bytes_of(PA), {"bytes": b.bytes_of(PA)}, [{"bytes": b.bytes_of(PA)}]:
+        rows = [{"scan": scan, "question": Q, "answer": A}]
+        b.add(rows, [b.of_chat(chat(Q, A))], 'the column "scan" holds bytes', suffix="parquet")
+    b.check()
+
+
+def test_a_large_dictionary_of_pictures_that_repeat(bench):
+    """Bytes after the pictures' ends make it too large to be held whole."""
+    b, names = bench, [PA, PA, PB, PB, PB, PC, PA, PC, PC]
+    rows = [{"image": b.bytes_of(name) + bytes(3 << 20), "question": f"{i}?"} for i, name in enumerate(names)]
+    b.add(rows, [b.of_prompt(image(name), text(f"{i}?")) for i, name in enumerate(names)], suffix="parquet")
+    b.check()
+
+
 def test_the_picture_token_in_a_sample_without_pictures_moves_none(bench):
     b = bench
     stray = chat(f"What is {b.processor.image_token}?", A)

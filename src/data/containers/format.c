@@ -9,6 +9,7 @@
 #include "data/rows/literal.h"
 
 #define EXPORT "write its rows with Dataset.to_parquet or Dataset.to_json"
+#define LIST_PICTURES "give rows such as {\"image\": \"PATH\", \"question\": \"...\"}"
 
 enum { HEAD = 1 << 20, TAR_MARK_AT = 257 };
 
@@ -24,6 +25,8 @@ static const struct {
     {"PK\x03\x04", "a zip archive or an office document", "unpack it, or save it as CSV or plain text"},
     {"\xD0\xCF\x11\xE0", "an office document", "save it as CSV or plain text"},
     {"%PDF-", "PDF", "save it as plain text"},
+    {"\x89PNG", "a picture on its own", LIST_PICTURES},
+    {"\xFF\xD8\xFF", "a picture on its own", LIST_PICTURES},
     {"{\\rtf", "RTF", "save it as plain text"},
 };
 

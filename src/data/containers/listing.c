@@ -105,9 +105,23 @@ static qn_status warn_of_splits(const qn_strings *paths, const char *folder, qn_
                    train, other);
 }
 
-qn_status qn_list_data_files(qn_strings *paths, const char *folder, qn_monitor *monitor, qn_error *err) {
+static void drop_pictures(qn_strings *paths) {
+    size_t kept = 0;
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *dot = strrchr(paths->items[i], '.');
+        if (dot && (!strcasecmp(dot, ".png") || !strcasecmp(dot, ".jpg") || !strcasecmp(dot, ".jpeg")))
+            free(paths->items[i]);
+        else
+            paths->items[kept++] = paths->items[i];
+    }
+    paths->count = kept;
+}
+
+qn_status qn_list_data_files(qn_strings *paths, const char *folder, bool takes_pictures, qn_monitor *monitor,
+                             qn_error *err) {
     listing l = {0};
     qn_status rc = walk(&l, folder, 0, err);
+    if (takes_pictures && l.data.count) drop_pictures(&l.other);
     *paths = l.data.count ? l.data : l.other;
     if (!rc) rc = qn_warn_of_skipped(&l.bookkeeping, folder, "what is hidden, or named as bookkeeping", monitor, err);
     if (!rc) rc = qn_warn_of_skipped(&l.empty, folder, "what is empty or no regular file", monitor, err);

@@ -33,6 +33,26 @@ static const char *choose_columns(qn_parquet *parquet, const qn_sink *sink) {
     return media;
 }
 
+/* Pictures under an unknown name would be missed without a word. Without any annotated text, bytes may be text. */
+static qn_status warn_of_bytes(const qn_parquet *parquet, const qn_input *input, qn_column_choice choice,
+                               qn_error *err) {
+    const char *found = NULL;
+    bool has_text = false;
+    for (size_t i = 0; i < qn_parquet_columns(parquet); i++)
+        has_text |= qn_parquet_column_kind(parquet, i) == QN_PARQUET_TEXT;
+    for (size_t i = 0; !found && i < qn_parquet_columns(parquet); i++) {
+        const char *name = qn_parquet_column_name(parquet, i);
+        if (qn_parquet_column_has_bytes(parquet, i) &&
+            (has_text || qn_parquet_column_kind(parquet, i) != QN_PARQUET_BINARY) &&
+            !qn_column_named(qn_name(name))->kind && !qn_column_is_label(name) &&
+            !qn_column_is_chosen(choice, qn_name(name)))
+            found = name;
+    }
+    if (!found) return QUERN_OK;
+    return qn_warn(input->monitor, err,
+                   "the column \"%.100s\" holds bytes; if they are pictures to use, name it \"images\"", found);
+}
+
 static qn_status take_rows(qn_parquet *parquet, const qn_input *input, size_t size, const qn_sink *sink,
                            qn_error *err) {
     size_t count = qn_parquet_rows(parquet);
@@ -57,6 +77,7 @@ qn_status qn_read_parquet_rows(qn_input *input, const qn_sink *sink, qn_error *e
         const char *media = choose_columns(parquet, sink);
         if (media)
             rc = qn_warn(input->monitor, err, "left out the column \"%.100s\", since %s", media, sink->why_left_out);
+        if (!rc && sink->takes_pictures) rc = warn_of_bytes(parquet, input, sink->columns, err);
         if (!rc) rc = take_rows(parquet, input, file.size, sink, err);
     }
     qn_parquet_close(parquet);

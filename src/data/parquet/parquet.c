@@ -102,6 +102,13 @@ qn_parquet_kind qn_parquet_column_kind(const qn_parquet *parquet, size_t column)
     }
 }
 
+bool qn_parquet_column_has_bytes(const qn_parquet *parquet, size_t column) {
+    const qn_pq_node *field = parquet->fields[column].node;
+    for (const qn_pq_node *node = field; node < field + field->span; node++)
+        if (node->type == QN_PQ_BYTE_ARRAY && node->meaning == QN_PQ_BARE) return true;
+    return false;
+}
+
 void qn_parquet_choose(qn_parquet *parquet, size_t column, bool wanted) { parquet->fields[column].chosen = wanted; }
 
 static bool start_group(qn_parquet *parquet, const qn_pq_node *field, const qn_pq_group *group) {

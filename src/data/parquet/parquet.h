@@ -28,6 +28,7 @@ size_t qn_parquet_rows(const qn_parquet *parquet);
 size_t qn_parquet_columns(const qn_parquet *parquet); /* those at the top level */
 const char *qn_parquet_column_name(const qn_parquet *parquet, size_t column);
 qn_parquet_kind qn_parquet_column_kind(const qn_parquet *parquet, size_t column);
+bool qn_parquet_column_has_bytes(const qn_parquet *parquet, size_t column); /* as QN_PARQUET_BINARY, at any depth */
 
 /* No column is chosen at first, and one that is not costs nothing. Choose before the first row is read. */
 void qn_parquet_choose(qn_parquet *parquet, size_t column, bool wanted);
