@@ -32,6 +32,6 @@ qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_m
                            model->config.path.text, layer->rope.longest);
     if (longest <= positions) return QUERN_OK;
     return qn_warn(monitor, err,
-                   "samples of %zu tokens are longer than the %zu that the model was made for; lower --seq-len",
-                   longest, positions);
+                   "samples of %zu tokens are longer than the %zu that the model was made for; lower --seq-len%s",
+                   longest, positions, samples->picture_count ? " or --max-pixels" : "");
 }
