@@ -39,6 +39,7 @@ CASES: dict[str, CalibratedCase | DataFreeCase | DrawingCase | TokenizingCase | 
     "mix-7-bits": CalibratedCase(
         "hand-mix.yaml", REAL_MODEL, how=("--scheme=NVFP4", "--scheme=FP8_DYNAMIC", "--bits=7")
     ),
+    "smoothquant-w8a8": CalibratedCase("smoothquant-w8a8.yaml", REAL_MODEL, presets=("W8A8", "W8A8_SMOOTH")),
     **{name: TrueWidthCase(name) for name in MODELS},
 }
 

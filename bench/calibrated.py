@@ -46,14 +46,17 @@ class Trial:
         judging = [self.model, output, "--text", self.evaluation, *self.sizes(self.case.eval_samples)]
         return result | {"judge": self.report(sys.executable, JUDGES / "judge.py", *judging)}
 
+    def run_quern(self, output: Path, how: Sequence[str]) -> Json:
+        options = [*self.sizes(self.case.samples), "--threads", self.threads, "--device", "cpu", "--json"]
+        result = self.quantize(output, self.program, "quantize", *options, how=how)
+        return result | {"seconds": result["wall_seconds"]}
+
     def quern(self) -> Json:
         output = self.folder / "quern"
-        options = [*self.sizes(self.case.samples), "--threads", self.threads, "--device", "cpu", "--json"]
-        result = self.quantize(output, self.program, "quantize", *options, how=self.case.how)
+        result = self.run_quern(output, self.case.how)
         rows = self.write_windows(self.evaluation, self.case.eval_samples)
         evaluating = [self.model, output, "--data", rows, *self.sizes(self.case.eval_samples), "--json"]
         return result | {
-            "seconds": result["wall_seconds"],
             "eval": self.report(self.program, "eval", *evaluating),
             "serve_check": self.report(VLLM_PYTHON, JUDGES / "serve_check.py", output),
         }
@@ -75,6 +78,7 @@ class CalibratedCase:
     seq_len: int = 512
     eval_samples: int = 16
     how: tuple[str, ...] = ()  # quern's flags, in place of the recipe
+    presets: tuple[str, ...] = ()  # that quern also runs with --scheme, on the same samples
 
     def title(self) -> str:
         return f"{self.model}, {self.samples} x {self.seq_len} tokens"
@@ -83,6 +87,8 @@ class CalibratedCase:
         trial = Trial(self, setting)
         for tool in setting.tools:
             yield tool, trial.quern() if tool == "quern" else trial.peer()
+        for preset in self.presets if "quern" in setting.tools else ():
+            yield preset, trial.run_quern(setting.folder / preset, ["--scheme", preset])
 
     def print_table(self, results: dict[str, Json]) -> None:
         print(f"{'':16}{'Seconds':>14}{'Peak MiB':>14}{'KL':>14}")

@@ -18,10 +18,11 @@ from common import (
     write_recipe,
     write_rows,
 )
-from judge import distance, load, load_in_float32
+from judge import distance, image_prompts, load, load_in_float32, verdict
 from peer import run_oneshot
-from schemes import DOWN, fp8, group, groups, int8, preset
+from schemes import DOWN, fp8, group, groups, int8, mix, preset
 from twins import BY_NAME
+from twins.pictures import write_picture_rows, write_pictures
 
 ROWS = random_rows(*[64] * 4)
 QKV = [["re:.*q_proj", "re:.*k_proj", "re:.*v_proj"], "re:.*input_layernorm"]
@@ -104,6 +105,16 @@ def test_smoothing_keeps_the_logits(family, twin, build_dir, tmp_path):
     )
 
 
+def test_a_quantized_tower_is_smoothed_on_pictures_and_only_on_them(twin, quern, quantize, tmp_path):
+    model, modifiers = twin("qwen2_vl"), {"SmoothQuantModifier": AUTO, "QuantizationModifier": W8A8}
+    how = ["--recipe", write_recipe(tmp_path, **modifiers), "--data", write_picture_rows(tmp_path, (1,) * 4)]
+    summary = json.loads(quern("quantize", model, *how, "-o", tmp_path / "seen", "--json").stdout)
+    assert (summary["smoothed_inputs"], quantize(model, **modifiers)[1]["smoothed_inputs"]) == (12 + 7, 12)
+    judged = verdict(model, tmp_path / "seen", image_prompts(model, write_pictures(tmp_path, 2, seed=1)))
+    assert judged["load_faults"] == 0
+    assert 0 < judged["kl"] < 0.01
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_awq_before_or_after_keeps_the_logits(order, twin, build_dir, tmp_path):
     model = twin("qwen2", dtype=torch.float32)
@@ -135,6 +146,15 @@ def test_auto_is_as_good_as_the_best_single_strength(quantizer, twin, kl):
     auto = kl(model, SmoothQuantModifier=AUTO, QuantizationModifier=quantizer)
     assert auto < 1.1 * min(fixed.values()) < max(fixed.values())
     assert auto < 0.5 * kl(model, QuantizationModifier=quantizer)
+
+
+@pytest.mark.parametrize("names", [("FP8", "NVFP4", "W4A8"), ("FP8_BLOCK", "W4A16_ASYM", "MXFP4")], ids="-".join)
+def test_auto_helps_other_schemes_too(names, twin, kl):
+    model = twin("llama", layers=2, head_dim=64)
+    targets = ["re:.*self_attn"], GATE_UP[0], [DOWN]
+    quantizer = mix(**dict(zip(names, targets, strict=True))) | {"kv_cache_scheme": fp8("tensor")}
+    plain = kl(model, QuantizationModifier=quantizer)
+    assert kl(model, SmoothQuantModifier=AUTO, QuantizationModifier=quantizer) < 0.9 * plain
 
 
 def test_auto_follows_the_scheme(twin, quantize):

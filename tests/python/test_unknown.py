@@ -92,6 +92,7 @@ def test_the_bytes_are_llm_compressors(name, scheme, stranger, run, tmp_path):
     ],
 )
 def test_a_preset_rounds_the_decoder_and_saves_what_it_did(name, linears, stranger, run, tmp_path):
+    assert "SmoothQuant needs a model that quern can run" in run(stranger(name), "W8A8", output="int8")
     assert "only rounded" in run(stranger(name), "W4A16")
     names = quantized(tmp_path / "out")
     assert within_layers(names) == linears
