@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import pytest
 import torch
 import yaml
 from safetensors.torch import load_file, save_file
@@ -15,6 +16,11 @@ FAMILIES = ["llama", "mistral", "qwen2", "qwen3"]
 ALL_BUT_THE_DECODER = ["re:.*lm_head", "re:.*(vis|audio|mtp|projector|router|shared_expert_gate).*"]
 FEW_SAMPLES = ["--samples", 8, "--seq-len", 128]
 W4 = ["--scheme", "W4A16", "--group-size", 32, *FEW_SAMPLES]
+
+
+def usual_and_long(usual, cases):
+    """The cases as parameters, of which only the usual ones run in CI."""
+    return [case if case in usual else pytest.param(case, marks=pytest.mark.long) for case in cases]
 
 
 def weights(bits=4, group_size=32, symmetric=True, **more):
@@ -50,6 +56,10 @@ def read_tensors(folder):
 
 def read_config(folder):
     return json.loads((folder / "config.json").read_text())
+
+
+def read_manifest(folder):
+    return json.loads((folder / "quant_manifest.json").read_text())
 
 
 def raw(tensor):

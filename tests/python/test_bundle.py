@@ -11,7 +11,18 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from common import changed_copy, random_rows, raw, read_config, read_tensors, write_recipe, write_rows
+import quern_bundle
+from common import (
+    changed_copy,
+    random_rows,
+    raw,
+    read_config,
+    read_manifest,
+    read_tensors,
+    usual_and_long,
+    write_recipe,
+    write_rows,
+)
 from judge import distance, load, load_bundle
 from stand_in_hub import NAME, StandInHub
 from twins import BY_NAME, FULL_DEPTH, PICTURE_FAMILIES
@@ -25,10 +36,6 @@ FLOOR = 1e-5
 FEW_TOKENS = 64  # an expert that sees fewer borrows some
 EXPERT_PARTS = ["gate_proj", "up_proj", "down_proj"]
 UP = "model.layers.0.mlp.up_proj"
-
-
-def read_manifest(folder):
-    return json.loads((folder / MANIFEST).read_text())
 
 
 def write_manifest(folder, entries, **more):
@@ -150,10 +157,6 @@ def test_each_expert_has_numbers_of_its_own(make, twin):
     assert read_tensors(folder)[routers[0].replace("gate.", "experts.0.w3.")].dtype == torch.int8
 
 
-def usual_and_long(usual, families):
-    return [name if name in usual else pytest.param(name, marks=pytest.mark.long) for name in families]
-
-
 @pytest.mark.parametrize("family", usual_and_long(["qwen2_vl", "gemma4_e"], [*PICTURE_FAMILIES, "gemma4_e"]))
 def test_a_tower_is_calibrated_on_pictures(quern, make, twin, pictures, family):
     model = twin(family)
@@ -162,7 +165,10 @@ def test_a_tower_is_calibrated_on_pictures(quern, make, twin, pictures, family):
     assert list(read_manifest(folder)["quant_meta"]) == names
     assert check_numbers(model, folder, prompts) == len(names)
     got = json.loads(quern("eval", model, folder, "--data", pictures, "--json", "--threads", 1).stdout)
-    assert got["kl"] == pytest.approx(distance(load(model)[0], load_bundle(folder), prompts)["kl"], rel=0.2)
+    original = load(model)[0]
+    assert 0 < got["kl"] < 0.01
+    assert got["kl"] == pytest.approx(distance(original, load_bundle(folder), prompts)["kl"], rel=0.1)
+    assert distance(original, quern_bundle.load(folder, torch.bfloat16), prompts[:1])["kl"] < 0.02
     assert json.loads(quern("inspect", folder, "--json").stdout)["faults"] == []
 
 

@@ -250,7 +250,6 @@ def test_errors_name_file_row_and_picture(bench):
         "huge.png": "picture 2 (huge.png): the file is larger than the limit of 256 MiB",
         "pipe.png": "picture 2 (pipe.png): not a regular file",
         ".": "picture 2 (.): not a regular file",
-        "https://pictures.invalid/a.png?key=1": "picture 2 is a URL (https://pictures.invalid/a.png), and quern",
         "data:image/png,abc": "picture 2: the data URI is not in base64",
         "data:image/png;base64,a*b": "picture 2: it is not valid base64",
         "data:image/png;base64,": "picture 2: ",
@@ -273,6 +272,14 @@ def test_errors_name_file_row_and_picture(bench):
     ]:
         b.add([row], f".jsonl:1: {error}")
     b.check()
+
+
+def test_a_url_is_named_and_not_fetched(bench, hub):
+    url = f"{hub.url}/a.png"
+    for row in {"image": f"{url}?key=1"}, {"messages": chat([{"type": "image_url", "image_url": {"url": url}}], A)}:
+        bench.add([row], f".jsonl:1: picture 1 is a URL ({url}), and quern fetches none")
+    bench.check()
+    assert hub.requests == []
 
 
 def test_folders_and_pictures_that_no_row_names(bench, tmp_path):

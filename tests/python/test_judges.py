@@ -8,9 +8,10 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from common import changed_copy, quantization, write_recipe
-from judge import judge
+from judge import image_prompts, judge, verdict
 from places import JUDGES, VLLM_PYTHON
 from twins import FAMILIES, NEW_FAMILIES, WORDS
+from twins.pictures import write_pictures
 
 MISSING, UNEXPECTED = "model.layers.1.self_attn.k_proj.weight", "model.layers.0.self_attn.rotary_emb.inv_freq"
 
@@ -35,6 +36,14 @@ def test_kl_is_zero_for_the_same_model_alone(twin, text):
     same = judge(twin("llama"), twin("llama"), text, 2, 64)
     assert (same["kl"], same["top1"], same["tokens"], same["load_faults"]) == (0, 1, 126, 0)
     assert judge(twin("llama"), twin("llama", seed=1), text, 2, 64)["kl"] > 1
+
+
+def test_only_pictures_show_a_broken_tower(twin, text, tmp_path):
+    source = twin("qwen2_vl")
+    blind = changed_copy(source, tmp_path / "blind", lambda tensors: tensors["visual.merger.mlp.2.weight"].zero_())
+    prompts = image_prompts(source, write_pictures(tmp_path, 2))
+    assert judge(source, blind, text, 1, 16)["kl"] == verdict(source, source, prompts)["kl"] == 0
+    assert verdict(source, blind, prompts)["kl"] > 0.1
 
 
 def test_the_judge_names_a_missing_tensor(twin, broken, text):
