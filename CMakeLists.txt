@@ -44,14 +44,16 @@ add_library(quern ${sources})
 target_include_directories(quern PUBLIC include PRIVATE src)
 target_link_libraries(quern PRIVATE PkgConfig::DEPS OpenMP::OpenMP_C m)
 
-foreach(text calibration evaluation)
-  set(folder ${PROJECT_SOURCE_DIR}/src/data/text/${text})
-  file(GLOB parts CONFIGURE_DEPENDS ${folder}/*.txt)
-  add_custom_command(OUTPUT ${text}_text.c DEPENDS ${parts} cmake/embed.cmake
-                     COMMAND ${CMAKE_COMMAND} -DNAME=qn_${text}_text -DINPUT=${folder} -DOUTPUT=${text}_text.c
-                             -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
-  target_sources(quern PRIVATE ${PROJECT_BINARY_DIR}/${text}_text.c)
-endforeach()
+function(embed name pattern)
+  file(GLOB parts CONFIGURE_DEPENDS ${pattern})
+  add_custom_command(OUTPUT ${name}.c DEPENDS ${parts} cmake/embed.cmake
+                     COMMAND ${CMAKE_COMMAND} -DNAME=qn_${name} -DINPUT=${PROJECT_SOURCE_DIR}/${pattern}
+                             -DOUTPUT=${name}.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
+  target_sources(quern PRIVATE ${PROJECT_BINARY_DIR}/${name}.c)
+endfunction()
+embed(calibration_text src/data/text/calibration/*.txt)
+embed(evaluation_text src/data/text/evaluation/*.txt)
+embed(report_template src/job/report/page.html)
 
 # The program gets no path into src, so it can include nothing of the library but quern.h.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)

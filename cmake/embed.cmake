@@ -1,6 +1,6 @@
-# Run with -DNAME=symbol -DINPUT=folder -DOUTPUT=file.c: joins the folder's .txt files, in order of name, into the
+# Run with -DNAME=symbol -DINPUT=pattern -DOUTPUT=file.c: joins the files that match, in order of name, into the
 # C array NAME, whose length is NAME_size.
-file(GLOB parts ${INPUT}/*.txt)
+file(GLOB parts ${INPUT})
 set(bytes "")
 foreach(part ${parts})
   file(READ ${part} hex HEX)

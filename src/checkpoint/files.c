@@ -21,6 +21,7 @@ bool qn_is_weight_file(const char *name) {
 
 bool qn_is_side_file(const char *name) {
     if (!strcmp(name, QN_CONFIG_FILE) || !strcmp(name, QN_RECIPE_FILE)) return false;
+    if (!strcmp(name, QN_REPORT_FILE) || !strcmp(name, QN_REPORT_PAGE)) return false;
     if (qn_starts_with(name, QN_TEMPLATES_FOLDER "/")) name += sizeof QN_TEMPLATES_FOLDER;
     return name[0] != '.' && !strchr(name, '/') && !qn_is_weight_file(name);
 }

@@ -9,6 +9,9 @@
 #define QN_WEIGHTS_FILE "model.safetensors" /* wins over an index, as in transformers */
 #define QN_INDEX_FILE "model.safetensors.index.json"
 #define QN_MANIFEST_FILE "quant_manifest.json"
+#define QN_CARD_FILE "README.md"
+#define QN_REPORT_FILE "quern_report.json"
+#define QN_REPORT_PAGE "quern_report.html"
 #define QN_TEMPLATES_FOLDER "additional_chat_templates"
 
 enum { QN_MAX_SIDE_FILE_BYTES = 128 << 20 };

@@ -90,6 +90,10 @@ const char *qn_source_folder(const qn_source *source) {
     return source->snapshot ? qn_snapshot_folder(source->snapshot) : source->folder.text;
 }
 
+const char *qn_source_hub_id(const qn_source *source) {
+    return source->snapshot ? qn_snapshot_id(source->snapshot) : NULL;
+}
+
 void qn_source_close(qn_source *source) {
     if (!source) return;
     qn_snapshot_close(source->snapshot);

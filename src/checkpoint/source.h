@@ -21,6 +21,7 @@ qn_status qn_source_open_store(qn_store **out, qn_source *source, qn_error *err)
 /* Fetches what the store lacks, and makes it readable. Its tensors stay where they are in memory. */
 qn_status qn_source_fetch_weights(qn_source *source, qn_store *store, qn_error *err);
 const char *qn_source_folder(const qn_source *source);
+const char *qn_source_hub_id(const qn_source *source); /* org/name; NULL for a folder of the user's */
 void qn_source_close(qn_source *source);
 
 #endif

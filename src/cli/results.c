@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "contents.h"
 #include "quote.h"
@@ -55,6 +56,7 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
         return;
     }
     printf("checkpoint  %s\n", output);
+    printf("report      %s%squern_report.html\n", output, output[strlen(output) - 1] == '/' ? "" : "/");
     print_sizes(s->bytes_in, s->bytes_out);
     printf("quantized   %zu modules", s->quantized_modules);
     if (s->smoothed_inputs) printf(", after smoothing %zu of their inputs", s->smoothed_inputs);

@@ -7,6 +7,7 @@
 #include "job/fallbacks.h"
 #include "job/layers.h"
 #include "job/prepare.h"
+#include "job/report/report.h"
 #include "job/starved.h"
 #include "job/stream.h"
 #include "job/trial.h"
@@ -153,10 +154,17 @@ static qn_status perform(run *r, qn_error *err) {
     return rc ? rc : write_config(r, err);
 }
 
-/* A checkpoint that fails its evaluation, in whatever way, is too costly to delete and unfit to be the output. */
-static qn_status conclude(run *r, qn_error *err) {
-    qn_status rc = qn_trial_run(&r->trial, &r->base, r->output.staging.text, err);
-    if (!rc) return qn_output_commit(&r->output, &r->base.job.monitor, err);
+/* A checkpoint that fails from here on, in whatever way, is too costly to delete and unfit to be the output. */
+static qn_status conclude(run *r, const qn_fallbacks *fallbacks, qn_error *err) {
+    const char *folder = r->output.staging.text;
+    qn_status rc = qn_trial_run(&r->trial, &r->base, folder, err);
+    qn_run_record record = {&r->base,      &r->samples, &r->journal, fallbacks, &r->trial, r->tensors.writer.bytes,
+                            .rejected = rc};
+    qn_error lesser;
+    if (rc)
+        qn_report_write(folder, &record, &lesser);
+    else if (!(rc = qn_report_write(folder, &record, err)))
+        return qn_output_commit(&r->output, &r->base.job.monitor, err);
     qn_output_set_aside(&r->output, err);
     return rc;
 }
@@ -194,7 +202,7 @@ quern_status quern_quantize(quern_summary **out, const quern_options *options, q
     if (!rc) rc = perform(&r, err);
     if (!rc) rc = qn_fallbacks_gather(&summary->fallbacks, &r.journal, err);
     if (!rc && !(summary->device = qn_strdup(r.base.device->description))) rc = qn_fail_memory(err);
-    if (rc || (rc = conclude(&r, err))) goto done;
+    if (rc || (rc = conclude(&r, &summary->fallbacks, err))) goto done;
     summarize(summary, &r, start);
     *out = &summary->view;
     summary = NULL;

@@ -14,6 +14,7 @@ from judge import load
 
 FAMILIES = ["llama", "mistral", "qwen2", "qwen3"]
 ALL_BUT_THE_DECODER = ["re:.*lm_head", "re:.*(vis|audio|mtp|projector|router|shared_expert_gate).*"]
+REPORTS = {"quern_report.json", "quern_report.html", "README.md"}
 FEW_SAMPLES = ["--samples", 8, "--seq-len", 128]
 W4 = ["--scheme", "W4A16", "--group-size", 32, *FEW_SAMPLES]
 

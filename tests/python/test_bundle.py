@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 
 import quern_bundle
 from common import (
+    REPORTS,
     changed_copy,
     random_rows,
     raw,
@@ -198,7 +199,7 @@ def test_eval_agrees_with_the_package(quern, source, bundle, rows):
 
 
 def test_the_files_are_as_documented(source, bundle):
-    ours = {"bundle.safetensors", MANIFEST}
+    ours = {"bundle.safetensors", MANIFEST, *REPORTS}
     kept = {path.name for path in source.iterdir()} - {"model.safetensors"}
     assert {path.name for path in bundle.iterdir()} == kept | ours
     config = read_config(bundle)

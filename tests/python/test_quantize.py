@@ -10,6 +10,7 @@ import torch
 from common import (
     FAMILIES,
     FEW_SAMPLES,
+    REPORTS,
     W4,
     assert_same_tensors,
     changed_copy,
@@ -212,7 +213,7 @@ def test_side_files_are_copied_and_the_config_only_gains_its_block(twin, sanitiz
     files = {str(path.relative_to(output)) for path in output.rglob("*") if path.is_file()}
     copied = {"LICENSE", "additional_chat_templates/tools.jinja", "chat_template.jinja"}
     copied |= {"tokenizer.json", "tokenizer_config.json"}
-    assert files == copied | {"config.json", "model.safetensors", "recipe.yaml"}
+    assert files == copied | REPORTS | {"config.json", "model.safetensors", "recipe.yaml"}
     assert [name for name in copied if (output / name).read_bytes() != (model / name).read_bytes()] == []
     assert (output / "config.json").read_text().startswith((model / "config.json").read_text()[:-2])
     config = read_config(output)

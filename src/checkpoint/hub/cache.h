@@ -14,6 +14,8 @@
 #include "checkpoint/hub/meter.h"
 #include "checkpoint/hub/name.h"
 
+#define QN_STALE_CACHE "using the cached copy, which may be out of date" /* a warning, before its cause */
+
 typedef struct {
     qn_path folder, locks;
 } qn_cache;

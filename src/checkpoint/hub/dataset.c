@@ -65,7 +65,7 @@ static qn_status list_files(qn_dataset *d, qn_error *err) {
         rc = list_online(d, cached, err);
         d->online = !rc;
         if (rc != QUERN_ENETWORK || !cached) return rc;
-        rc = qn_warn(d->monitor, err, "using the cached copy, which may be out of date: %s", err->message);
+        rc = qn_warn(d->monitor, err, QN_STALE_CACHE ": %s", err->message);
     }
     return rc ? rc : list_cached(d, &commit, err);
 }

@@ -74,8 +74,7 @@ static qn_status fetch_side_files(qn_snapshot *s, qn_error *err) {
 static qn_status open_online(qn_snapshot *s, bool cached, qn_error *err) {
     s->repo = (qn_repo){.settings = &s->settings, .name = &s->name};
     qn_status rc = qn_repo_list(&s->repo, cached, s->monitor, err);
-    if (rc == QUERN_ENETWORK && cached)
-        return qn_warn(s->monitor, err, "using the cached copy, which may be out of date: %s", err->message);
+    if (rc == QUERN_ENETWORK && cached) return qn_warn(s->monitor, err, QN_STALE_CACHE ": %s", err->message);
     if (rc == QUERN_ENETWORK) return qn_fail(err, rc, "%s (there is no folder of that name either)", err->message);
     if (rc || (rc = qn_cache_snapshot(&s->folder, &s->cache, &s->repo.commit, err))) return rc;
     if (!qn_repo_find(&s->repo, QN_CONFIG_FILE))
@@ -179,6 +178,7 @@ qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_store *store, qn_error *e
 }
 
 const char *qn_snapshot_folder(const qn_snapshot *s) { return s->folder.text; }
+const char *qn_snapshot_id(const qn_snapshot *s) { return s->name.id; }
 
 void qn_snapshot_close(qn_snapshot *s) {
     if (!s) return;

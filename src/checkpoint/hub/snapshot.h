@@ -14,6 +14,7 @@ qn_status qn_snapshot_open(qn_snapshot **out, const qn_hub_name *name, bool conf
 qn_status qn_snapshot_open_store(qn_store **out, qn_snapshot *s, qn_error *err);
 qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_store *store, qn_error *err);
 const char *qn_snapshot_folder(const qn_snapshot *s);
+const char *qn_snapshot_id(const qn_snapshot *s);
 void qn_snapshot_close(qn_snapshot *s);
 
 #endif
