@@ -196,6 +196,24 @@ def test_the_method_is_named(options, words, twin, quantize):
     assert report_of(output)["mix"] == (mix or None)
 
 
+def test_the_embedding_the_head_and_the_cache_are_told(twin, quantize, tmp_path):
+    groups = {
+        "linears": {"targets": ["Linear"], "weights": {"num_bits": 4, "strategy": "group", "group_size": 32}},
+        "table": {"targets": ["Embedding"], "weights": {"num_bits": 8, "strategy": "channel"}},
+    }
+    cache = {"num_bits": 8, "type": "float", "strategy": "tensor"}
+    recipe = write_recipe(tmp_path, QuantizationModifier={"config_groups": groups, "kv_cache_scheme": cache})
+    output, _ = quantize(twin("llama"), "--recipe", recipe, "--samples", 2, "--seq-len", 32)
+    report, page = report_of(output), Page(output)
+    schemes = {module["name"]: module["scheme"] for module in report["modules"]}
+    assert schemes.pop("model.embed_tokens") == "int8 channel"
+    assert list(schemes.values()) == ["int4 g32"] * 22
+    assert report["kv_cache"] == "fp8 tensor"
+    assert "KV cachefp8 tensor" in page.text
+    assert len(page.tips) == 21
+    assert {"model.embed_tokens", "lm_head"} <= set(page.text.partition("The largest errors")[2].split())
+
+
 def test_a_rejected_checkpoint_says_so(twin, sanitized_quern, tmp_path):
     done = sanitized_quern("quantize", twin("llama"), *W4, *EVAL, "--max-kl", 1e-6, "-o", tmp_path / "out", status=1)
     kept = Path(re.search("kept in (.*)", done.stderr)[1])
