@@ -82,7 +82,7 @@ def test_configs_that_cannot_be_followed(config, words, twin, refused, tmp_path)
 @pytest.mark.parametrize(
     ("config", "words"),
     [
-        ({"model_type": "bert"}, ["bert", "llama, mistral, qwen2, qwen3"]),
+        ({"model_type": "bert"}, ["bert", "llama, mistral, qwen2, qwen2_vl, qwen2_5_vl, qwen3"]),
         ({"architectures": ["LlamaForSequenceClassification"]}, ["LlamaForSequenceClassification"]),
         ({"hidden_act": "relu"}, ["hidden_act", "relu"]),
         ({"rope_scaling": {"rope_type": "longrope"}}, ["longrope"]),
