@@ -10,16 +10,16 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from torch.overrides import TorchFunctionMode
-from transformers import AutoTokenizer
+from transformers import AutoProcessor, AutoTokenizer
 
 import quern_bundle
 from common import random_rows, read_config, read_manifest, usual_and_long, write_rows
 from conftest import ROOT, run
-from judge import QUESTION, distance, image_prompts, load, verdict
+from judge import QUESTION, distance, image_prompts, load, prompt_of, verdict
 from quern_bundle import BundleError, W8A8SmoothLinear
-from quern_bundle.__main__ import main
+from quern_bundle.__main__ import main, picture_inputs
 from static_w8a8 import input_maxima, simulate
-from twins import BY_NAME, FULL_DEPTH
+from twins import BY_NAME, FULL_DEPTH, PICTURE_FAMILIES
 from twins.files import write_json, write_shards
 from twins.pictures import picture_prompts, write_picture_rows, write_pictures
 
@@ -144,6 +144,29 @@ def test_pip_installs_the_package_and_it_answers_about_a_picture(bundle, tmp_pat
     assert done.returncode == 0, done.stderr
     ids = greedy(quern_bundle.load(folder, torch.float32), image_prompts(folder, pictures)[0], 4)
     assert done.stdout == AutoTokenizer.from_pretrained(folder).decode(ids, skip_special_tokens=True) + "\n" != "\n"
+
+
+@pytest.mark.parametrize("family", usual_and_long(["qwen3_5"], PICTURE_FAMILIES))
+def test_a_bundle_generates_after_several_pictures(family, bundle, tmp_path):
+    folder, pictures = bundle(family, "pictures"), write_pictures(tmp_path, 2)
+    parts = [*({"type": "image", "image": str(path)} for path in pictures), {"type": "text", "text": QUESTION}]
+    chat = [{"role": "user", "content": parts}]
+    inputs = dict(picture_inputs(folder, QUESTION, pictures))
+    want = prompt_of(AutoProcessor.from_pretrained(folder), chat, add_generation_prompt=True)
+    torch.testing.assert_close(inputs, want, rtol=0, atol=0)
+    model = quern_bundle.load(folder, torch.float32)
+    model.generation_config.eos_token_id = None  # a twin may stop at once
+    assert model.generate(**inputs, max_new_tokens=3)[0, -3:].tolist() == greedy(model, inputs, 3).tolist()
+
+
+@pytest.mark.long
+def test_text_needs_only_the_declared_dependencies(bundle):
+    hidden = dict.fromkeys(["PIL", "torchvision", "accelerate", "compressed_tensors"])
+    script = f"import runpy, sys; sys.modules.update({hidden}); runpy.run_module('quern_bundle', run_name='__main__')"
+    options = ["--prompt", "how many", "--max-new-tokens", 2]
+    done = run([sys.executable, "-B", "-c", script, bundle("qwen2"), *options], cwd=ROOT / "python")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.endswith("\n")
 
 
 @pytest.mark.parametrize("templated", [True, False])

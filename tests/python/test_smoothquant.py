@@ -1,6 +1,7 @@
 """SmoothQuant: its factors against llm-compressor's, the function that it must keep, `auto`, and what is refused."""
 
 import json
+import sys
 
 import pytest
 import torch
@@ -18,8 +19,10 @@ from common import (
     write_recipe,
     write_rows,
 )
+from conftest import run
 from judge import distance, image_prompts, load, load_in_float32, verdict
 from peer import run_oneshot
+from places import JUDGES
 from schemes import DOWN, fp8, group, groups, int8, mix, preset
 from twins import BY_NAME
 from twins.pictures import write_picture_rows, write_pictures
@@ -262,6 +265,18 @@ def test_vllm_loads_it(family, quantizer, twin, quantize, serve_check):
     output, _ = quantize(twin(family), SmoothQuantModifier={}, QuantizationModifier=quantizer)
     report, status = serve_check(output)
     assert status == 0, report
+
+
+@pytest.mark.long
+def test_both_judges_pass_w8a8_with_its_tower(twin, quern, serve_check, tmp_path):
+    model, output = twin("qwen2_vl"), tmp_path / "out"
+    recipe = write_recipe(tmp_path, SmoothQuantModifier={}, QuantizationModifier=W8A8)
+    quern("quantize", model, "--recipe", recipe, "--data", write_picture_rows(tmp_path), "-o", output)
+    done = run([sys.executable, JUDGES / "judge.py", model, output, "--images", *write_pictures(tmp_path, 2, seed=1)])
+    assert done.returncode == 0, done.stderr
+    assert 0 < json.loads(done.stdout)["kl"] < 0.01
+    report, status = serve_check(output)
+    assert (status, report["unquantized"]) == (0, 0), report
 
 
 def test_the_preset_only_rounds_where_there_are_no_samples(twin, sanitized_quern, quantize, tmp_path):
