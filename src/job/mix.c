@@ -144,17 +144,25 @@ static qn_status list_targets(qn_strings *out, const qn_mix *mix, size_t k, qn_e
     return rc;
 }
 
-/* The first scheme that has a method, which is the narrowest, brings it. */
+/* A preset's modifiers own nothing. */
+static qn_status copy_method(qn_recipe *recipe, const qn_recipe *preset, qn_error *err) {
+    if (preset->awq) {
+        if (!(recipe->awq = qn_calloc(1, sizeof *recipe->awq))) return qn_fail_memory(err);
+        *recipe->awq = *preset->awq;
+    } else if (preset->smoothquant) {
+        if (!(recipe->smoothquant = qn_calloc(1, sizeof *recipe->smoothquant))) return qn_fail_memory(err);
+        *recipe->smoothquant = *preset->smoothquant;
+    }
+    return QUERN_OK;
+}
+
+/* The narrowest scheme that has a method brings it, for all. */
 static qn_status add_group(qn_recipe *recipe, const qn_recipe *preset, const qn_strings *targets, qn_error *err) {
     qn_group *group = &recipe->groups[recipe->group_count++];
     *group = *preset->groups;
     group->targets = (qn_targets){0};
     if (!(group->place = qn_strdup(preset->place))) return qn_fail_memory(err);
-    if (preset->awq && !recipe->awq) {
-        if (!(recipe->awq = qn_calloc(1, sizeof *recipe->awq))) return qn_fail_memory(err);
-        *recipe->awq = *preset->awq; /* a preset's has no mappings */
-    }
-    qn_status rc = QUERN_OK;
+    qn_status rc = recipe->awq || recipe->smoothquant ? QUERN_OK : copy_method(recipe, preset, err);
     for (size_t i = 0; !rc && i < targets->count; i++)
         rc = qn_targets_add(&group->targets, targets->items[i], group->place, err);
     return rc;

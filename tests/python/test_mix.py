@@ -12,7 +12,8 @@ from judge import distance, load, load_in_float32
 from peer import run_oneshot
 from places import ROOT, VLLM_PYTHON
 from schemes import groups, preset_group
-from twins import NEW_FAMILIES
+from twins import NEW_FAMILIES, PICTURE_FAMILIES
+from twins.pictures import draw_picture
 
 ROWS = random_rows(*[64] * 12)
 CALIBRATION, HELD_OUT = ROWS[:6], ROWS[6:]
@@ -21,12 +22,21 @@ INTEGERS = ["--scheme", "W4A16", "--scheme", "W8A16", "--group-size", 32]
 BITS = {"NVFP4": 4, "FP8_DYNAMIC": 8}
 LAYERS, PLANTED = 10, [0, 3, 8]  # enough sets for the older lanes to merge
 MOE = ["qwen3_moe", "gemma4_moe"]
+WITHOUT_MAPPINGS = ["gemma3", "gemma4", "lfm2"]  # llm-compressor's default ones for AWQ do not fit these
+
+
+def long(*cases):
+    return [pytest.param(case, marks=pytest.mark.long) for case in cases]
+
+
+def schemes(*names):
+    return [word for name in names for word in ("--scheme", name)]
 
 
 def planted_copy(model, folder):
-    """All layers err alike at their output, but for a later reader only the planted ones' errors count.
+    """All layers add errors of one size to the stream, but only the planted ones' errors count.
 
-    The others write mostly to channels that no norm passes on, so a choice by local error could not tell them apart.
+    The others write mostly to channels that no norm passes on.
     """
 
     def plant(tensors):
@@ -93,6 +103,10 @@ def mean_bits(report):
     return sum(bits * s["weights"] for bits, s in zip(widths, used, strict=True)) / sum(s["weights"] for s in used)
 
 
+def modifiers_of(checkpoint):
+    return yaml.safe_load((checkpoint / "recipe.yaml").read_text())["default_stage"]["default_modifiers"]
+
+
 def layer_of(module):
     return int(re.search(r"layers\.(\d+)", module)[1])
 
@@ -121,21 +135,24 @@ def test_the_saved_recipe_gives_the_same_bytes(planted, family_mix, twin, quanti
         assert read_config(again) == read_config(output)
 
 
-@pytest.mark.parametrize("family", ["llama", pytest.param("gemma3_text", marks=pytest.mark.long)])
+@pytest.mark.parametrize("family", ["llama", *long("gemma3_text", "qwen3_moe", "qwen3_5", *WITHOUT_MAPPINGS)])
 def test_llm_compressor_runs_the_saved_recipe(family, twin, quantize, tmp_path):
     model, ours, theirs = twin(family), tmp_path / "ours", tmp_path / "theirs"
     quantize(model, ours, *FLOATS, "--bits", 6)
-    run_oneshot(model, ours / "recipe.yaml", theirs, rows=CALIBRATION[:1])
+    recipe = ours / "recipe.yaml"
+    if family in WITHOUT_MAPPINGS:
+        recipe = write_recipe(tmp_path, QuantizationModifier=modifiers_of(ours)["QuantizationModifier"])
+    run_oneshot(model, recipe, theirs, rows=CALIBRATION[:1])
 
     def layout(output):
-        parts = (re.search(r"layers\.\d+\.(?:mlp|self_attn)\.\w+_proj\..*", name) for name in read_tensors(output))
+        parts = (re.search(r"layers\.\d+\.\w+\.(experts\.\d+\.)?(\w+_proj|w\d)\..*", name) for name in read_tensors(output))
         return sorted(part[0] for part in parts if part)
 
     assert {name.rpartition(".")[2] for name in layout(ours)} >= {"weight_packed", "weight"}
     assert layout(ours) == layout(theirs)
 
 
-@pytest.mark.parametrize("families", [MOE[:1], pytest.param(NEW_FAMILIES, marks=pytest.mark.long)])
+@pytest.mark.parametrize("families", [MOE[:1], *long(NEW_FAMILIES)])
 def test_vllm_loads_the_mixes(families, planted, family_mix):
     checkpoints = [planted[1], *(family_mix(family)[0] for family in families)]
     done = run([VLLM_PYTHON, ROOT / "judges/serve_check.py", *checkpoints, "--capability", 100])
@@ -158,6 +175,24 @@ def test_the_expected_kl_is_near_the_real_one(family, family_mix, twin, quern, d
     assert (0.3 if "moe" in family else 0.75) < summary["expected_kl"] / kl < 1.33
 
 
+@pytest.mark.parametrize("family", [PICTURE_FAMILIES[0], *long(*PICTURE_FAMILIES[1:])])
+def test_samples_with_pictures(family, twin, quern, sanitized_quern, tmp_path):
+    rows, output = tmp_path / "rows.jsonl", tmp_path / "out"
+    with rows.open("w") as lines:
+        for seed in range(3):
+            draw_picture(seed, 150, 60 + 30 * seed).save(tmp_path / f"{seed}.png")
+            parts = [{"type": "image", "image": f"{seed}.png"}, {"type": "text", "text": "What is in the mill? " * 8}]
+            print(json.dumps({"messages": [{"role": "user", "content": parts}]}), file=lines)
+    how = [*FLOATS, "--bits", 6, "--data", rows, "--json"]
+    summary = json.loads(sanitized_quern("quantize", twin(family), *how, "-o", output).stdout)
+    report = contents(quern, output)
+    assert (summary["pictures"], report["faults"]) == (3, [])
+    assert [name for name in report["quantized"] if "vis" in name] == []
+    assert 5.5 < summary["bits"] == mean_bits(report) <= 6
+    kl = json.loads(quern("eval", twin(family), output, "--data", rows, "--json").stdout)["kl"]
+    assert summary["expected_kl"] == pytest.approx(kl, rel=0.25)
+
+
 def test_experts_that_matter_get_the_wider_scheme(twin, quern, quantize, tmp_path):
     def plant(tensors):
         for name, tensor in tensors.items():
@@ -176,10 +211,10 @@ def test_experts_that_matter_get_the_wider_scheme(twin, quern, quantize, tmp_pat
     assert kl_of(model, tmp_path / "out") < 0.2
 
 
-@pytest.mark.parametrize(("bits", "scheme"), [(4, "NVFP4"), (8, "FP8_DYNAMIC")])
-def test_the_ends_of_the_range_are_the_schemes_alone(bits, scheme, twin, quantize, tmp_path):
-    assert quantize(twin("llama"), tmp_path / "mix", *FLOATS, "--bits", bits)["bits"] == bits
-    quantize(twin("llama"), tmp_path / "alone", "--scheme", scheme)
+@pytest.mark.parametrize(("bits", "wide"), [(4, "FP8_DYNAMIC"), (8, "FP8_DYNAMIC"), (8, "W8A8")])
+def test_the_ends_of_the_range_are_the_schemes_alone(bits, wide, twin, quantize, tmp_path):
+    assert quantize(twin("llama"), tmp_path / "mix", *schemes("NVFP4", wide), "--bits", bits)["bits"] == bits
+    quantize(twin("llama"), tmp_path / "alone", "--scheme", "NVFP4" if bits == 4 else wide)
     assert_same_tensors(read_tensors(tmp_path / "mix"), read_tensors(tmp_path / "alone"))
 
 
@@ -190,8 +225,7 @@ def test_three_schemes_with_calibrated_inputs(planted, quern, quantize, tmp_path
     assert len(set(report["quantized"].values())) == 3
     assert 4.6 < summary["bits"] == mean_bits(report) <= 4.75
     assert summary["expected_kl"] == pytest.approx(kl_of(planted[0], tmp_path / "out"), rel=0.25)
-    modifiers = yaml.safe_load((tmp_path / "out/recipe.yaml").read_text())["default_stage"]["default_modifiers"]
-    assert list(modifiers) == ["AWQModifier", "QuantizationModifier"]
+    assert list(modifiers_of(tmp_path / "out")) == ["AWQModifier", "QuantizationModifier"]
 
 
 def test_plan_shows_a_stand_in_within_the_budget(twin, quern):
@@ -217,10 +251,6 @@ def test_a_scheme_is_not_offered_where_its_groups_do_not_fit(twin, quern):
     assert "groups of 128 do not divide the 160 inputs" in forecast["warnings"][0]
     narrow = ["--scheme", "W4A16", "--scheme", "W8A16", "--bits", 6]
     assert "down_proj can take none of these" in quern("plan", model, *narrow, status=1).stderr
-
-
-def schemes(*names):
-    return [word for name in names for word in ("--scheme", name)]
 
 
 REFUSALS = [
