@@ -96,14 +96,27 @@ static entry *run_end(entry *first, const entry *end, int (*compare)(const entry
     return e;
 }
 
+static bool leaves_keys_as_values(const entry *entries, size_t count) {
+    for (const entry *e = entries; e < entries + count; e++)
+        if (!e->chosen && qn_module_lacks_values(e->module)) return true;
+    return false;
+}
+
+/* A pattern that was widened to v_proj must keep to its own layers, since others have a real one. So must those for
+ * the other keys and values, if they would catch such a module that is not chosen. */
+static bool keeps_to_its_layers(const qn_module *module, bool some_left) {
+    bool rival = module->duty == QN_DUTY_DECODER &&
+                 (qn_ends_with(module->name, "k_proj") || qn_ends_with(module->name, "v_proj"));
+    return qn_module_lacks_values(module) || (some_left && rival);
+}
+
 /* Numbers are spelt out only where they decide. */
 static void generalize(entry *entries, size_t count) {
-    bool mixed;
+    bool mixed, some_left = leaves_keys_as_values(entries, count);
     qsort(entries, count, sizeof *entries, compare_for_sort);
     for (entry *first = entries, *end; first < entries + count; first = end) {
         end = run_end(first, entries + count, compare_forms, &mixed);
-        /* A pattern that was widened to v_proj must keep to its own layers, since others have a real one. */
-        for (entry *e = first; e < end; e++) e->every_layer = !mixed && !qn_module_lacks_values(e->module);
+        for (entry *e = first; e < end; e++) e->every_layer = !mixed && !keeps_to_its_layers(e->module, some_left);
     }
     for (entry *first = entries, *end; first < entries + count; first = end) {
         end = run_end(first, entries + count, compare_entries, &mixed);
