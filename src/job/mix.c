@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "job/assumed.h"
+#include "job/default_mappings.h"
 #include "job/serving.h"
 #include "method/knapsack.h"
 #include "recipe/presets.h"
@@ -180,7 +181,7 @@ qn_status qn_mix_recipe(qn_recipe **out, const qn_mix *mix, qn_error *err) {
             rc = add_group(recipe, mix->schemes[k].preset, &targets, err);
         qn_strings_free(&targets);
     }
-    return rc;
+    return rc || !recipe->awq ? rc : qn_spell_default_mappings(recipe->awq, mix->model, recipe->place, err);
 }
 
 void qn_mix_free(qn_mix *mix) {
