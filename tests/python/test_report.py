@@ -6,6 +6,7 @@ import shutil
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import torch
@@ -193,7 +194,7 @@ def test_the_method_is_named(options, words, twin, quantize):
     assert re.search(words, Page(output).text)
     assert re.search(words, card_of(output))
     mix = {key: pytest.approx(summary[key]) for key in ("bits", "expected_kl") if key in summary}
-    assert report_of(output)["mix"] == (mix or None)
+    assert report_of(output)["mix"] == (mix | {"sets": ANY} if mix else None)
 
 
 def test_the_embedding_the_head_and_the_cache_are_told(twin, quantize, tmp_path):

@@ -70,12 +70,26 @@ static void put_calibration(qn_text *out, const qn_report *r) {
                    qn_samples_tokens(s), s->picture_count, r->plan->smoothed_count);
 }
 
+static void put_set(qn_text *out, const qn_mix *mix, const qn_mix_set *set) {
+    next_line(out);
+    string(out, "{\"name\": ", set->name);
+    qn_text_printf(out, ", \"weights\": %zu", set->weights);
+    string(out, ", \"chosen\": ", mix->schemes[set->chosen].name);
+    for (size_t k = 0; k < mix->scheme_count; k++) {
+        string(out, k ? ", " : ", \"kl\": {", mix->schemes[k].name);
+        number(out, ": ", set->offered[k] && set->first->layer ? set->kl[k] : NAN);
+    }
+    qn_text_printf(out, "}}");
+}
+
 static void put_mix(qn_text *out, const qn_mix *mix) {
     qn_text_printf(out, ",\n\"mix\": %s", mix->bits > 0 ? "" : "null");
     if (mix->bits <= 0) return;
     number(out, "{\"bits\": ", mix->bits);
     number(out, ", \"expected_kl\": ", mix->expected_kl);
-    qn_text_printf(out, "}");
+    qn_text_printf(out, ", \"sets\": [");
+    for (size_t i = 0; i < mix->set_count; i++) put_set(out, mix, &mix->sets[i]);
+    qn_text_printf(out, "]}");
 }
 
 static void put_figure(qn_text *out, const char *key, double value, double error) {
