@@ -8,9 +8,9 @@ import yaml
 
 from common import assert_same_tensors, changed_copy, random_rows, read_config, read_tensors, write_recipe, write_rows
 from conftest import run
-from judge import distance, load, load_in_float32
+from judge import distance, judge, load, load_in_float32
 from peer import run_oneshot
-from places import ROOT, VLLM_PYTHON
+from places import RECIPES, ROOT, VLLM_PYTHON
 from schemes import groups, preset_group
 from twins import NEW_FAMILIES, PICTURE_FAMILIES
 from twins.pictures import draw_picture
@@ -22,7 +22,6 @@ INTEGERS = ["--scheme", "W4A16", "--scheme", "W8A16", "--group-size", 32]
 BITS = {"NVFP4": 4, "FP8_DYNAMIC": 8}
 LAYERS, PLANTED = 10, [0, 3, 8]  # enough sets for the older lanes to merge
 MOE = ["qwen3_moe", "gemma4_moe"]
-WITHOUT_MAPPINGS = ["gemma3", "gemma4", "lfm2"]  # llm-compressor's default ones for AWQ do not fit these
 
 
 def long(*cases):
@@ -127,6 +126,30 @@ def test_the_choice_finds_the_planted_layers_and_beats_the_reverse(planted, quer
     assert summary["expected_kl"] == pytest.approx(kl, rel=0.25)
 
 
+def test_the_report_gives_what_the_choice_rests_on(planted, quern):
+    _, output, summary = planted
+    sets = json.loads((output / "quern_report.json").read_text())["mix"]["sets"]
+    quantized = contents(quern, output)["quantized"]
+    assert len(sets) == 4 * LAYERS
+    assert all(s["chosen"] == quantized[s["name"].replace("qkv", "q").replace("gate_up", "up")] for s in sets)
+    assert all(s["kl"]["NVFP4"] > s["kl"]["FP8_DYNAMIC"] > 0 for s in sets)
+    assert sum(s["kl"][s["chosen"]] for s in sets) == pytest.approx(summary["expected_kl"])
+    assert sum(s["weights"] * BITS[s["chosen"]] for s in sets) / sum(s["weights"] for s in sets) == summary["bits"]
+
+
+@pytest.mark.long
+def test_the_benchmarks_accuracy(real_model, quern, serve_check, shared, tmp_path):
+    """At most 0.75 of the 0.071 that llm-compressor reaches with bench/recipes/hand-mix.yaml, which has 7 bits too."""
+    output, data = tmp_path / "out", ["--data", shared / "data/wikitext-calibration.txt", "--samples", 32]
+    quern("quantize", real_model, *FLOATS, "--bits", 7, *data, "-o", output)
+    by_hand = json.loads(quern("plan", real_model, "--recipe", RECIPES / "hand-mix.yaml", "--json").stdout)
+    assert mean_bits(contents(quern, output)) <= mean_bits(by_hand) == 7
+    report = judge(real_model, output, shared / "data/wikitext-evaluation.txt")
+    assert report["first_faults"] == []
+    assert report["kl"] <= 0.053
+    assert serve_check(output)[1] == 0
+
+
 def test_the_saved_recipe_gives_the_same_bytes(planted, family_mix, twin, quantize, tmp_path):
     for model, output in [planted[:2], (twin(MOE[0]), family_mix(MOE[0])[0])]:
         again = tmp_path / output.name
@@ -135,17 +158,22 @@ def test_the_saved_recipe_gives_the_same_bytes(planted, family_mix, twin, quanti
         assert read_config(again) == read_config(output)
 
 
-@pytest.mark.parametrize("family", ["llama", *long("gemma3_text", "qwen3_moe", "qwen3_5", *WITHOUT_MAPPINGS)])
+@pytest.mark.parametrize(
+    "family", ["llama", "gemma4_text", *long(*(f for f in NEW_FAMILIES if f not in ("gemma4_text", "gemma4_e")))]
+)
 def test_llm_compressor_runs_the_saved_recipe(family, twin, quantize, tmp_path):
+    """It cannot calibrate layers that share keys, and its AWQ fails where a shared expert's scheme differs."""
     model, ours, theirs = twin(family), tmp_path / "ours", tmp_path / "theirs"
     quantize(model, ours, *FLOATS, "--bits", 6)
     recipe = ours / "recipe.yaml"
-    if family in WITHOUT_MAPPINGS:
+    if family == "qwen3_5_moe":
         recipe = write_recipe(tmp_path, QuantizationModifier=modifiers_of(ours)["QuantizationModifier"])
     run_oneshot(model, recipe, theirs, rows=CALIBRATION[:1])
 
     def layout(output):
-        parts = (re.search(r"layers\.\d+\.\w+\.(experts\.\d+\.)?(\w+_proj|w\d)\..*", name) for name in read_tensors(output))
+        parts = (
+            re.search(r"layers\.\d+\.\w+\.(experts\.\d+\.)?(\w+_proj|w\d)\..*", name) for name in read_tensors(output)
+        )
         return sorted(part[0] for part in parts if part)
 
     assert {name.rpartition(".")[2] for name in layout(ours)} >= {"weight_packed", "weight"}
@@ -216,6 +244,31 @@ def test_the_ends_of_the_range_are_the_schemes_alone(bits, wide, twin, quantize,
     assert quantize(twin("llama"), tmp_path / "mix", *schemes("NVFP4", wide), "--bits", bits)["bits"] == bits
     quantize(twin("llama"), tmp_path / "alone", "--scheme", "NVFP4" if bits == 4 else wide)
     assert_same_tensors(read_tensors(tmp_path / "mix"), read_tensors(tmp_path / "alone"))
+
+
+@pytest.mark.parametrize("family", ["llama", *NEW_FAMILIES])
+def test_the_spelt_out_mappings_are_the_default_ones(family, twin, quern):
+    mix, alone = (
+        json.loads(quern("plan", twin(family), *how, "--json").stdout)
+        for how in ([*INTEGERS, "--bits", 6], ["--scheme", "W4A16", "--group-size", 32])
+    )
+    beyond_the_peer = sum(name.endswith("self_attn.out_proj") for name in alone["quantized"])
+    assert mix["smoothed_inputs"] == alone["smoothed_inputs"] - beyond_the_peer
+    assert [warning for warning in mix["warnings"] if "mapping" in warning] == []
+
+
+def test_layers_whose_keys_are_their_values_can_differ_from_all_others(twin, quern, quantize, tmp_path):
+    def plant(tensors):
+        for name, tensor in tensors.items():
+            if name.endswith(("o_proj.weight", "down_proj.weight")) or "post_" in name:
+                tensor *= 1 if "layers.2." in name and "feedforward" not in name else 0.01
+
+    model = changed_copy(twin("gemma4_text"), tmp_path / "model", plant)
+    summary = quantize(model, tmp_path / "out", *INTEGERS, "--bits", 5)
+    assert [warning for warning in summary["warnings"] if "overlaps" in warning] == []
+    report = contents(quern, tmp_path / "out")
+    keys = {layer_of(name): scheme for name, scheme in report["quantized"].items() if "k_proj" in name}
+    assert (keys, report["faults"]) == ({0: "int4 g32", 1: "int4 g32", 2: "int8 g32"}, [])
 
 
 def test_three_schemes_with_calibrated_inputs(planted, quern, quantize, tmp_path):
