@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -124,6 +125,22 @@ ENTRY = {"type": "file", "path": "config.json", "size": 2, "oid": "a" * 40}
 def test_senseless_answers_write_nothing(fetch, hub, tmp_path, target, answer):
     hub.faults[target] = [instead(200, body=answer if isinstance(answer, bytes) else json.dumps(answer).encode())]
     fetch().assert_fails(ENETWORK, "the answer from 127.0.0.1")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_mirror_that_cannot_list_a_commit(fetch, hub):
+    hub.faults[f"/tree/{hub.refs['main']}?recursive"] = [instead(404)]
+    assert fetch().files() == SINGLE
+    assert any("/tree/main" in request.target for request in hub.requests)
+
+
+def test_a_branch_that_moves_while_it_is_listed(fetch, hub, tmp_path):
+    def move(answer):
+        hub.publish(SINGLE | {"config.json": b"{}"})
+        return replace(answer, status=404, body=b"")
+
+    hub.faults["/tree/"] = [move]
+    fetch().assert_fails(ENETWORK, "revision 'main' changed while its files were listed; run again")
     assert not list(tmp_path.iterdir())
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from huggingface_hub import snapshot_download
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
+
+from places import model_folder
 
 Json = dict[str, Any]
 
@@ -175,7 +176,7 @@ def test_smollm2(probe: Probe, real_model: Path) -> None:
 
 
 def test_gpt2(probe: Probe) -> None:
-    probe.check(Path(snapshot_download("openai-community/gpt2", allow_patterns=["config.json", "tokenizer*.json"])))
+    probe.check(model_folder("openai-community/gpt2", ["tokenizer*.json"]))
 
 
 @pytest.mark.parametrize(

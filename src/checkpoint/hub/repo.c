@@ -147,23 +147,38 @@ static void find_next_page(qn_text *url, const qn_hub_settings *settings, const 
     qn_text_append(url, start, strcspn(start, ">"));
 }
 
-static qn_status list_files(qn_repo *repo, qn_http_request request, qn_error *err) {
+static qn_status list_at(qn_repo *repo, const char *revision, qn_http_request request, qn_http_reply *reply,
+                         qn_error *err) {
     qn_text url = {0};
-    qn_text_printf(&url, "%s/api/%s/%s/tree/%s?recursive=true", repo->settings->endpoint.text, api_folder(repo),
-                   repo->name->id, repo->commit.text);
+    qn_text_printf(&url, "%s/api/%s/%s/tree/", repo->settings->endpoint.text, api_folder(repo), repo->name->id);
+    append_escaped(&url, revision, strlen(revision));
+    qn_text_printf(&url, "?recursive=true");
     qn_status rc = QUERN_OK;
     for (int pages = 0; !rc && (url.length || url.failed); pages++) {
         qn_json *page = NULL;
-        qn_http_reply reply;
         rc = pages == MAX_PAGES ? fail_answer(repo, "has too many pages", err)
-                                : get_json(&page, repo, &url, request, &reply, err);
+                                : get_json(&page, repo, &url, request, reply, err);
         if (!rc && !json_object_is_type(page, json_type_array)) rc = fail_answer(repo, "is not a list of files", err);
         for (size_t i = 0; !rc && i < qn_json_length(page); i++) rc = add_entry(repo, qn_json_at(page, i), err);
-        if (!rc) find_next_page(&url, repo->settings, reply.link);
+        if (!rc) find_next_page(&url, repo->settings, reply->link);
         qn_json_free(page);
     }
     qn_text_free(&url);
     return rc;
+}
+
+/* Some mirrors list only branches and tags. Such a list is the commit's if the name still leads there afterwards. */
+static qn_status list_files(qn_repo *repo, qn_http_request request, qn_error *err) {
+    const qn_commit commit = repo->commit;
+    qn_http_reply reply = {0};
+    qn_status rc = list_at(repo, commit.text, request, &reply, err);
+    if (!rc || reply.refusal != HTTP_NOT_FOUND || !strcmp(repo->name->revision, commit.text)) return rc;
+    qn_repo_clear(repo);
+    if ((rc = list_at(repo, repo->name->revision, request, &reply, err)) || (rc = resolve(repo, request, err)))
+        return rc;
+    if (!strcmp(repo->commit.text, commit.text)) return QUERN_OK;
+    return qn_fail(err, QUERN_ENETWORK, "%s: revision '%s' changed while its files were listed; run again",
+                   repo->name->id, repo->name->revision);
 }
 
 static qn_status ask(qn_status (*question)(qn_repo *, qn_http_request, qn_error *), qn_repo *repo, bool hurried,
