@@ -30,6 +30,15 @@ set(QUERN_BLAS openblas CACHE STRING "The pkg-config name of a BLAS that has cbl
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET ${QUERN_BLAS} json-c libcurl libpcre2-8 libutf8proc nettle yaml-0.1
                   libzstd snappy zlib libjpeg libpng)
 
+include(CheckFunctionExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::DEPS)
+check_function_exists(spotrf_ QUERN_BLAS_HAS_LAPACK)
+unset(CMAKE_REQUIRED_LIBRARIES)
+if(NOT QUERN_BLAS_HAS_LAPACK)
+  pkg_check_modules(LAPACK REQUIRED IMPORTED_TARGET lapack)
+  target_link_libraries(PkgConfig::DEPS INTERFACE PkgConfig::LAPACK)
+endif()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

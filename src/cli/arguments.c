@@ -42,6 +42,7 @@ enum {
     RECIPE,
     ENGINE,
     STRICT,
+    REFINE,
     KEEP_TOWERS,
     FORCE,
     NO_SYNC,
@@ -78,6 +79,7 @@ static const flag FLAGS[] = {
     [RECIPE] = {"--recipe", NULL, "FILE", PLANS, "an llm-compressor recipe, or a bundle's quant_manifest.json"},
     [ENGINE] = {"--engine", NULL, "NAME", PLANS | CLI_INSPECT, "vllm (default), or transformers, which asks for less"},
     [STRICT] = {"--strict", NULL, NULL, PLANS, "keep to llm-compressor's choices: no search for scales"},
+    [REFINE] = {"--refine", NULL, NULL, PLANS, "round as well as quern can, in about six times the time"},
     [KEEP_TOWERS] = {"--keep-towers", NULL, NULL, PLANS, "in a bundle, leave a vision tower as it is"},
     [FORCE] = {"--force", NULL, NULL, PLANS, "replace the output folder if it exists"},
     [NO_SYNC] = {"--no-sync", NULL, NULL, PLANS, "do not wait until the checkpoint is on disk"},
@@ -182,6 +184,7 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
         o->device = (quern_device)choice;
         break;
     case STRICT: o->strict = true; break;
+    case REFINE: o->refine = true; break;
     case KEEP_TOWERS: o->keep_towers = true; break;
     case FORCE: o->force = true; break;
     case NO_SYNC: o->no_sync = true; break;

@@ -106,11 +106,48 @@ typedef struct {
     float stretches[QN_SEARCH_STEPS];
 } qn_scale_search;
 
-/* Where a matrix's scales come from. With neither, each unit takes its own range and must be one row tall. Unless
- * there is a search, the result is llm-compressor's, bit for bit. */
+/* A damped Hessian A, factored. A row's errors e cost e A e'. */
+typedef struct {
+    size_t width;
+    size_t *order; /* the column at each position; the last is rounded first */
+    /* [width, width]. In that order A is U' D U, where U has ones on its diagonal. This holds D, with U above
+     * it and A below. */
+    QN_DEV float *factor;
+    float *diagonal; /* of A, by column */
+} qn_curvature;
+
+/* Off its diagonal, A[i, j] is scales[i] * scales[j] times the sum of products, plus common[i] * common[j] and
+ * sink[i] * sink[j]. */
+typedef struct {
+    const float *scales, *common, *sink;
+} qn_damping;
+
+#define QN_LEAST_PIVOT 1e-5f /* as a share of its diagonal, in a factorization that counts as a success */
+
+enum { QN_MAX_STRETCHES = 64, QN_LONGEST_RUN = 128 };
+
+/* Ranges to try, by the factors of their two ends. */
+typedef struct {
+    size_t count;
+    float low[QN_MAX_STRETCHES], high[QN_MAX_STRETCHES];
+} qn_stretches;
+
+/* GPTQ: each weight makes up for the errors of those that were rounded before it. */
+typedef struct {
+    const qn_curvature *curvature;
+    /* If not NULL, each unit gets the range that costs least when its turn comes. Units are then one row tall, whole,
+     * at most QN_LONGEST_RUN wide, and kept together by the order. */
+    const qn_stretches *stretches;
+    double *cost;  /* to which that of all rows is added */
+    size_t sweeps; /* with stretches: how often each unit is then rounded again, and changed if that costs less */
+} qn_feedback;
+
+/* Where a matrix's scales come from. With none of these, each unit takes its own range and must be one row tall.
+ * Unless there is a search or feedback, the result is llm-compressor's, bit for bit. */
 typedef struct {
     const qn_scale_search *search;
     qn_ranges ranges; /* [unit rows, units] */
+    const qn_feedback *feedback;
 } qn_scale_source;
 
 /* An observer's error: the sum over a unit of importance * |error| ^ norm. */
@@ -224,6 +261,19 @@ struct qn_device {
                                   const qn_coding *coding, qn_ranges ranges, const qn_error_measure *measure,
                                   qn_error *err);
     void (*add_logits)(qn_device *device, QN_DEV qn_softmax_sums *sums, const qn_logit_slice *slice);
+
+    /* Hessians */
+    /* sums[rows, cols] += a[tokens, rows]' b[tokens, cols]. If `a` is `b`, the part below the diagonal is left out. */
+    void (*add_products)(qn_device *device, QN_DEV float *sums, const QN_DEV float *a, const QN_DEV float *b,
+                         size_t tokens, size_t rows, size_t cols);
+    qn_status (*download_diagonal)(qn_device *device, float *to, const QN_DEV float *square, size_t width,
+                                   qn_error *err);
+    /* Fills the curvature's factor from such sums and its diagonal, or finds that A is not positive definite. */
+    qn_status (*factor)(qn_device *device, bool *factored, const qn_curvature *curvature, const QN_DEV float *products,
+                        const qn_damping *damping, qn_error *err);
+    /* y[rows, width] += gain * b / A */
+    void (*add_solution)(qn_device *device, QN_DEV float *y, const QN_DEV float *b, float gain, size_t rows,
+                         const qn_curvature *curvature);
 
     /* Weights */
     void (*scale_columns)(qn_device *device, QN_DEV float *w, const float *factors, size_t rows, size_t cols);

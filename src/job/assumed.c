@@ -37,7 +37,7 @@ static qn_status check_data(const qn_plan *plan, qn_error *err) {
     if (!plan->needs_data && !plan->recipe->cache) return QUERN_OK;
     return qn_fail(err, QUERN_EUNSUPPORTED,
                    "%s. So it cannot run the model on data, which %s needs; use a scheme that needs none, such as "
-                   "FP8_DYNAMIC, W4A16 or NVFP4A16, without AWQ, SmoothQuant or KV-cache scales",
+                   "FP8_DYNAMIC, W4A16 or NVFP4A16, without AWQ, GPTQ, SmoothQuant or KV-cache scales",
                    plan->model->why_unknown, plan->recipe->place);
 }
 

@@ -139,9 +139,10 @@ qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix
         if (!(rc = qn_matrix_band(&w, matrix, row, err))) rc = out->device->quantize(out->device, &band, w, &own, err);
         if (!rc && !scales_are_finite(out->device, &band)) rc = fail_overflow(module->name, module->dtype, err);
         if (!rc) rc = qn_gauge_add(&gauge, &band, w, row, err);
+        if (!rc && matrix->rounded) out->device->dequantize(out->device, matrix->rounded + row * module->cols, &band);
         if (!rc) rc = qn_layout_append_band(&out->writer, &layout, &band, row, err);
     }
-    qn_gauge_record(&gauge, out->journal);
+    qn_gauge_record(&gauge, source->feedback, out->journal);
     qn_gauge_close(&gauge);
     qn_packed_free(&band);
     return rc;

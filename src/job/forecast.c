@@ -1,11 +1,10 @@
 /* quern_plan: what a run would write, and the memory that it would take. */
 #include "job/contents.h"
 #include "job/export.h"
+#include "job/layers.h"
 #include "job/prepare.h"
-#include "job/sites.h"
 #include "job/stream.h"
 #include "job/trial.h"
-#include "method/statistics.h"
 
 /* Measured with GNU time. */
 enum {
@@ -41,20 +40,10 @@ static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
                    WRITTEN_TENSOR_BYTES * tensors->writer.tensors.count +
                    OBSERVED_UNIT_BYTES * most_observed_units(&p->plan);
     if (!p->plan.needs_data) return bytes;
-    size_t statistics = 0;
-    bool rehearses = false;
-    for (const qn_layer *layer = qn_model_first_layer(p->model, p->plan.runs_tower); layer; layer = layer->next) {
-        size_t kept = qn_sites_need_tokens(&p->plan) ? qn_statistics_kept_bytes(layer) : 0;
-        statistics = qn_max(statistics, qn_statistics_bytes(layer) + kept);
-    }
-    for (size_t i = 0; p->plan.strict && i < p->model->module_count; i++)
-        rehearses |= p->plan.schemes[i] && qn_args_need_data(&p->plan.schemes[i]->inputs);
     const quern_options *o = &p->job.options;
     size_t picture_tokens = qn_stream_picture_tokens(p->model, o);
-    size_t calibrating =
-        qn_add(statistics, qn_stream_bytes(p->model, o->samples, o->seq_len, picture_tokens, rehearses));
     size_t measuring = p->mix.scheme_count ? qn_mix_bytes(&p->mix, o->samples, o->seq_len, picture_tokens) : 0;
-    return qn_add(bytes + CALIBRATION_BYTES, qn_max(calibrating, measuring));
+    return qn_add(bytes + CALIBRATION_BYTES, qn_max(qn_layers_bytes(&p->plan, o), measuring));
 }
 
 /* The evaluation starts when all that quantizing held is freed, but for the lists of tensors. */

@@ -52,9 +52,9 @@ qn_status qn_gauge_add(qn_gauge *gauge, const qn_packed *band, const float *w, s
     return QUERN_OK;
 }
 
-void qn_gauge_record(const qn_gauge *gauge, qn_journal *journal) {
-    qn_journal_error(journal, gauge->module, gauge->mean_square ? QN_DIAGONAL_ERROR : QN_WEIGHT_ERROR, gauge->of_error,
-                     gauge->of_weight);
+void qn_gauge_record(const qn_gauge *gauge, const qn_feedback *feedback, qn_journal *journal) {
+    qn_measure measure = feedback ? QN_HESSIAN_ERROR : gauge->mean_square ? QN_DIAGONAL_ERROR : QN_WEIGHT_ERROR;
+    qn_journal_error(journal, gauge->module, measure, feedback ? *feedback->cost : gauge->of_error, gauge->of_weight);
 }
 
 void qn_gauge_close(qn_gauge *gauge) {

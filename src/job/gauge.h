@@ -21,7 +21,8 @@ qn_status qn_gauge_open(qn_gauge *gauge, qn_device *device, const qn_module *mod
                         qn_error *err);
 /* `band` holds the codes of `w`, the module's rows from `first_row`. Bands come in order. */
 qn_status qn_gauge_add(qn_gauge *gauge, const qn_packed *band, const QN_DEV float *w, size_t first_row, qn_error *err);
-void qn_gauge_record(const qn_gauge *gauge, qn_journal *journal);
+/* The cost of any `feedback` stands for the error; `mean_square` was then the diagonal of its Hessian. */
+void qn_gauge_record(const qn_gauge *gauge, const qn_feedback *feedback, qn_journal *journal);
 void qn_gauge_close(qn_gauge *gauge);
 
 #endif

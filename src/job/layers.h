@@ -8,5 +8,7 @@
 /* Writes every module. `samples` is read only if the plan needs data. */
 qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_monitor *monitor,
                              qn_error *err);
+/* The most that it holds at once, if the plan needs data. */
+size_t qn_layers_bytes(const qn_plan *plan, const quern_options *options);
 
 #endif

@@ -49,11 +49,11 @@ static qn_status assign_scheme(qn_plan *plan, const qn_module *module, qn_job *j
     if (module->slot && module->duty == QN_DUTY_ROUTER)
         return qn_warn(&job->monitor, err, "%s: %s stays as it is in every layer, since vLLM takes no quantized router",
                        group->place, qn_slot_name(plan->model->family, module->slot));
-    if (group->gptq.on || recipe->refine) return qn_fail(err, QUERN_EUNSUPPORTED, "GPTQ and AutoRound: no method yet");
     plan->groups[module->index] = group;
     plan->schemes[module->index] = group == recipe->cache ? &group->scheme : &plan->written[group - recipe->groups];
     plan->quantized_count += module->kind != QN_CACHE;
-    plan->needs_data |= recipe->awq || recipe->smoothquant || qn_args_need_data(&group->scheme.inputs) ||
+    plan->needs_data |= recipe->awq || recipe->smoothquant || group->gptq.on || plan->refine ||
+                        qn_args_need_data(&group->scheme.inputs) ||
                         (module->kind == QN_LINEAR && group->weight_observer.kind == QN_OBSERVE_IMATRIX);
     return QUERN_OK;
 }
@@ -78,18 +78,43 @@ static qn_status assign_schemes(qn_plan *plan, qn_job *job, qn_error *err) {
                    plan->recipe->groups[0].place, example);
 }
 
+static qn_status prepare_refining(const qn_plan *plan, qn_recipe *recipe, bool by_option, qn_error *err) {
+    if (plan->strict && by_option)
+        return qn_fail(err, QUERN_EUSAGE,
+                       "--strict keeps to llm-compressor's rounding and --refine replaces it; give one of them");
+    if (plan->strict)
+        return qn_fail(err, QUERN_EUSAGE,
+                       "--strict: %s has an AutoRoundModifier, which runs as --refine and not as in llm-compressor; "
+                       "leave the option out",
+                       recipe->place);
+    if (recipe->bundle)
+        return qn_fail(err, QUERN_EUSAGE,
+                       "--refine: %s makes a bundle, whose manifest fixes the rounding; leave the option out, or use "
+                       "--scheme W8A8",
+                       recipe->place);
+    if (!plan->model->family)
+        return qn_fail(err, QUERN_EUNSUPPORTED,
+                       "%s. So it cannot run the model on data, which %s needs; leave that out",
+                       plan->model->why_unknown, by_option ? "--refine" : "an AutoRoundModifier");
+    return qn_recipe_ensure_smoothing(recipe, err);
+}
+
 qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, qn_job *job, qn_error *err) {
-    *plan = (qn_plan){.model = model, .recipe = recipe, .strict = job->options.strict};
+    *plan = (qn_plan){.model = model,
+                      .recipe = recipe,
+                      .strict = job->options.strict,
+                      .refine = job->options.refine || recipe->refine};
     plan->schemes = qn_calloc(model->module_count, sizeof *plan->schemes);
     plan->smoothed = qn_calloc(model->module_count, sizeof *plan->smoothed);
     plan->groups = qn_calloc(model->module_count, sizeof *plan->groups);
     plan->written = qn_calloc(recipe->group_count, sizeof *plan->written);
     if (!plan->schemes || !plan->smoothed || !plan->groups || !plan->written) return qn_fail_memory(err);
     for (size_t i = 0; i < recipe->group_count; i++) plan->written[i] = recipe->groups[i].scheme;
+    qn_status rc = plan->refine ? prepare_refining(plan, recipe, job->options.refine, err) : QUERN_OK;
+    if (rc) return rc;
     if (recipe->bundle) return qn_bundle_plan(plan, job, err);
     bool from_preset = !job->options.recipe;
-    qn_status rc =
-        from_preset && model->wrappers ? qn_assumed_adapt_preset(recipe, model, &job->monitor, err) : QUERN_OK;
+    if (from_preset && model->wrappers) rc = qn_assumed_adapt_preset(recipe, model, &job->monitor, err);
     if (!rc) rc = assign_schemes(plan, job, err);
     plan->runs_tower = plan->needs_data && model->tower.layers && job->options.data_count;
     if (!rc) rc = qn_plan_check_towers(plan, job->options.engine, &job->monitor, err);

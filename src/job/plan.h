@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     const qn_model *model;
     const qn_recipe *recipe;
-    bool strict;
+    bool strict, refine;
     bool needs_data;
     bool runs_tower;           /* on pictures, which any --data may have until qn_plan_take_samples has seen it */
     const qn_group **groups;   /* NULL where it stays as it is */
@@ -42,6 +42,11 @@ static inline bool qn_plan_calibrates(const qn_plan *plan, const qn_module *modu
 
 static inline bool qn_plan_searches_scales(const qn_plan *plan) {
     return (plan->recipe->awq || plan->recipe->smoothquant) && !plan->strict;
+}
+/* Whether GPTQ rounds the module. */
+static inline bool qn_plan_feeds_back(const qn_plan *plan, const qn_module *module) {
+    const qn_group *group = plan->groups[module->index];
+    return group && module->kind == QN_LINEAR && qn_plan_calibrates(plan, module) && (plan->refine || group->gptq.on);
 }
 static inline qn_module_id qn_module_id_of(const qn_module *module) {
     return (qn_module_id){module->name, module->class_name, &module->aliases};

@@ -47,7 +47,7 @@ static qn_status open_output(run *r, qn_error *err) {
 static bool can_do_without(const run *r, qn_status fault) {
     const quern_options *o = &r->base.job.options;
     return (fault == QUERN_EINPUT || fault == QUERN_EUNSUPPORTED) && !o->recipe && !o->data_count &&
-           o->scheme_count == 1 && r->base.recipe->smoothquant && !r->base.recipe->awq && !r->base.recipe->refine;
+           o->scheme_count == 1 && r->base.recipe->smoothquant && !r->base.recipe->awq && !r->base.plan.refine;
 }
 
 static qn_status do_without_samples(run *r, qn_error *err) {
@@ -94,6 +94,7 @@ static qn_status write_recipe(run *r, qn_error *err) {
     qn_text recipe = {0};
     const quern_options *o = &r->base.job.options;
     qn_text_printf(&recipe, "# Written by quern " QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
+    if (o->refine) qn_text_printf(&recipe, ", with --refine");
     if (o->engine == QUERN_ENGINE_TRANSFORMERS) qn_text_printf(&recipe, ", with --engine transformers");
     if (o->bits > 0) qn_text_printf(&recipe, ", chosen with --bits %g", o->bits);
     if (r->samples.count)

@@ -121,6 +121,27 @@ static qn_batch batch_from(const qn_samples *samples, size_t first) {
     return batch;
 }
 
+bool qn_stream_next_batch(const qn_stream *stream, qn_batch *batch) {
+    size_t first = batch->starts ? (size_t)(batch->starts - stream->samples->starts) + batch->count : 0;
+    if (first < stream->samples->count) *batch = batch_from(stream->samples, first);
+    return first < stream->samples->count;
+}
+
+static float *expert_output(const qn_pass *pass) {
+    return pass->states->expert_output ? pass->states->expert_output : pass->states->hidden;
+}
+
+qn_status qn_stream_dispatch(qn_stream *stream, qn_pass pass, qn_error *err) {
+    size_t tokens = qn_samples_tokens(stream->samples);
+    if (pass.states->expert_output)
+        stream->device->blend(stream->device, pass.states->expert_output, 0, NULL, 0, tokens * pass.dims->hidden);
+    return qn_dispatch_make(&stream->dispatch, &pass, tokens, err);
+}
+
+qn_status qn_stream_run_expert(qn_stream *stream, qn_pass pass, size_t expert, qn_error *err) {
+    return qn_expert_run(pass, &stream->dispatch, expert, expert_output(&pass), stream->batch_tokens, err);
+}
+
 /* `layers_done` are those of the present stack. */
 static qn_status report(const qn_stream *stream, double layers_done, qn_error *err) {
     size_t in_tower = qn_layer_in_tower(stream->first) ? stream->model->tower.layer_count : 0;
@@ -142,9 +163,8 @@ static qn_status report_within(const qn_stream *stream, span s, size_t done, siz
 
 static qn_status run_batches(const qn_stream *stream, qn_pass pass, void (*step)(const qn_pass *), span s,
                              qn_error *err) {
-    qn_batch batch;
-    for (size_t first = 0; first < stream->samples->count; first += batch.count) {
-        pass.batch = batch = batch_from(stream->samples, first);
+    for (qn_batch batch = {0}; qn_stream_next_batch(stream, &batch);) {
+        pass.batch = batch;
         pass.tokens = qn_batch_tokens(batch);
         qn_status rc = report_within(stream, s, batch.starts[0], qn_samples_tokens(stream->samples), err);
         if (rc) return rc;
@@ -154,14 +174,11 @@ static qn_status run_batches(const qn_stream *stream, qn_pass pass, void (*step)
 }
 
 static qn_status run_experts(qn_stream *stream, qn_pass pass, span s, qn_error *err) {
-    size_t tokens = qn_samples_tokens(stream->samples), experts = pass.dims->routing.experts;
-    float *output = pass.states->expert_output ? pass.states->expert_output : pass.states->hidden;
-    if (output != pass.states->hidden)
-        stream->device->blend(stream->device, output, 0, NULL, 0, tokens * pass.dims->hidden);
-    qn_status rc = qn_dispatch_make(&stream->dispatch, &pass, tokens, err);
+    size_t experts = pass.dims->routing.experts;
+    qn_status rc = qn_stream_dispatch(stream, pass, err);
     for (size_t e = 0; !rc && e < experts; e++)
         if (!(rc = report_within(stream, s, stream->dispatch.starts[e], stream->dispatch.starts[experts], err)))
-            rc = qn_expert_run(pass, &stream->dispatch, e, output, stream->batch_tokens, err);
+            rc = qn_stream_run_expert(stream, pass, e, err);
     return rc;
 }
 
@@ -212,9 +229,7 @@ qn_status qn_stream_finish(qn_stream *stream, qn_error *err) {
 
 void qn_stream_show(const qn_stream *stream, qn_tap tap) {
     const qn_model *model = stream->model;
-    qn_batch batch;
-    for (size_t first = 0; first < stream->samples->count; first += batch.count) {
-        batch = batch_from(stream->samples, first);
+    for (qn_batch batch = {0}; qn_stream_next_batch(stream, &batch);) {
         size_t at = batch.starts[0] * model->dims.hidden;
         tap.see(tap.context, model->head, stream->states.hidden + at, batch);
         if (stream->embedded)

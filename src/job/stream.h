@@ -43,9 +43,14 @@ qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err
 /* Runs every sample through the loaded layer. A rehearsal leaves the hidden states as they were. */
 typedef enum { QN_ADVANCE, QN_REHEARSE } qn_pass_kind;
 qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_error *err);
-/* For running other states of the same samples through the layer, once the stream has passed it. */
-qn_pass qn_stream_pass_of(qn_stream *stream);
+/* The steps of such a pass, for a caller that interleaves them with others or runs other states of the same samples. */
+qn_pass qn_stream_pass_of(qn_stream *stream);                        /* without a batch or a tap */
+bool qn_stream_next_batch(const qn_stream *stream, qn_batch *batch); /* start from {0}; false after the last */
 qn_status qn_stream_sweep(const qn_stream *stream, qn_pass pass, void (*step)(const qn_pass *), qn_error *err);
+/* After the first half of a layer with experts, and before any of them runs. */
+qn_status qn_stream_dispatch(qn_stream *stream, qn_pass pass, qn_error *err);
+qn_status qn_stream_run_expert(qn_stream *stream, qn_pass pass, size_t expert, qn_error *err);
+
 /* After the last layer: makes the hidden states the head's input, and lets go of all else. */
 qn_status qn_stream_finish(qn_stream *stream, qn_error *err);
 void qn_stream_show(const qn_stream *stream, qn_tap tap); /* the inputs of the Linears outside the layers */

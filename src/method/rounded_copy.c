@@ -41,7 +41,8 @@ static qn_status round_weight(float *to, qn_device *device, const qn_weights *or
     qn_observation seen = {0};
     qn_status rc = coding.scale_type == QN_SCALE_E4M3 ? find_global_scale(&band.coding, &matrix, err) : QUERN_OK;
     if (!rc && coding.unit_rows > 1) rc = qn_observe(&seen, &matrix, &coding, &MINMAX, NULL, err);
-    if (!rc) rc = round_bands(to, &band, &matrix, (qn_scale_source){seen.count ? NULL : search, seen.ranges}, err);
+    if (!rc)
+        rc = round_bands(to, &band, &matrix, (qn_scale_source){seen.count ? NULL : search, .ranges = seen.ranges}, err);
     qn_observation_free(&seen);
     return rc;
 }

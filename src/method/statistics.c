@@ -11,11 +11,13 @@ qn_status qn_statistics_begin(qn_statistics *statistics, qn_device *device, cons
         qn_input_statistics *input = &statistics->inputs[i];
         input->width = module->cols;
         input->sums = device->alloc(device, QN_MOMENTS * input->width, sizeof *input->sums);
-        float *vectors = input->mean = qn_calloc(QN_MOMENTS * input->width, sizeof(float));
+        float *vectors = input->mean = qn_calloc((QN_MOMENTS + 1) * input->width, sizeof(float));
         if (!input->sums || !vectors) return qn_fail_memory(err);
         input->mean_size = vectors + QN_SUM_OF_SIZES * input->width;
         input->mean_square = vectors + QN_SUM_OF_SQUARES * input->width;
         input->ranges = (qn_ranges){vectors + QN_LOWEST * input->width, vectors + QN_HIGHEST * input->width};
+        input->divisors = vectors + QN_MOMENTS * input->width;
+        for (size_t j = 0; j < input->width; j++) input->divisors[j] = 1;
     }
     return QUERN_OK;
 }
@@ -96,11 +98,12 @@ size_t qn_statistics_bytes(const qn_layer *layer) {
     size_t channels = 0;
     for (size_t i = 0; i < layer->place_count; i++)
         if (layer->places[i] && layer->places[i]->leader == layer->places[i]) channels += layer->places[i]->cols;
-    return channels * QN_MOMENTS * (sizeof(double) + sizeof(float));
+    return channels * (QN_MOMENTS * (sizeof(double) + sizeof(float)) + sizeof(float));
 }
 
 void qn_input_statistics_divide(qn_input_statistics *input, const float *factors) {
     for (size_t j = 0; j < input->width; j++) {
+        input->divisors[j] *= factors[j];
         input->mean[j] /= factors[j];
         input->mean_size[j] /= factors[j];
         input->ranges.low[j] /= factors[j];

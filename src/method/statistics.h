@@ -16,6 +16,7 @@ typedef struct {
     float *mean_size;   /* of |x| */
     float *mean_square; /* the diagonal of the Hessian */
     qn_ranges ranges;
+    float *divisors; /* by which all of those have been divided */
     qn_reservoir kept;
 } qn_input_statistics;
 

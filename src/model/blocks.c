@@ -16,9 +16,11 @@ static void clip(const qn_pass *pass, float *y, const float *x, const float *bou
 /* A clipped Linear cannot accumulate, and need not: its family norms every branch. */
 void qn_block_linear(const qn_pass *pass, qn_slot_id slot, qn_sink out, const float *x) {
     const qn_weights *w = &pass->weights->slots[slot];
+    if (qn_pass_stopped(pass)) return;
     bool clipped = qn_module_is_clipped(w->module);
     if (clipped) clip(pass, pass->rounded, x, w->bounds + QN_LEAST_INPUT, w->module->cols);
     x = qn_block_input(pass, slot, pass->rounded, clipped ? pass->rounded : x);
+    if (pass->stop && (pass->stop->reached = w->module == pass->stop->module)) return;
     pass->device->linear(pass->device, out.y, x, w->weight, w->bias, pass->tokens, w->module->rows, w->module->cols,
                          out.accumulate);
     if (clipped) clip(pass, out.y, out.y, w->bounds + QN_LEAST_OUTPUT, w->module->rows);
@@ -40,6 +42,7 @@ static void gated_mlp(const qn_pass *pass, qn_slot_id gate_slot, qn_sink out, co
     float *gate = work, *up = gate + pass->tokens * width;
     qn_block_linear(pass, gate_slot, qn_into(gate), x);
     qn_block_linear(pass, gate_slot + 1, qn_into(up), x);
+    if (qn_pass_stopped(pass)) return;
     pass->device->gate(pass->device, gate, pass->dims->activation, qn_rows_of(gate, width), qn_rows_of(up, width),
                        pass->tokens, width);
     qn_block_linear(pass, gate_slot + 2, out, gate);

@@ -11,6 +11,12 @@ typedef struct {
     void *context;
 } qn_tap;
 
+/* Spares a pass its costly steps once a Linear has seen its input. What it then leaves in the states means nothing. */
+typedef struct {
+    const qn_module *module;
+    bool reached;
+} qn_stop;
+
 /* What outlasts a batch. Each has a row for every token of all samples, or is NULL if the model has no use for it. */
 typedef struct {
     float *hidden; /* the residual stream */
@@ -34,8 +40,11 @@ typedef struct {
     float *work;
     float *rounded; /* room for the widest input, if the model quantizes or clips any */
     const float *angles;
-    qn_tap tap; /* `see` may be NULL */
+    qn_tap tap;    /* `see` may be NULL */
+    qn_stop *stop; /* may be NULL */
 } qn_pass;
+
+static inline bool qn_pass_stopped(const qn_pass *pass) { return pass->stop && pass->stop->reached; }
 
 /* The batch's rows in one of the states. */
 static inline float *qn_pass_rows(const qn_pass *pass, float *state, size_t width) {

@@ -86,8 +86,8 @@ static void add_mlp_and_experts(const qn_pass *pass, rows r) {
     qn_block_mlp(pass, qn_into(r.branch), r.branch, r.work);
     qn_block_norm(pass, QN_POST_MLP_NORM, r.branch, r.branch);
     float *routed = qn_pass_rows(pass, pass->states->expert_output, pass->dims->hidden);
-    qn_block_norm(pass, QN_POST_EXPERT_NORM, routed, routed);
-    add(pass, r.branch, routed);
+    qn_block_norm(pass, QN_POST_EXPERT_NORM, r.work, routed);
+    add(pass, r.branch, r.work);
     join(pass, r, QN_POST_FEED_NORM);
 }
 
@@ -125,6 +125,7 @@ size_t qn_decoder_work(const qn_dims *dims) {
                  {QN_SHORT_CONV, qn_block_short_conv_work(dims)},
                  {QN_MLP, qn_block_mlp_work(dims)},
                  {QN_EXPERTS, qn_max(qn_block_expert_work(dims), dims->routing.experts)},
+                 {QN_EXPERT_NORMS, dims->hidden},
                  {QN_LAYER_INPUTS, dims->layer_input}};
     size_t most = 0;
     for (size_t i = 0; i < QN_COUNT(needs); i++)

@@ -38,42 +38,59 @@ void qn_dispatch_free(qn_dispatch *dispatch) {
     *dispatch = (qn_dispatch){0};
 }
 
-/* Leaves the result at the start of the work. To a tap, the rows are one sample. */
-static void run_rows(qn_pass pass, const size_t *rows, size_t count) {
-    size_t starts[] = {0, count}, width = pass.dims->hidden;
-    pass.batch = (qn_batch){starts, 1};
-    pass.tokens = count;
-    pass.device->gather(pass.device, pass.work, pass.states->expert_input, rows, count, width);
-    qn_block_expert(&pass, qn_into(pass.work), pass.work, pass.work + count * width);
+qn_expert_rows qn_expert_rows_of(const qn_dispatch *dispatch, size_t expert, size_t most_tokens, bool borrows) {
+    size_t own = qn_dispatch_count(dispatch, expert), tokens = dispatch->tokens;
+    qn_expert_rows r = {dispatch, dispatch->starts[expert], own, .batches = qn_ceil_div(own, most_tokens)};
+    if (borrows && own < QN_FEW_TOKENS)
+        r.borrowed_count = qn_min(QN_BORROWED_TOKENS - own, qn_min(tokens, most_tokens));
+    /* Steps of the golden ratio spread over the samples, and fall in with no sample length. */
+    for (size_t i = 0; i < r.borrowed_count; i++) {
+        double turns = (double)(i + 1) * 0.6180339887498949;
+        r.borrowed[i] = r.borrowed_count == tokens ? i : (size_t)((turns - (double)(size_t)turns) * (double)tokens);
+    }
+    return r;
 }
 
-/* Steps of the golden ratio spread over the samples, and fall in with no sample length. */
-static void borrow(qn_pass pass, size_t tokens, size_t count) {
-    size_t rows[QN_BORROWED_TOKENS];
-    for (size_t i = 0; i < count; i++) {
-        double turns = (double)(i + 1) * 0.6180339887498949;
-        rows[i] = count == tokens ? i : (size_t)((turns - (double)(size_t)turns) * (double)tokens);
+bool qn_expert_next_rows(qn_expert_rows *r) {
+    /* Borrowed rows come first, since some observers remember only what they saw last. */
+    if (r->borrowed_count && !r->rows) {
+        r->rows = r->borrowed;
+        r->count = r->borrowed_count;
+        return true;
     }
-    run_rows(pass, rows, count);
+    if (r->done == r->batches) return false;
+    /* Even batches, since a short last one would still pay for BLAS's copying of the weights. */
+    size_t from = r->first + r->own * r->done / r->batches;
+    r->count = r->first + r->own * ++r->done / r->batches - from;
+    r->rows = r->dispatch->rows + from;
+    r->weights = r->dispatch->weights + from;
+    return true;
+}
+
+qn_status qn_expert_fetch(qn_layer_weights *weights, size_t expert, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    for (qn_slot_id slot = QN_EXPERT_GATE; !rc && slot < QN_SLOTS; slot++)
+        rc = qn_layer_fetch(weights, weights->layer->places[qn_place(slot, expert)], err);
+    return rc;
+}
+
+void qn_expert_run_rows(qn_pass pass, const qn_expert_rows *rows) {
+    size_t starts[] = {0, rows->count}, width = pass.dims->hidden;
+    pass.batch = (qn_batch){starts, 1};
+    pass.tokens = rows->count;
+    pass.device->gather(pass.device, pass.work, pass.states->expert_input, rows->rows, rows->count, width);
+    qn_block_expert(&pass, qn_into(pass.work), pass.work, pass.work + rows->count * width);
 }
 
 qn_status qn_expert_run(qn_pass pass, const qn_dispatch *dispatch, size_t expert, float *output, size_t most_tokens,
                         qn_error *err) {
-    size_t first = dispatch->starts[expert], count = qn_dispatch_count(dispatch, expert);
-    if (!count && !pass.tap.see) return QUERN_OK;
-    for (qn_slot_id slot = QN_EXPERT_GATE; slot < QN_SLOTS; slot++) {
-        qn_status rc = qn_layer_fetch(pass.weights, pass.weights->layer->places[qn_place(slot, expert)], err);
-        if (rc) return rc;
+    qn_expert_rows rows = qn_expert_rows_of(dispatch, expert, most_tokens, pass.tap.see != NULL);
+    qn_status rc = rows.own || rows.borrowed_count ? qn_expert_fetch(pass.weights, expert, err) : QUERN_OK;
+    while (!rc && qn_expert_next_rows(&rows)) {
+        qn_expert_run_rows(pass, &rows);
+        if (rows.weights)
+            pass.device->scatter(pass.device, output, pass.work, rows.rows, rows.weights, rows.count,
+                                 pass.dims->hidden);
     }
-    /* First, since some observers remember only what they saw last. */
-    if (pass.tap.see && count < QN_FEW_TOKENS)
-        borrow(pass, dispatch->tokens, qn_min(QN_BORROWED_TOKENS - count, qn_min(dispatch->tokens, most_tokens)));
-    /* Even batches, since a short last one would still pay for BLAS's copying of the weights. */
-    for (size_t i = 0, batches = qn_ceil_div(count, most_tokens); i < batches; i++) {
-        size_t from = first + count * i / batches, length = first + count * (i + 1) / batches - from;
-        run_rows(pass, dispatch->rows + from, length);
-        pass.device->scatter(pass.device, output, pass.work, dispatch->rows + from, dispatch->weights + from, length,
-                             pass.dims->hidden);
-    }
-    return QUERN_OK;
+    return rc;
 }

@@ -24,6 +24,23 @@ static inline size_t qn_dispatch_count(const qn_dispatch *dispatch, size_t exper
     return dispatch->starts[expert + 1] - dispatch->starts[expert];
 }
 
+/* An expert's tokens, a batch at a time. */
+typedef struct {
+    const qn_dispatch *dispatch;
+    size_t first, own, batches, done;
+    size_t borrowed[QN_BORROWED_TOKENS], borrowed_count;
+    /* The present batch */
+    const size_t *rows;
+    const float *weights; /* NULL if the rows are borrowed */
+    size_t count;
+} qn_expert_rows;
+
+qn_expert_rows qn_expert_rows_of(const qn_dispatch *dispatch, size_t expert, size_t most_tokens, bool borrows);
+bool qn_expert_next_rows(qn_expert_rows *rows);
+qn_status qn_expert_fetch(qn_layer_weights *weights, size_t expert, qn_error *err);
+/* Leaves the fetched expert's result at the start of the work. To a tap, the rows are one sample. */
+void qn_expert_run_rows(qn_pass pass, const qn_expert_rows *rows);
+
 /* Loads the expert, and adds its share to `output`, [tokens, hidden]. `pass` has work for `most_tokens`. */
 qn_status qn_expert_run(qn_pass pass, const qn_dispatch *dispatch, size_t expert, QN_DEV float *output,
                         size_t most_tokens, qn_error *err);

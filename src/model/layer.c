@@ -102,6 +102,21 @@ qn_status qn_layer_rescale(qn_layer_weights *weights, const qn_module *module, c
     return rc;
 }
 
+qn_status qn_layer_follow(qn_layer_weights *weights, const qn_layer_weights *other, qn_error *err) {
+    qn_device *device = weights->device;
+    for (size_t i = 0; i < weights->layer->place_count; i++) {
+        const qn_module *module = weights->layer->places[i];
+        const float *factors = other->factors[i];
+        if (factors && !remember(&weights->factors[i], module, factors, factors + module->rows))
+            return qn_fail_memory(err);
+        if (!module || i >= QN_EXPERT_GATE) continue;
+        const qn_weights *from = &other->slots[i], *to = &weights->slots[i];
+        if (to->weight) device->copy(device, to->weight, from->weight, module->rows * module->cols);
+        if (to->bias) device->copy(device, to->bias, from->bias, module->rows);
+    }
+    return QUERN_OK;
+}
+
 void qn_layer_unload(qn_layer_weights *weights) {
     for (size_t slot = 0; weights->layer && slot < QN_SLOTS; slot++) empty_slot(&weights->slots[slot], weights->device);
     free_factors(weights);

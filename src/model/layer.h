@@ -28,6 +28,8 @@ qn_status qn_layer_fetch(qn_layer_weights *weights, const qn_module *module, qn_
 /* Multiplies the module's rows, with its bias, and its columns. Either may be NULL. */
 qn_status qn_layer_rescale(qn_layer_weights *weights, const qn_module *module, const float *rows, const float *cols,
                            qn_error *err);
+/* Makes the loaded layer a copy of another's loading of it, with every rescaling so far. */
+qn_status qn_layer_follow(qn_layer_weights *weights, const qn_layer_weights *other, qn_error *err);
 void qn_layer_unload(qn_layer_weights *weights);
 
 /* The most floats that the layer takes on the device. */

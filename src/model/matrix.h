@@ -11,7 +11,8 @@ typedef struct {
     const QN_DEV float *values; /* all of them, or else... */
     const qn_module *module;    /* ...where they are stored */
     QN_DEV float *buffer;
-    const float *factors; /* [cols] or NULL: what the columns of a stored one are multiplied by */
+    const float *factors;  /* [cols] or NULL: what the columns of a stored one are multiplied by */
+    QN_DEV float *rounded; /* NULL, or where its values go as they are written; it may be `values` */
 } qn_matrix;
 
 /* Bands are cut where `coding` allows. */

@@ -83,6 +83,7 @@ void qn_block_attention(const qn_pass *pass, qn_sink out, const float *x, float 
     } else {
         qn_block_linear(pass, QN_Q, qn_into(projected), x);
     }
+    if (qn_pass_stopped(pass)) return;
     place_heads(pass, QN_Q_NORM, q, qn_rows_of(projected, gated ? 2 * dim : dim), dims->heads);
     if (qn_pass_has(pass, QN_K)) make_cache(pass, k, v, x);
     if (qn_pass_has(pass, QN_KEYS)) {
@@ -115,6 +116,7 @@ void qn_block_delta_rule(const qn_pass *pass, qn_sink out, const float *x, float
     qn_block_linear(pass, QN_DELTA_QKV, qn_into(first), x);
     qn_block_linear(pass, QN_DELTA_B, qn_into(b), x);
     qn_block_linear(pass, QN_DELTA_A, qn_into(a), x);
+    if (qn_pass_stopped(pass)) return;
     convolve(pass, QN_DELTA_TAPS, pass->dims->activation, second, first);
     rule.qkv = second;
     rule.a = a;

@@ -3,6 +3,16 @@
 #include "base/alloc.h"
 #include "recipe/presets.h"
 
+qn_status qn_recipe_ensure_smoothing(qn_recipe *recipe, qn_error *err) {
+    bool is_narrow = false;
+    for (size_t i = 0; i < recipe->group_count; i++)
+        is_narrow |= recipe->groups[i].scheme.weights.bits && recipe->groups[i].scheme.weights.bits < 8;
+    if (!is_narrow || recipe->awq || recipe->smoothquant) return QUERN_OK;
+    if (!(recipe->awq = qn_calloc(1, sizeof *recipe->awq))) return qn_fail_memory(err);
+    *recipe->awq = (qn_awq_modifier){.duo_scaling = QN_DUO_ON, .n_grid = QN_DEFAULT_GRID};
+    return QUERN_OK;
+}
+
 /* The recipe has its place, unless memory ran out. */
 static qn_status fill_from_preset(qn_recipe *recipe, const qn_preset *preset, size_t group_size, qn_error *err) {
     qn_group *group = recipe->groups = qn_calloc(1, sizeof *group);
@@ -19,14 +29,13 @@ static qn_status fill_from_preset(qn_recipe *recipe, const qn_preset *preset, si
         group->scheme.weights.strategy = QN_STRATEGY_GROUP;
         group->scheme.weights.group_size = group_size;
     }
-    if (group->scheme.weights.bits < 8) {
-        if (!(recipe->awq = qn_calloc(1, sizeof *recipe->awq))) return qn_fail_memory(err);
-        *recipe->awq = (qn_awq_modifier){.duo_scaling = QN_DUO_ON, .n_grid = QN_DEFAULT_GRID};
-    } else if (preset->inputs.bits && preset->inputs.type == QN_TYPE_INT) {
+    qn_status rc = qn_recipe_ensure_smoothing(recipe, err);
+    if (rc) return rc;
+    if (!recipe->awq && preset->inputs.bits && preset->inputs.type == QN_TYPE_INT) {
         if (!(recipe->smoothquant = qn_calloc(1, sizeof *recipe->smoothquant))) return qn_fail_memory(err);
         *recipe->smoothquant = (qn_smoothquant_modifier){.strength = QN_DEFAULT_STRENGTH, .automatic = true};
     }
-    qn_status rc = qn_targets_add(&group->targets, "Linear", recipe->place, err);
+    rc = qn_targets_add(&group->targets, "Linear", recipe->place, err);
     return rc ? rc : qn_targets_add(&recipe->ignore, "lm_head", recipe->place, err);
 }
 

@@ -83,6 +83,8 @@ qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor,
 qn_status qn_recipe_from_preset(qn_recipe **out, const char *name, size_t group_size, qn_error *err);
 /* `text` has a NUL after it. */
 qn_status qn_recipe_from_manifest(qn_recipe **out, qn_span text, const char *path, qn_monitor *monitor, qn_error *err);
+/* Adds the default AWQ if some weights have fewer than 8 bits and the recipe does not smooth. */
+qn_status qn_recipe_ensure_smoothing(qn_recipe *recipe, qn_error *err);
 void qn_recipe_drop_smoothing(qn_recipe *recipe); /* its AWQ and SmoothQuant modifiers */
 void qn_recipe_free(qn_recipe *recipe);
 

@@ -16,6 +16,10 @@ __attribute__((weak)) void gotoblas_dynamic_init(void);
 __attribute__((weak)) void gotoblas_dynamic_quit(void);
 /* NOLINTEND(readability-redundant-declaration) */
 
+/* LAPACK's own entry, which OpenBLAS has. LAPACKE would bring in whichever LAPACK the system prefers, with its threads.
+ */
+void spotrf_(const char *triangle, const int *n, float *a, const int *stride, int *fault, size_t triangle_length);
+
 void qn_blas_times_transposed(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
                               bool accumulate) {
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)m, (int)n, (int)k, 1, a.data, (int)a.stride, b.data,
@@ -28,9 +32,31 @@ void qn_blas_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t
                 (int)b.stride, accumulate ? 1.0f : 0.0f, c, (int)c_stride);
 }
 
-void qn_blas_add_transposed_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k) {
-    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (int)m, (int)n, (int)k, 1, a.data, (int)a.stride, b.data,
+void qn_blas_add_transposed_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
+                                  float gain) {
+    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (int)m, (int)n, (int)k, gain, a.data, (int)a.stride, b.data,
                 (int)b.stride, 1, c, (int)c_stride);
+}
+
+void qn_blas_add_gram(float *c, size_t c_stride, qn_strided a, size_t n, size_t k, float gain) {
+    cblas_ssyrk(CblasRowMajor, CblasUpper, CblasTrans, (int)n, (int)k, gain, a.data, (int)a.stride, 1, c,
+                (int)c_stride);
+}
+
+bool qn_lapack_factor(float *a, size_t a_stride, size_t n) {
+    int order = (int)n, stride = (int)a_stride, fault = 0;
+    spotrf_("L", &order, a, &stride, &fault, 1); /* to Fortran, the matrix is transposed */
+    return !fault;
+}
+
+void qn_blas_solve_left(float *b, size_t b_stride, qn_strided u, size_t m, size_t n) {
+    cblas_strsm(CblasRowMajor, CblasLeft, CblasUpper, CblasTrans, CblasNonUnit, (int)m, (int)n, 1, u.data,
+                (int)u.stride, b, (int)b_stride);
+}
+
+void qn_blas_solve_right(float *b, size_t b_stride, qn_strided u, size_t m, size_t n, bool transposed) {
+    cblas_strsm(CblasRowMajor, CblasRight, CblasUpper, transposed ? CblasTrans : CblasNoTrans, CblasUnit, (int)m,
+                (int)n, 1, u.data, (int)u.stride, b, (int)b_stride);
 }
 
 int qn_blas_set_threads(int threads) {

@@ -1,4 +1,4 @@
-/* All that quern asks of BLAS. Any CBLAS will do; OpenBLAS also gets its kernels and threads set. */
+/* All that quern asks of BLAS and LAPACK. Any CBLAS will do; OpenBLAS also gets its kernels and threads set. */
 #ifndef QN_COMPUTE_CPU_BLAS_H
 #define QN_COMPUTE_CPU_BLAS_H
 
@@ -17,8 +17,19 @@ void qn_blas_times_transposed(float *c, size_t c_stride, qn_strided a, qn_stride
 /* c[m, n] = a[m, k] b[k, n], plus c itself if `accumulate`. */
 void qn_blas_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
                    bool accumulate);
-/* c[m, n] += a[k, m]' b[k, n] */
-void qn_blas_add_transposed_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k);
+/* c[m, n] += gain * a[k, m]' b[k, n] */
+void qn_blas_add_transposed_times(float *c, size_t c_stride, qn_strided a, qn_strided b, size_t m, size_t n, size_t k,
+                                  float gain);
+
+/* The squares of these four are used only on and above their diagonal. */
+/* c[n, n] += gain * a[k, n]' a[k, n] */
+void qn_blas_add_gram(float *c, size_t c_stride, qn_strided a, size_t n, size_t k, float gain);
+/* Replaces a[n, n] by the u for which it is u' u. False if there is none. */
+bool qn_lapack_factor(float *a, size_t a_stride, size_t n);
+/* Replaces b[m, n] by the x for which it is u[m, m]' x. */
+void qn_blas_solve_left(float *b, size_t b_stride, qn_strided u, size_t m, size_t n);
+/* Replaces b[m, n] by the x for which it is x u[n, n], or x u' if `transposed`. The diagonal counts as ones. */
+void qn_blas_solve_right(float *b, size_t b_stride, qn_strided u, size_t m, size_t n, bool transposed);
 
 /* Sets the threads of one BLAS call, and returns the number from before. */
 int qn_blas_set_threads(int threads);

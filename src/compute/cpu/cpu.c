@@ -151,6 +151,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     qn_cpu_fill_delta_rule(&cpu->device);
     qn_cpu_fill_experts(&cpu->device);
     qn_cpu_fill_statistics(&cpu->device);
+    qn_cpu_fill_hessians(&cpu->device);
     qn_cpu_fill_weights(&cpu->device);
     qn_cpu_fill_packing(&cpu->device);
     qn_cpu_fill_ranges(&cpu->device);

@@ -49,6 +49,7 @@ void qn_cpu_fill_elementwise(qn_device *device);
 void qn_cpu_fill_delta_rule(qn_device *device);
 void qn_cpu_fill_experts(qn_device *device);
 void qn_cpu_fill_statistics(qn_device *device);
+void qn_cpu_fill_hessians(qn_device *device);
 void qn_cpu_fill_weights(qn_device *device);
 void qn_cpu_fill_packing(qn_device *device);
 void qn_cpu_fill_ranges(qn_device *device);

@@ -105,7 +105,7 @@ static void run_sample(scan *s, size_t first, size_t end) {
         prepare_keys(s);
         for (size_t member = 0; member < s->group; member++) run_value_head(s, member);
         qn_blas_add_transposed_times(s->state, s->width, (qn_strided){s->keys, dim},
-                                     (qn_strided){s->recalled, s->width}, dim, s->width, s->tokens);
+                                     (qn_strided){s->recalled, s->width}, dim, s->width, s->tokens, 1);
     }
 }
 

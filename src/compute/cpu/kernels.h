@@ -29,6 +29,19 @@ typedef struct {
 enum { QN_PRODUCT_ROWS = 384, QN_PRODUCT_DEPTH = 512, QN_PRODUCT_TOKENS = 6, QN_PRODUCT_LEAD = 8 };
 enum { QN_PRODUCT_SCRATCH = (QN_MAX_LANES + QN_PRODUCT_ROWS) * (QN_PRODUCT_DEPTH + QN_PRODUCT_LEAD) };
 
+/* Columns that are rounded from the last to the first, each making up for the errors of those before it. The arrays
+ * are [length, rows], and the rows are a multiple of QN_MAX_LANES. */
+typedef struct {
+    size_t length, rows;
+    const float *factor; /* the run's square of a qn_curvature's */
+    size_t factor_stride;
+    float *aims;   /* the weights plus what earlier runs pass on; afterwards the rounded values */
+    float *errors; /* the weights; afterwards those less the rounded values */
+    float *costs;  /* [rows], to which the run's are added */
+} qn_run;
+
+enum { QN_RUN_SCRATCH = 4 * QN_MAX_LANES }; /* floats for each column */
+
 typedef struct {
     const char *name;
     bool outruns_blas; /* in `product`, which is otherwise left to BLAS */
@@ -69,6 +82,12 @@ typedef struct {
     void (*fit_searched)(qn_grids out, const float *w, size_t rows, size_t cols, const qn_coding *coding,
                          const qn_scale_search *search, float *scratch);
 
+    /* Of a run that is one unit, finds the grids[rows] on which it would cost least, and leaves it as it is. */
+    void (*fit_run)(qn_grids out, const qn_run *run, const qn_coding *coding, const qn_stretches *stretches,
+                    float *scratch);
+    /* The grids are [units, rows], and `units` names that of each column. */
+    void (*round_run)(const qn_run *run, qn_grids grids, const size_t *units, const qn_coding *coding);
+
     /* These take one row, whose last unit may be short. `sizes_only` gives each unit the range from 0 to its largest
      * size, which is quicker and fits the same symmetric grid. */
     void (*find_ranges)(qn_ranges out, const float *row, size_t cols, size_t unit, bool sizes_only);
@@ -90,7 +109,8 @@ typedef struct {
         .convolve = convolve, .fade = fade, .add_rows = add_rows, .largest = largest, .exp_sum = exp_sum,              \
         .weighted_gap = weighted_gap, .add_moments = add_moments, .add_magnitudes = add_magnitudes,                    \
         .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched, .find_ranges = find_ranges,          \
-        .fit = fit, .encode = encode, .decode = decode, .pack = pack, .unpack = unpack, .offset_codes = offset_codes   \
+        .fit_run = fit_run, .round_run = round_run, .fit = fit, .encode = encode, .decode = decode, .pack = pack,      \
+        .unpack = unpack, .offset_codes = offset_codes                                                                 \
     }
 
 extern const qn_kernels qn_kernels_plain;

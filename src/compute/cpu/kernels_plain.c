@@ -212,6 +212,65 @@ static void fit_searched(qn_grids out, const float *w, size_t rows, size_t cols,
     }
 }
 
+static float nearest_steps(float position, float zero, const qn_coding *coding) {
+    qn_number shifted = coding->number;
+    shifted.lowest -= zero;
+    shifted.highest -= zero;
+    return qn_number_nearest(&shifted, position);
+}
+
+/* `errors` are those of one row, `stride` floats apart. */
+static float aim_of(const qn_run *run, size_t row, size_t j, const float *errors, size_t stride) {
+    float aim = run->aims[j * run->rows + row];
+    for (size_t i = run->length - 1; i > j; i--) aim += run->factor[j * run->factor_stride + i] * errors[i * stride];
+    return aim;
+}
+
+static float cost_of_run(const qn_run *run, size_t row, qn_grid grid, const qn_coding *coding, float *errors) {
+    float step = grid.scale / coding->global_scale, inverse = 1 / step, cost = 0;
+    for (size_t j = run->length; j--;) {
+        float aim = aim_of(run, row, j, errors, 1), value = nearest_steps(aim * inverse, grid.zero, coding) * step;
+        cost += (aim - value) * (aim - value) * run->factor[j * run->factor_stride + j];
+        errors[j] = run->errors[j * run->rows + row] - value;
+    }
+    return cost;
+}
+
+static void fit_run(qn_grids out, const qn_run *run, const qn_coding *coding, const qn_stretches *stretches,
+                    float *errors) {
+    for (size_t row = 0; row < run->rows; row++) {
+        range r = {0, 0};
+        for (size_t j = run->length; j--;) {
+            float aim = aim_of(run, row, j, errors, 1);
+            errors[j] = run->errors[j * run->rows + row] - aim;
+            r = (range){fminf(r.low, aim), fmaxf(r.high, aim)};
+        }
+        float least = 0;
+        for (size_t i = 0; i < stretches->count; i++) {
+            qn_grid grid = qn_fit(r.low * stretches->low[i], r.high * stretches->high[i], coding);
+            float cost = cost_of_run(run, row, grid, coding, errors);
+            if (i && !(cost < least)) continue;
+            least = cost;
+            out.scales[row] = grid.scale;
+            out.zeros[row] = grid.zero;
+        }
+    }
+}
+
+static void round_run(const qn_run *run, qn_grids grids, const size_t *units, const qn_coding *coding) {
+    for (size_t row = 0; row < run->rows; row++) {
+        for (size_t j = run->length; j--;) {
+            size_t u = units[j] * run->rows + row;
+            float aim = aim_of(run, row, j, run->errors + row, run->rows),
+                  step = grids.scales[u] / coding->global_scale;
+            float value = nearest_steps(aim / step, grids.zeros[u], coding) * step;
+            run->costs[row] += (aim - value) * (aim - value) * run->factor[j * run->factor_stride + j];
+            run->errors[j * run->rows + row] -= value;
+            run->aims[j * run->rows + row] = value;
+        }
+    }
+}
+
 static void find_ranges(qn_ranges out, const float *row, size_t cols, size_t unit, bool sizes_only) {
     for (size_t u = 0; u * unit < cols; u++) {
         range r = range_of(row + u * unit, qn_min(unit, cols - u * unit));

@@ -2,8 +2,9 @@
 #include <string.h>
 
 #include "compute/cpu/cpu.h"
+#include "compute/cpu/feedback.h"
 
-enum { BAND = QN_PACKED_ROW_STEP };
+enum { BAND = QN_PACKED_ROW_STEP, TALLEST_FED_BAND = 6 * BAND };
 
 /* Rows `first` to `end` of a matrix, and the calling thread's room to work on them. */
 typedef struct {
@@ -16,9 +17,9 @@ typedef struct {
     uint8_t *codes; /* of one row */
 } band;
 
-static bool reserve_bands(qn_cpu *cpu, const qn_packed *packed) {
-    size_t units = qn_coding_units(&packed->coding, packed->cols);
-    return qn_cpu_reserve(cpu, QN_MAX_LANES * packed->coding.unit + units * BAND * 2 + packed->cols);
+static size_t band_floats(const qn_packed *packed) {
+    return QN_MAX_LANES * packed->coding.unit + qn_coding_units(&packed->coding, packed->cols) * BAND * 2 +
+           packed->cols;
 }
 
 static band band_at(const qn_cpu *cpu, const qn_packed *packed, size_t row) {
@@ -114,29 +115,90 @@ static void fit_row(const band *b, size_t row, const float *values, qn_ranges gi
     b->kernels->fit(grids, ranges, b->units, coding);
 }
 
-static void quantize_band(const band *b, const float *w, const qn_scale_source *source) {
+static void fit_band(const band *b, const float *w, const qn_scale_source *source) {
+    const qn_packed *p = b->packed;
+    if (source->search)
+        b->kernels->fit_searched(b->grids, w + b->first * p->cols, b->end - b->first, p->cols, &p->coding,
+                                 source->search, b->tile);
+    for (size_t row = b->first; !source->search && row < b->end; row++)
+        fit_row(b, row, w + row * p->cols, source->ranges);
+}
+
+/* `precision` is that of a weight's quotient by its scale. Below float32, the nearest code is sometimes missed. */
+static void store_row(const band *b, size_t row, const float *values, qn_dtype precision) {
     const qn_packed *p = b->packed;
     qn_coding coding = p->coding;
-    if (source->search) {
-        b->kernels->fit_searched(b->grids, w + b->first * p->cols, b->end - b->first, p->cols, &coding, source->search,
-                                 b->tile);
-        coding.dtype = QN_F32; /* the nearest code, which rounding the quotient first would sometimes miss */
-    }
+    coding.dtype = precision;
+    uint8_t *codes = p->streams ? b->codes : stored(b, QN_CODES, row);
+    b->kernels->encode(codes, values, grids_of(b, row), p->cols, &coding);
+    if (p->streams) b->kernels->pack(stored(b, QN_CODES, row), codes, p->cols, coding.number.bits);
+    if (p->code_dtype == QN_I8) b->kernels->offset_codes(codes, (int)coding.number.lowest, p->cols);
+    if (row % coding.unit_rows == 0) store_grids(b, row);
+    for (size_t u = 0; row + 1 == b->end && has_zero_streams(p) && u < b->units; u++) store_zero_stream(b, u);
+}
+
+/* Without a search, each row is stored while it is still in the nearest cache. */
+static void quantize_band(const band *b, const float *w, const qn_scale_source *source) {
+    const qn_packed *p = b->packed;
+    if (source->search) fit_band(b, w, source);
     for (size_t row = b->first; row < b->end; row++) {
         if (!source->search) fit_row(b, row, w + row * p->cols, source->ranges);
-        uint8_t *codes = p->streams ? b->codes : stored(b, QN_CODES, row);
-        b->kernels->encode(codes, w + row * p->cols, grids_of(b, row), p->cols, &coding);
-        if (p->streams) b->kernels->pack(stored(b, QN_CODES, row), codes, p->cols, coding.number.bits);
-        if (p->code_dtype == QN_I8) b->kernels->offset_codes(codes, (int)coding.number.lowest, p->cols);
-        if (row % coding.unit_rows == 0) store_grids(b, row);
+        store_row(b, row, w + row * p->cols, source->search ? QN_F32 : p->coding.dtype);
     }
-    for (size_t u = 0; has_zero_streams(p) && u < b->units; u++) store_zero_stream(b, u);
+}
+
+/* Feedback takes several bands at once, since its products read the whole factor each time. */
+static size_t fed_band_floats(const qn_packed *packed, size_t height) {
+    return qn_mul(height, packed->cols + 2 * qn_coding_units(&packed->coding, packed->cols));
+}
+
+static band part_of_fed_band(const qn_cpu *cpu, const qn_packed *packed, qn_grids grids, size_t first, size_t row) {
+    band b = band_at(cpu, packed, row);
+    b.grids = (qn_grids){grids.scales + (row - first) * b.units, grids.zeros + (row - first) * b.units};
+    return b;
+}
+
+static double quantize_fed_band(const qn_cpu *cpu, const qn_packed *p, const float *w, const qn_scale_source *source,
+                                size_t first, size_t end) {
+    size_t rows = end - first, units = qn_coding_units(&p->coding, p->cols);
+    float *values = qn_cpu_scratch(cpu, omp_get_thread_num()) + band_floats(p);
+    qn_grids grids = {values + rows * p->cols, values + rows * (p->cols + units)};
+    for (size_t row = first; !source->feedback->stretches && row < end; row += BAND) {
+        band b = part_of_fed_band(cpu, p, grids, first, row);
+        fit_band(&b, w, source);
+    }
+    qn_feedback_band fed = {cpu->kernels, source->feedback, &p->coding, rows, grids, values + fed_band_floats(p, rows)};
+    double cost = qn_feedback_round(&fed, values, w + first * p->cols);
+    for (size_t row = first; row < end; row += BAND) {
+        band b = part_of_fed_band(cpu, p, grids, first, row);
+        for (size_t r = b.first; r < b.end; r++) store_row(&b, r, values + (r - first) * p->cols, QN_F32);
+    }
+    return cost;
+}
+
+static qn_status quantize_with_feedback(qn_cpu *cpu, const qn_packed *out, const float *w,
+                                        const qn_scale_source *source, qn_error *err) {
+    size_t threads = (size_t)cpu->threads,
+           bands = qn_ceil_div(qn_ceil_div(out->rows, TALLEST_FED_BAND), threads) * threads;
+    size_t height = qn_ceil_div(qn_ceil_div(out->rows, bands), BAND) * BAND;
+    if (!qn_cpu_reserve(cpu, qn_add(band_floats(out) + fed_band_floats(out, height),
+                                    qn_feedback_scratch(&out->coding, height, out->cols))))
+        return qn_cpu_status(cpu, err);
+    double *costs = qn_calloc(bands, sizeof *costs);
+    if (!costs) return qn_fail_memory(err);
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, out->rows * out->cols * QN_SEARCH_STEPS)) schedule(dynamic)
+    for (size_t row = 0; row < out->rows; row += height)
+        costs[row / height] = quantize_fed_band(cpu, out, w, source, row, qn_min(row + height, out->rows));
+    for (size_t i = 0; i < bands; i++) *source->feedback->cost += costs[i];
+    free(costs);
+    return QUERN_OK;
 }
 
 static qn_status quantize(qn_device *device, const qn_packed *out, const float *w, const qn_scale_source *source,
                           qn_error *err) {
     qn_cpu *cpu = qn_cpu_of(device);
-    if (!reserve_bands(cpu, out)) return qn_cpu_status(cpu, err);
+    if (source->feedback) return quantize_with_feedback(cpu, out, w, source, err);
+    if (!qn_cpu_reserve(cpu, band_floats(out))) return qn_cpu_status(cpu, err);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, out->rows * out->cols * (source->search ? QN_SEARCH_STEPS : 2)))
     for (size_t row = 0; row < out->rows; row += BAND) {
         band b = band_at(cpu, out, row);
@@ -161,7 +223,7 @@ static void dequantize_band(const band *b, float *w) {
 
 static void dequantize(qn_device *device, float *w, const qn_packed *packed) {
     qn_cpu *cpu = qn_cpu_of(device);
-    if (!reserve_bands(cpu, packed)) return;
+    if (!qn_cpu_reserve(cpu, band_floats(packed))) return;
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, packed->rows * packed->cols))
     for (size_t row = 0; row < packed->rows; row += BAND) {
         band b = band_at(cpu, packed, row);

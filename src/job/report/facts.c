@@ -83,6 +83,7 @@ static void say_options(qn_text *out, const qn_report *r) {
     if (o->bits > 0) qn_text_printf(out, " --bits %g", o->bits);
     if (o->keep_towers) qn_text_printf(out, " --keep-towers");
     if (o->strict) qn_text_printf(out, " --strict");
+    if (o->refine) qn_text_printf(out, " --refine");
     if (o->engine == QUERN_ENGINE_TRANSFORMERS) qn_text_printf(out, " --engine transformers");
     for (size_t i = 0; r->run.samples->count && i < o->column_count; i++)
         qn_text_printf(out, " --column %s", o->columns[i]);

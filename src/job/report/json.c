@@ -54,6 +54,7 @@ static void put_settings(qn_text *out, const qn_report *r) {
     number(out, ", \"max_pixels\": ", or_null((double)o->max_pixels));
     qn_text_printf(out, ", \"keep_towers\": %s", truth(o->keep_towers));
     string(out, ", \"engine\": ", o->engine == QUERN_ENGINE_VLLM ? "vllm" : "transformers");
+    qn_text_printf(out, ", \"refine\": %s", truth(r->plan->refine));
     qn_text_printf(out, ", \"strict\": %s, \"samples\": %zu, \"seq_len\": %zu, \"seed\": %" PRIu64, truth(o->strict),
                    o->samples, o->seq_len, o->seed);
     strings(out, ", \"columns\": ", o->columns, o->column_count);

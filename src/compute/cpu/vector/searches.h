@@ -119,13 +119,18 @@ typedef struct {
     vfloat cost, shift;
 } choice;
 
+INLINE choice cheaper_of(choice best, choice next, bool is_first) {
+    vint better = is_first ? ~(vint){0} : next.cost < best.cost;
+    return (choice){
+        {v_choose(better, next.grid.scale, best.grid.scale), v_choose(better, next.grid.zero, best.grid.zero)},
+        v_choose(better, next.cost, best.cost),
+        v_choose(better, next.shift, best.shift)};
+}
+
 /* `before` is the shift of the row's earlier units. */
 INLINE choice better_of(choice best, const trial *t, vfloat before, float shift_weight, bool is_first) {
     vfloat shift = before + t->shift * t->step, cost = t->squared * (t->step * t->step) + shift * shift * shift_weight;
-    vint better = is_first ? ~(vint){0} : cost < best.cost;
-    return (choice){{v_choose(better, t->grid.scale, best.grid.scale), v_choose(better, t->grid.zero, best.grid.zero)},
-                    v_choose(better, cost, best.cost),
-                    v_choose(better, shift, best.shift)};
+    return cheaper_of(best, (choice){t->grid, cost, shift}, is_first);
 }
 
 /* The unit starts at `column`. A last pass that is short of stretches repeats one, which cannot win again. */
