@@ -35,7 +35,8 @@ CASES: dict[str, CalibratedCase | DataFreeCase | DrawingCase | TokenizingCase | 
     "nvfp4a16": DataFreeCase("nvfp4a16.yaml"),
     "drawing": DrawingCase(),
     "tokenizing": TokenizingCase(),
-    "awq-w4-g32": CalibratedCase("awq-w4-g32.yaml", REAL_MODEL),
+    "awq-w4-g32": CalibratedCase("awq-w4-g32.yaml", REAL_MODEL, flags=("--refine",)),
+    "gptq-w4-g32": CalibratedCase("gptq-w4-g32.yaml", REAL_MODEL),
     "mix-7-bits": CalibratedCase(
         "hand-mix.yaml", REAL_MODEL, how=("--scheme=NVFP4", "--scheme=FP8_DYNAMIC", "--bits=7")
     ),

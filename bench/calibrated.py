@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import wikitext
 from measure import Json, Setting, measure, settle
@@ -23,6 +24,8 @@ class Trial:
         beside = ROOT.parent / "shared/data"
         texts = setting.texts or (beside if beside.is_dir() else wikitext.download(self.folder.parent / "texts"))
         self.evaluation = texts / wikitext.EVALUATION
+        self.far_text = self.folder / "python-reference.txt"
+        self.far_text.write_text("\n".join(topics.values()), encoding="utf-8")
         self.samples = self.write_windows(texts / wikitext.CALIBRATION, case.samples)
 
     def write_windows(self, text: Path, count: int) -> Path:
@@ -43,8 +46,11 @@ class Trial:
         settle(self.model)
         job = [self.model, *(how or ["--recipe", self.recipe]), "--data", self.samples, "-o", output]
         result = asdict(measure(*command, *job, threads=self.threads))
-        judging = [self.model, output, "--text", self.evaluation, *self.sizes(self.case.eval_samples)]
-        return result | {"judge": self.report(sys.executable, JUDGES / "judge.py", *judging)}
+        return result | {"judge": self.judge(output, self.evaluation), "judge_far": self.judge(output, self.far_text)}
+
+    def judge(self, output: Path, text: Path) -> Json:
+        judging = [self.model, output, "--text", text, *self.sizes(self.case.eval_samples)]
+        return self.report(sys.executable, JUDGES / "judge.py", *judging)
 
     def run_quern(self, output: Path, how: Sequence[str]) -> Json:
         options = [*self.sizes(self.case.samples), "--threads", self.threads, "--device", "cpu", "--json"]
@@ -67,7 +73,7 @@ class Trial:
 
 
 def figures(result: Json) -> list[float]:
-    return [result["seconds"], result["peak_mib"], result["judge"]["kl"]]
+    return [result["seconds"], result["peak_mib"], result["judge"]["kl"], result["judge_far"]["kl"]]
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,7 @@ class CalibratedCase:
     eval_samples: int = 16
     how: tuple[str, ...] = ()  # quern's flags, in place of the recipe
     presets: tuple[str, ...] = ()  # that quern also runs with --scheme, on the same samples
+    flags: tuple[str, ...] = ()  # with each of which quern also runs the recipe
 
     def title(self) -> str:
         return f"{self.model}, {self.samples} x {self.seq_len} tokens"
@@ -89,16 +96,18 @@ class CalibratedCase:
             yield tool, trial.quern() if tool == "quern" else trial.peer()
         for preset in self.presets if "quern" in setting.tools else ():
             yield preset, trial.run_quern(setting.folder / preset, ["--scheme", preset])
+        for flag in self.flags if "quern" in setting.tools else ():
+            yield flag, trial.run_quern(setting.folder / flag.lstrip("-"), ["--recipe", str(trial.recipe), flag])
 
     def print_table(self, results: dict[str, Json]) -> None:
-        print(f"{'':16}{'Seconds':>14}{'Peak MiB':>14}{'KL':>14}")
+        print(f"{'':16}{'Seconds':>14}{'Peak MiB':>14}{'KL':>14}{'KL, far text':>14}")
         for tool, result in results.items():
-            seconds, peak, kl = figures(result)
-            print(f"{tool:16}{seconds:14.1f}{peak:14.0f}{kl:14.4f}")
+            seconds, peak, kl, far = figures(result)
+            print(f"{tool:16}{seconds:14.1f}{peak:14.0f}{kl:14.4f}{far:14.4f}")
         ours, theirs = results.get("quern"), results.get("llm-compressor")
         if ours and theirs:
-            time, peak, kl = (a / b for a, b in zip(figures(ours), figures(theirs), strict=True))
-            print(f"{'ratio':16}{1 / time:6.1f}x faster{peak:14.1%}{kl:14.1%}")
+            time, peak, kl, far = (a / b for a, b in zip(figures(ours), figures(theirs), strict=True))
+            print(f"{'ratio':16}{1 / time:6.1f}x faster{peak:14.1%}{kl:14.1%}{far:14.1%}")
         if theirs:
             print(
                 f"llm-compressor's time leaves out Python's imports; with them it took {theirs['wall_seconds']:.1f} s."
