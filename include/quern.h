@@ -110,6 +110,7 @@ typedef struct {
     double bits;       /* with several schemes: the most that their mix may take for a weight, scales not counted */
     size_t max_pixels; /* lowers the processor's bound on a resized picture, whose tokens come on top of seq_len */
     bool refine;       /* round as well as quern can, which takes several times as long */
+    bool no_pictures; /* leave the pictures in the data out, unread */
 } quern_options;
 
 #ifdef __cplusplus

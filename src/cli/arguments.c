@@ -51,6 +51,7 @@ enum {
     SAMPLES,
     SEQ_LEN,
     MAX_PIXELS,
+    NO_PICTURES,
     SEED,
     EVAL,
     EVAL_COLUMN,
@@ -88,6 +89,7 @@ static const flag FLAGS[] = {
     [SAMPLES] = {"--samples", NULL, "N", SAMPLERS, "the most samples to use (default 256; for eval 16)"},
     [SEQ_LEN] = {"--seq-len", NULL, "N", SAMPLERS, "the most tokens of text in a sample (default 512)"},
     [MAX_PIXELS] = {"--max-pixels", NULL, "N", SAMPLERS, "the most pixels in a resized picture (default: the model's)"},
+    [NO_PICTURES] = {"--no-pictures", NULL, NULL, SAMPLERS, "leave the pictures in the data out"},
     [SEED] = {"--seed", NULL, "N", SAMPLERS, "picks the samples where there are more (default 0)"},
     [EVAL] = {"--eval", NULL, "FILE", PLANS, "evaluate the checkpoint on this data, or on builtin; may be repeated"},
     [EVAL_COLUMN] = {"--eval-column", NULL, "NAME", PLANS, "as --column, for that data"},
@@ -184,6 +186,7 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
         o->device = (quern_device)choice;
         break;
     case STRICT: o->strict = true; break;
+    case NO_PICTURES: o->no_pictures = true; break;
     case REFINE: o->refine = true; break;
     case KEEP_TOWERS: o->keep_towers = true; break;
     case FORCE: o->force = true; break;

@@ -101,6 +101,7 @@ static qn_status write_recipe(run *r, qn_error *err) {
         qn_text_printf(&recipe, ", calibrated on %s with --samples %zu --seq-len %zu --seed %" PRIu64,
                        o->data_count ? "the given data" : "its built-in text", o->samples, o->seq_len, o->seed);
     if (r->samples.picture_count && o->max_pixels) qn_text_printf(&recipe, " --max-pixels %zu", o->max_pixels);
+    if (r->samples.count && o->no_pictures) qn_text_printf(&recipe, " --no-pictures");
     qn_text_printf(&recipe, "\n");
     qn_status rc = qn_recipe_write(&recipe, r->base.recipe, err);
     if (!rc) rc = qn_write_text_in(r->output.staging.text, QN_RECIPE_FILE, &recipe, err);

@@ -106,7 +106,7 @@ size_t qn_stream_bytes(const qn_model *model, size_t samples, size_t seq_len, si
 
 size_t qn_stream_picture_tokens(const qn_model *model, const quern_options *options) {
     size_t side = model->tower.sight.patch * model->tower.sight.merge;
-    if (!model->tower.layers || !options->data_count) return 0;
+    if (!model->tower.layers || !options->data_count || options->no_pictures) return 0;
     return options->max_pixels ? qn_max(1, options->max_pixels / (side * side)) : options->seq_len;
 }
 

@@ -31,7 +31,7 @@ qn_status qn_picture_source_check(const qn_json *source, size_t number, qn_error
     while (text && isalnum((unsigned char)text[letters])) letters++;
     if (!letters || !qn_starts_with(text + letters, "://") || has_scheme(text, FILE_SCHEME)) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT,
-                   "picture %zu is a URL (%.*s), and quern fetches none; download the pictures, and give their paths",
+                   "picture %zu is a URL (%.*s), and quern fetches none; download the pictures and give their paths, or leave them out with --no-pictures",
                    number, (int)qn_min(strcspn(text, "?"), LONGEST_SHOWN), text);
 }
 
@@ -130,5 +130,7 @@ qn_status qn_picture_source_load(qn_picture *out, const qn_json *source, size_t 
     qn_status rc = e.bytes.data ? QUERN_OK : take_text(&e, qn_json_span(source), number, data_file, err);
     if (!rc) rc = qn_picture_decode(out, e.bytes.data, e.bytes.length, e.place, err);
     free(e.owned);
+    if (rc == QUERN_EINPUT || rc == QUERN_EUNSUPPORTED)
+        return qn_fail(err, rc, "%s (--no-pictures leaves all pictures out)", err->message);
     return rc ? rc : qn_processor_fit(processor, out, e.place, err);
 }

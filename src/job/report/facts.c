@@ -91,6 +91,7 @@ static void say_options(qn_text *out, const qn_report *r) {
     if (r->run.samples->count || r->run.trial->scored)
         qn_text_printf(out, " --seq-len %zu --seed %" PRIu64, o->seq_len, o->seed);
     if (o->max_pixels) qn_text_printf(out, " --max-pixels %zu", o->max_pixels);
+    if (o->no_pictures) qn_text_printf(out, " --no-pictures");
     if (o->max_kl > 0) qn_text_printf(out, " --max-kl %g", o->max_kl);
 }
 

@@ -52,6 +52,7 @@ static void put_settings(qn_text *out, const qn_report *r) {
     number(out, ", \"group_size\": ", or_null((double)o->group_size));
     number(out, ", \"bits\": ", or_null(o->bits));
     number(out, ", \"max_pixels\": ", or_null((double)o->max_pixels));
+    qn_text_printf(out, ", \"no_pictures\": %s", truth(o->no_pictures));
     qn_text_printf(out, ", \"keep_towers\": %s", truth(o->keep_towers));
     string(out, ", \"engine\": ", o->engine == QUERN_ENGINE_VLLM ? "vllm" : "transformers");
     qn_text_printf(out, ", \"refine\": %s", truth(r->plan->refine));
