@@ -107,7 +107,7 @@ static qn_status check_choice(const qn_plan *plan, qn_error *err) {
 qn_status qn_bundle_plan(qn_plan *plan, qn_job *job, qn_error *err) {
     plan->needs_data = true;
     if (!plan->model->family) return qn_assumed_check(plan, err);
-    plan->runs_tower = plan->model->tower.layers && job->options.data_count;
+    plan->calibrates_tower = plan->model->tower.layers && job->options.data_count;
     doubts d = {0};
     qn_status rc = assign_all(plan, job->options.keep_towers, &d, err);
     if (!rc) rc = check_choice(plan, err);

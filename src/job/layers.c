@@ -148,7 +148,7 @@ static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_e
     if (!rc) rc = for_each_module(r, "checking weights", check_module, err);
     if (!rc) rc = qn_stream_open(&stream, r->out->device, model, samples, r->monitor, TASK, err);
     if (!rc && quantized) rc = qn_stream_open(quantized, r->out->device, model, samples, r->monitor, TASK, err);
-    for (const qn_layer *layer = r->plan->runs_tower ? stream.first : model->layers; !rc && layer;
+    for (const qn_layer *layer = r->plan->calibrates_tower ? stream.first : model->layers; !rc && layer;
          layer = layer->next) {
         rc = calibrate_layer(*r, &stream, quantized, layer, err);
         if (!rc) rc = qn_journal_routing(r->out->journal, layer, &stream.dispatch, err);
@@ -176,7 +176,7 @@ size_t qn_layers_bytes(const qn_plan *plan, const quern_options *o) {
     size_t batch =
         qn_min(qn_mul(o->samples, o->seq_len + picture_tokens), qn_max(QN_BATCH_TOKENS, o->seq_len + picture_tokens));
     bool any_rehearses = false;
-    for (const qn_layer *layer = qn_model_first_layer(model, plan->runs_tower); layer; layer = layer->next) {
+    for (const qn_layer *layer = qn_model_first_layer(model, plan->calibrates_tower); layer; layer = layer->next) {
         size_t kept = qn_sites_need_tokens(plan) ? qn_statistics_kept_bytes(layer) : 0;
         size_t rounding = plan->refine ? qn_refine_bytes(plan, layer, batch) : qn_feedback_bytes(plan, layer);
         most = qn_max(most, qn_add(qn_statistics_bytes(layer) + kept, rounding));

@@ -88,7 +88,7 @@ static qn_status choose_unless_ignored(const choice *c, const qn_module *produce
 static bool may_have_role(const qn_plan *plan, const qn_module *module) {
     if (module->kind == QN_CACHE || module->kind == QN_PARAMETER) return false;
     if (!qn_module_in_tower(module)) return true;
-    for (size_t i = 0; plan->runs_tower && i < module->layer->place_count; i++)
+    for (size_t i = 0; plan->calibrates_tower && i < module->layer->place_count; i++)
         if (module->layer->places[i] && plan->schemes[module->layer->places[i]->index]) return true;
     return false;
 }

@@ -116,7 +116,7 @@ qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, 
     bool from_preset = !job->options.recipe;
     if (from_preset && model->wrappers) rc = qn_assumed_adapt_preset(recipe, model, &job->monitor, err);
     if (!rc) rc = assign_schemes(plan, job, err);
-    plan->runs_tower = plan->needs_data && model->tower.layers && job->options.data_count;
+    plan->calibrates_tower = plan->needs_data && model->tower.layers && job->options.data_count;
     if (!rc) rc = qn_plan_check_towers(plan, job->options.engine, &job->monitor, err);
     if (!rc && !model->family) rc = qn_assumed_check(plan, err);
     for (size_t i = 0; !rc && i < model->module_count; i++)

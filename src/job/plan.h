@@ -18,7 +18,7 @@ typedef struct {
     const qn_recipe *recipe;
     bool strict, refine;
     bool needs_data;
-    bool runs_tower;           /* on pictures, which any --data may have until qn_plan_take_samples has seen it */
+    bool calibrates_tower;           /* on pictures, which any --data may have until qn_plan_take_samples has seen it */
     const qn_group **groups;   /* NULL where it stays as it is */
     const qn_scheme **schemes; /* likewise; a group's, in the form in which it is written */
     qn_smoothers *smoothed;
@@ -37,7 +37,7 @@ void qn_plan_free(qn_plan *plan);
 
 /* Whether the module runs on the samples, so that its input is seen. */
 static inline bool qn_plan_calibrates(const qn_plan *plan, const qn_module *module) {
-    return qn_module_in_tower(module) ? plan->runs_tower : plan->needs_data && module->slot;
+    return qn_module_in_tower(module) ? plan->calibrates_tower : plan->needs_data && module->slot;
 }
 
 static inline bool qn_plan_searches_scales(const qn_plan *plan) {

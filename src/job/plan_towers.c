@@ -70,12 +70,18 @@ qn_status qn_plan_check_towers(const qn_plan *plan, quern_engine engine, qn_moni
     return rc;
 }
 
+static bool quantizes_tower(const qn_plan *plan) {
+    for (const qn_module *module = plan->model->modules; qn_module_in_tower(module); module++) /* they come first */
+        if (plan->schemes[module->index]) return true;
+    return false;
+}
+
 qn_status qn_plan_take_samples(qn_plan *plan, const qn_samples *samples, qn_monitor *monitor, qn_error *err) {
     const qn_model *model = plan->model;
-    if (!plan->runs_tower || samples->picture_count) return QUERN_OK;
-    plan->runs_tower = false;
+    if (!plan->calibrates_tower || (samples->picture_count && quantizes_tower(plan))) return QUERN_OK;
+    plan->calibrates_tower = false;
     qn_status rc = QUERN_OK;
-    for (const qn_module *module = model->modules; !rc && qn_module_in_tower(module); module++) { /* they come first */
+    for (const qn_module *module = model->modules; !rc && qn_module_in_tower(module); module++) {
         plan->smoothed_count -= plan->smoothed[module->index].awq || plan->smoothed[module->index].smoothquant;
         plan->smoothed[module->index] = (qn_smoothers){0};
         if (plan->schemes[module->index]) rc = check_uncalibrated(plan, module, monitor, err);

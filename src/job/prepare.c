@@ -44,7 +44,7 @@ static qn_status plan_stand_in(qn_preparation *p, bool runs, qn_error *err) {
     if (!rc) rc = plan_mix(p, runs ? &unheard : &p->job, err);
     qn_monitor_free(&unheard.monitor);
     p->plan.needs_data = true; /* for measuring, whatever is chosen */
-    p->plan.runs_tower = p->model->tower.layers && p->job.options.data_count;
+    p->plan.calibrates_tower = p->model->tower.layers && p->job.options.data_count;
     return rc;
 }
 
