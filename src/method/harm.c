@@ -21,11 +21,12 @@ typedef struct {
     qn_device *device;
     const float *candidates;
     size_t count;
-    QN_DEV float *sampled, *scaled, *rounded; /* [MOST_ROWS, columns] */
-    double *sums;                             /* [QN_MOMENTS, columns] */
-    float *factors, *errors, *squares;        /* `squares` sums those of the weight */
-    qn_ranges extremes;                       /* of the weight */
-    float *input_errors;                      /* [count, columns] */
+    QN_DEV float *sampled, *scaled, *rounded, *tokens; /* [MOST_ROWS, columns] */
+    double *sums;                                      /* [QN_MOMENTS, columns] */
+    float *factors, *errors, *squares;                 /* `squares` sums those of the weight */
+    float *mean_square;                                /* of the input, tempered like `tokens` */
+    qn_ranges extremes;                                /* of the weight */
+    float *input_errors;                               /* [count, columns] */
 } trial;
 
 static void spread(const trial *t, size_t candidate, bool inverted) {
@@ -77,8 +78,8 @@ static void add_clipping(float *errors, const trial *t, const qn_input_statistic
 
 static qn_status measure_inputs(const trial *t, const qn_input_statistics *input, const qn_quant_args *args,
                                 qn_error *err) {
-    excerpt tokens = {input->kept.rows, qn_reservoir_count(&input->kept), input->ranges};
-    qn_status rc = tokens.count ? QUERN_OK : qn_fail(err, QUERN_EINTERNAL, "no tokens were kept to judge smoothing by");
+    excerpt tokens = {t->tokens, qn_reservoir_count(&input->kept), input->ranges};
+    qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < t->count; i++) {
         spread(t, i, true);
         rc = measure(t->input_errors + i * input->width, t, tokens, args, err);
@@ -119,7 +120,7 @@ static qn_status add_consumer(double *harms, const trial *t, const qn_module *co
     for (size_t i = 0; !rc && i < t->count; i++) {
         spread(t, i, false);
         rc = measure(t->errors, t, weight, &scheme->weights, err);
-        harms[i] += tokens * (double)consumer->rows * dot(t->errors, input->mean_square, input->width);
+        harms[i] += tokens * (double)consumer->rows * dot(t->errors, t->mean_square, input->width);
         if (scheme->inputs.bits) harms[i] += tokens * dot(t->input_errors + i * input->width, t->squares, input->width);
     }
     return rc;
@@ -132,8 +133,11 @@ static qn_status add_consumers(double *harms, const trial *t, const qn_scheme *c
         const qn_scheme *scheme = schemes[c->index];
         const qn_input_statistics *input = qn_statistics_of(t->site->statistics, c);
         if (!scheme || !input->tokens || !qn_site_stands_for(t->site, c)) continue;
-        bool known = before && before->leader == c->leader && qn_scheme_equal(schemes[before->index], scheme);
-        if (scheme->inputs.bits && !known) rc = measure_inputs(t, input, &scheme->inputs, err);
+        bool same_input = before && before->leader == c->leader;
+        bool known = same_input && qn_scheme_equal(schemes[before->index], scheme);
+        if (!same_input)
+            rc = qn_reservoir_temper(t->tokens, t->mean_square, &input->kept, t->device, input->mean_square, err);
+        if (!rc && scheme->inputs.bits && !known) rc = measure_inputs(t, input, &scheme->inputs, err);
         if (!rc) rc = add_consumer(harms, t, c, scheme, err);
         before = c;
     }
@@ -144,8 +148,8 @@ qn_status qn_site_add_harms(double *harms, const qn_site *site, const qn_scheme 
                             const float *candidates, size_t count, qn_error *err) {
     qn_device *device = site->weights->device;
     size_t cols = site->columns, matrix = MOST_ROWS * cols;
-    float *matrices = device->alloc(device, 3 * matrix, sizeof(float));
-    float *vectors = qn_calloc((5 + count) * cols, sizeof *vectors);
+    float *matrices = device->alloc(device, 4 * matrix, sizeof(float));
+    float *vectors = qn_calloc((6 + count) * cols, sizeof *vectors);
     double *sums = qn_calloc(QN_MOMENTS * cols, sizeof *sums);
     qn_status rc = matrices && vectors && sums ? QUERN_OK : qn_fail_memory(err);
     if (!rc) {
@@ -156,12 +160,14 @@ qn_status qn_site_add_harms(double *harms, const qn_site *site, const qn_scheme 
                    .sampled = matrices,
                    .scaled = matrices + matrix,
                    .rounded = matrices + 2 * matrix,
+                   .tokens = matrices + 3 * matrix,
                    .sums = sums,
                    .factors = vectors,
                    .errors = vectors + cols,
                    .squares = vectors + 2 * cols,
                    .extremes = {vectors + 3 * cols, vectors + 4 * cols},
-                   .input_errors = vectors + 5 * cols};
+                   .mean_square = vectors + 5 * cols,
+                   .input_errors = vectors + 6 * cols};
         rc = add_consumers(harms, &t, schemes, err);
     }
     device->release(device, matrices);

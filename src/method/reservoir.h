@@ -13,6 +13,11 @@ typedef struct {
 
 qn_status qn_reservoir_begin(qn_reservoir *reservoir, qn_device *device, size_t capacity, size_t width, qn_error *err);
 void qn_reservoir_add(qn_reservoir *reservoir, qn_device *device, const QN_DEV float *x, size_t tokens);
+/* A few tokens, such as a sample's first, can be a hundred times the size of the others, yet their errors matter only
+ * relative to that size. This gives the kept tokens with such ones scaled down, and each channel's `mean_square`
+ * without what only such ones can have put there. */
+qn_status qn_reservoir_temper(QN_DEV float *rows, float *tempered, const qn_reservoir *reservoir, qn_device *device,
+                              const float *mean_square, qn_error *err);
 void qn_reservoir_free(qn_reservoir *reservoir, qn_device *device);
 
 static inline size_t qn_reservoir_count(const qn_reservoir *reservoir) {
