@@ -207,6 +207,8 @@ struct qn_device {
     bool (*all_finite)(qn_device *device, const void *values, qn_dtype dtype, size_t count);
 
     /* Forward passes */
+    /* While this is allowed, `linear` may round its operands to bf16, if that is faster. */
+    void (*allow_coarse)(qn_device *device, bool allowed);
     /* y[tokens, rows] = x[tokens, cols] w[rows, cols]' + bias, plus y itself if `accumulate`. `bias` may be NULL. */
     void (*linear)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, const QN_DEV float *w,
                    const QN_DEV float *bias, size_t tokens, size_t rows, size_t cols, bool accumulate);

@@ -140,6 +140,16 @@ static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err)
     return rc;
 }
 
+/* Choices of smoothing and of weight scales are as good from rough statistics. What is stored from them or fitted to
+ * them is not, and nor is what promises llm-compressor's bytes. */
+static bool only_guides_searches(const qn_plan *plan) {
+    for (const qn_module *m = plan->model->modules; m < plan->model->modules + plan->model->module_count; m++) {
+        const qn_scheme *scheme = plan->schemes[m->index];
+        if (scheme && (qn_args_need_data(&scheme->inputs) || qn_plan_feeds_back(plan, m))) return false;
+    }
+    return qn_plan_searches_scales(plan) && !plan->refine;
+}
+
 static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_error *err) {
     const qn_model *model = r->plan->model;
     qn_stream stream = {0}, second = {0}, *quantized = r->plan->refine ? &second : NULL;
@@ -151,7 +161,8 @@ static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_e
     for (const qn_layer *layer = r->plan->calibrates_tower ? stream.first : model->layers; !rc && layer;
          layer = layer->next) {
         rc = calibrate_layer(*r, &stream, quantized, layer, err);
-        if (!rc) rc = qn_journal_routing(r->out->journal, layer, &stream.dispatch, err);
+        if (!rc)
+            rc = qn_journal_routing(r->out->journal, layer, quantized ? &quantized->dispatch : &stream.dispatch, err);
     }
     qn_stream_close(&second);
     if (!rc) rc = calibrate_ends(*r, &stream, err);
@@ -165,7 +176,9 @@ qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_sampl
                              qn_error *err) {
     qn_rounding r = {out, plan, monitor, .global_scales = qn_calloc(plan->model->module_count, sizeof(float))};
     if (!r.global_scales) return qn_fail_memory(err);
+    out->device->allow_coarse(out->device, only_guides_searches(plan));
     qn_status rc = plan->needs_data ? calibrate(&r, samples, err) : for_each_module(&r, TASK, qn_round_module, err);
+    out->device->allow_coarse(out->device, false);
     free(r.global_scales);
     return rc;
 }

@@ -107,10 +107,9 @@ static void close_cpu(qn_device *device) {
     free(cpu);
 }
 
-static qn_status choose_kernels(const qn_kernels **out, qn_error *err) {
+static qn_status choose_kernels(const qn_kernels **out, const char *wanted, qn_error *err) {
     const qn_kernels *levels[QN_MAX_LEVELS];
     size_t count = qn_kernels_available(levels);
-    const char *wanted = getenv("QUERN_KERNELS");
     *out = levels[count - 1];
     if (!wanted || !*wanted) return QUERN_OK;
     for (size_t i = 0; i < count; i++) {
@@ -124,11 +123,13 @@ static qn_status choose_kernels(const qn_kernels **out, qn_error *err) {
 
 qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     const qn_kernels *kernels;
-    qn_status rc = choose_kernels(&kernels, err);
+    const char *wanted = getenv("QUERN_KERNELS");
+    qn_status rc = choose_kernels(&kernels, wanted, err);
     if (rc) return rc;
     qn_cpu *cpu = qn_calloc(1, sizeof *cpu);
     if (!cpu) return qn_fail_memory(err);
     cpu->kernels = kernels;
+    cpu->kernels_forced = wanted && *wanted;
     cpu->least_shared = QN_CPU_LEAST_SHARED;
     cpu->threads =
         (int)qn_min(threads ? threads : (size_t)omp_get_max_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));

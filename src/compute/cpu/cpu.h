@@ -5,7 +5,7 @@
 
 #include <omp.h>
 
-#include "compute/cpu/kernels.h"
+#include "compute/cpu/amx.h"
 
 /* size ^ norm in `result`, for each size that the 16-bit `dtype` has. */
 typedef struct {
@@ -17,6 +17,8 @@ typedef struct {
 typedef struct {
     qn_device device; /* first, so that a pointer to it is one to the whole */
     const qn_kernels *kernels;
+    bool kernels_forced;
+    qn_product_fn *coarse_product; /* NULL unless there is one, and it is allowed */
     int threads;
     size_t least_shared; /* work below this stays on one thread */
     int blas_threads;    /* as they were before the device was opened */

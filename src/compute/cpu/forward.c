@@ -1,4 +1,6 @@
 /* The operations of a forward pass that work along rows: products, norms, rotations and convolutions. */
+#include <string.h>
+
 #include "compute/cpu/blas.h"
 #include "compute/cpu/cpu.h"
 
@@ -22,10 +24,20 @@ static size_t tile_edge(size_t length, size_t parts) {
     return qn_ceil_div(qn_ceil_div(length, parts), REGISTER_BLOCK) * REGISTER_BLOCK;
 }
 
+static void allow_coarse(qn_device *device, bool allowed) {
+    static const char MARK[] = ", AMX";
+    qn_cpu *cpu = qn_cpu_of(device);
+    cpu->coarse_product = allowed && !cpu->kernels_forced ? qn_amx_product() : NULL;
+    if (cpu->coarse_product && !strstr(cpu->description, MARK))
+        strncat(cpu->description, MARK, sizeof cpu->description - strlen(cpu->description) - 1);
+}
+
 static void linear(qn_device *device, float *y, const float *x, const float *w, const float *bias, size_t tokens,
                    size_t rows, size_t cols, bool accumulate) {
     qn_cpu *cpu = qn_cpu_of(device);
-    if (cpu->kernels->outruns_blas && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH)) return;
+    qn_product_fn *own = cpu->coarse_product;
+    if (!own && cpu->kernels->outruns_blas) own = cpu->kernels->product;
+    if (own && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH)) return;
     size_t threads = (size_t)qn_cpu_team(cpu, tokens * rows * cols / PRODUCTS_PER_STEP);
     size_t token_parts = best_token_parts(threads, tokens, rows);
     size_t height = tile_edge(tokens, token_parts), width = tile_edge(rows, threads / token_parts);
@@ -35,9 +47,9 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
         if (token >= tokens || row >= rows) continue;
         size_t m = qn_min(height, tokens - token), n = qn_min(width, rows - row);
         float *corner = y + token * rows + row;
-        if (cpu->kernels->outruns_blas)
-            cpu->kernels->product(&(qn_product){corner, x + token * cols, w + row * cols, rows, m, n, cols, accumulate},
-                                  qn_cpu_scratch(cpu, omp_get_thread_num()));
+        if (own)
+            own(&(qn_product){corner, x + token * cols, w + row * cols, rows, m, n, cols, accumulate},
+                qn_cpu_scratch(cpu, omp_get_thread_num()));
         else
             qn_blas_times_transposed(corner, rows, (qn_strided){x + token * cols, cols},
                                      (qn_strided){w + row * cols, cols}, m, n, cols, accumulate);
@@ -90,6 +102,7 @@ static void convolve(qn_device *device, float *y, const float *x, qn_batch batch
 }
 
 void qn_cpu_fill_forward(qn_device *device) {
+    device->allow_coarse = allow_coarse;
     device->linear = linear;
     device->normalize = normalize;
     device->rope = rope;

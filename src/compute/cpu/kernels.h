@@ -25,6 +25,22 @@ typedef struct {
     bool accumulate;
 } qn_product;
 
+/* The size of even parts of at most `most`, in whole steps. */
+static inline size_t qn_even_part(size_t length, size_t most, size_t step) {
+    return qn_ceil_div(qn_ceil_div(length, qn_ceil_div(length, most)), step) * step;
+}
+
+/* The part that has up to `rows` from `row`, and starts at `col`. Its `cols` is still the stride. */
+static inline qn_product qn_product_block(const qn_product *whole, size_t row, size_t rows, size_t col) {
+    qn_product block = *whole;
+    block.y += row;
+    block.x += col;
+    block.w += row * whole->cols + col;
+    block.rows = qn_min(rows, whole->rows - row);
+    block.accumulate |= col > 0;
+    return block;
+}
+
 /* A product's block of weights, the tokens that meet it at once, and how many columns ahead it is fetched. */
 enum { QN_PRODUCT_ROWS = 384, QN_PRODUCT_DEPTH = 512, QN_PRODUCT_TOKENS = 6, QN_PRODUCT_LEAD = 8 };
 enum { QN_PRODUCT_SCRATCH = (QN_MAX_LANES + QN_PRODUCT_ROWS) * (QN_PRODUCT_DEPTH + QN_PRODUCT_LEAD) };

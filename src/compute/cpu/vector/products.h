@@ -89,21 +89,11 @@ static void multiply_block(const qn_product *p, size_t depth, float *scratch) {
     }
 }
 
-/* The size of even parts of at most `most`, in whole steps. */
-static size_t even_part(size_t length, size_t most, size_t step) {
-    return qn_ceil_div(qn_ceil_div(length, qn_ceil_div(length, most)), step) * step;
-}
-
 static void product(const qn_product *whole, float *scratch) {
-    size_t width = even_part(whole->rows, QN_PRODUCT_ROWS, PANEL), depth = even_part(whole->cols, DEPTH, LINE);
+    size_t width = qn_even_part(whole->rows, QN_PRODUCT_ROWS, PANEL), depth = qn_even_part(whole->cols, DEPTH, LINE);
     for (size_t row = 0; row < whole->rows; row += width) {
         for (size_t col = 0; col < whole->cols; col += depth) {
-            qn_product block = *whole;
-            block.y += row;
-            block.x += col;
-            block.w += row * whole->cols + col;
-            block.rows = qn_min(width, whole->rows - row);
-            block.accumulate |= col > 0;
+            qn_product block = qn_product_block(whole, row, width, col);
             multiply_block(&block, qn_min(depth, whole->cols - col), scratch);
         }
     }

@@ -1,0 +1,13 @@
+/* A Linear's product on Intel's matrix unit, with both operands rounded to bf16 and float32 sums. */
+#ifndef QN_COMPUTE_CPU_AMX_H
+#define QN_COMPUTE_CPU_AMX_H
+
+#include "compute/cpu/kernels.h"
+
+typedef void qn_product_fn(const qn_product *product, float *scratch);
+
+/* Asks Linux to let this process use the unit. NULL if there is none, or it is refused. The scratch that the function
+ * takes is QN_PRODUCT_SCRATCH. */
+qn_product_fn *qn_amx_product(void);
+
+#endif
