@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-#define QUERN_VERSION "0.1.0"
+#define QUERN_VERSION "0.2.0"
 
 /* The version of the library that is linked, which may be newer than this header. */
 const char *quern_version(void);
@@ -110,7 +110,7 @@ typedef struct {
     double bits;       /* with several schemes: the most that their mix may take for a weight, scales not counted */
     size_t max_pixels; /* lowers the processor's bound on a resized picture, whose tokens come on top of seq_len */
     bool refine;       /* round as well as quern can, which takes several times as long */
-    bool no_pictures; /* leave the pictures in the data out, unread */
+    bool no_pictures;  /* leave the pictures in the data out, unread */
 } quern_options;
 
 #ifdef __cplusplus

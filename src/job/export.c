@@ -128,7 +128,7 @@ qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix
     qn_packed band = qn_packed_of(layout.scheme, matrix->band, module->cols, module->dtype);
     band.coding.global_scale = global_scale;
     qn_gauge gauge;
-    qn_status rc = qn_gauge_open(&gauge, out->device, module, mean_square, err);
+    qn_status rc = qn_gauge_open(&gauge, out->device, module, mean_square, source->feedback, err);
     if (!rc && !qn_packed_alloc(&band)) rc = qn_fail_memory(err);
     for (size_t row = 0; !rc && row < module->rows; row += matrix->band) {
         size_t at = qn_coding_first_unit(&band.coding, module->cols, row);
@@ -141,8 +141,10 @@ qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix
         if (!rc) rc = qn_gauge_add(&gauge, &band, w, row, err);
         if (!rc && matrix->rounded) out->device->dequantize(out->device, matrix->rounded + row * module->cols, &band);
         if (!rc) rc = qn_layout_append_band(&out->writer, &layout, &band, row, err);
+        /* With feedback, a large matrix takes minutes. */
+        if (!rc && source->feedback) rc = qn_progress(out->monitor, "quantizing", QUERN_UNIT_LAYERS, 0, 0, err);
     }
-    qn_gauge_record(&gauge, source->feedback, out->journal);
+    qn_gauge_record(&gauge, out->journal);
     qn_gauge_close(&gauge);
     qn_packed_free(&band);
     return rc;

@@ -12,7 +12,9 @@ typedef struct {
     const qn_model *model;
     const qn_scheme *const *schemes; /* for each module; NULL where it keeps its dtype */
     qn_writer writer;
-    qn_journal *journal; /* may be NULL; set it after declaring */
+    /* Set these after declaring, to write */
+    qn_journal *journal;
+    qn_monitor *monitor;
 } qn_export;
 
 /* Whether a tied head must become a tensor of its own, because it or the embedding is quantized. */

@@ -1,14 +1,20 @@
 #include "job/gauge.h"
 
-enum { ROWS_PER_SAMPLE = 32, FEWEST_ROWS = 16, MOST_ROWS = 64 };
+enum { ROWS_PER_SAMPLE = 32, FEWEST_ROWS = 16, MOST_ROWS = 64, CALIBRATED_ROWS = 512 };
+
+/* The gauge has one thread, so it takes a share of the time that the rounding does. Feedback's cost is of all rows. */
+static size_t rows_wanted(size_t rows, bool calibrated, bool fed_back) {
+    if (fed_back) return rows;
+    return qn_min(rows, calibrated ? CALIBRATED_ROWS : qn_min(qn_max(rows / ROWS_PER_SAMPLE, FEWEST_ROWS), MOST_ROWS));
+}
 
 qn_status qn_gauge_open(qn_gauge *gauge, qn_device *device, const qn_module *module, const float *mean_square,
-                        qn_error *err) {
-    size_t sampled = qn_min(qn_max(module->rows / ROWS_PER_SAMPLE, FEWEST_ROWS), MOST_ROWS);
+                        const qn_feedback *feedback, qn_error *err) {
     *gauge = (qn_gauge){device,
                         module,
                         mean_square,
-                        .wanted = mean_square ? module->rows : qn_min(sampled, module->rows),
+                        feedback,
+                        .wanted = rows_wanted(module->rows, mean_square, feedback),
                         .rounded = device->alloc(device, module->cols, sizeof(float)),
                         .rows = qn_calloc(module->cols, 2 * sizeof(float)),
                         .zeros = qn_calloc(module->cols, sizeof(uint32_t))};
@@ -52,7 +58,8 @@ qn_status qn_gauge_add(qn_gauge *gauge, const qn_packed *band, const float *w, s
     return QUERN_OK;
 }
 
-void qn_gauge_record(const qn_gauge *gauge, const qn_feedback *feedback, qn_journal *journal) {
+void qn_gauge_record(const qn_gauge *gauge, qn_journal *journal) {
+    const qn_feedback *feedback = gauge->feedback;
     qn_measure measure = feedback ? QN_HESSIAN_ERROR : gauge->mean_square ? QN_DIAGONAL_ERROR : QN_WEIGHT_ERROR;
     qn_journal_error(journal, gauge->module, measure, feedback ? *feedback->cost : gauge->of_error, gauge->of_weight);
 }

@@ -60,7 +60,7 @@ qn_status qn_job_open_device(qn_device **out, const qn_job *job, qn_error *err) 
 qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_folder, size_t vocab_size, qn_sight sight,
                               qn_error *err) {
     const quern_options *o = &job->options;
-    if (o->no_pictures) sight = (qn_sight){.why_none = "--no-pictures was given"};
+    if (o->no_pictures) sight = (qn_sight){.why_none = "--no-pictures is given"};
     qn_sample_request request = {.model_folder = model_folder,
                                  .vocab_size = vocab_size,
                                  .files = o->data,

@@ -26,8 +26,9 @@ static qn_status check_group_size(const qn_plan *plan, const qn_module *module, 
         return qn_fail(err, QUERN_EINPUT,
                        "%s; use a scheme without groups, such as FP8_DYNAMIC, or a recipe that ignores it",
                        err->message);
-    return qn_fail(err, QUERN_EINPUT, "%s; %s %zu divides every layer", err->message,
-                   from_preset ? "--group-size" : "group_size:", fitting);
+    return qn_fail(err, QUERN_EINPUT, "%s; %s %zu divides every layer%s", err->message,
+                   from_preset ? "--group-size" : "group_size:", fitting,
+                   from_preset ? "" : " (it goes under 'weights' in 'config_groups', in place of any 'scheme')");
 }
 
 static qn_status check_module(const qn_plan *plan, const qn_module *module, bool from_preset, qn_error *err) {
@@ -99,6 +100,21 @@ static qn_status prepare_refining(const qn_plan *plan, qn_recipe *recipe, bool b
     return qn_recipe_ensure_smoothing(recipe, err);
 }
 
+/* Of what a recipe seems to ask for, and only an option gives. */
+static qn_status warn_of_options(const qn_plan *plan, qn_monitor *monitor, qn_error *err) {
+    const qn_recipe *recipe = plan->recipe;
+    if (recipe->saved_with_refine && !plan->refine && !plan->strict)
+        return qn_warn(monitor, err, "%s: it was saved by a run with --refine; give that again for the same accuracy",
+                       recipe->place);
+    for (const qn_group *g = recipe->groups; !plan->strict && g < recipe->groups + recipe->group_count; g++)
+        if (g->gptq.on && (g->gptq.dampening_frac != QN_DEFAULT_DAMPENING || !g->gptq.ordered))
+            return qn_warn(monitor, err,
+                           "%s: quern chooses GPTQ's damping and order itself; 'dampening_frac' and 'actorder' apply "
+                           "only with --strict",
+                           recipe->place);
+    return QUERN_OK;
+}
+
 qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, qn_job *job, qn_error *err) {
     *plan = (qn_plan){.model = model,
                       .recipe = recipe,
@@ -111,7 +127,7 @@ qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, 
     if (!plan->schemes || !plan->smoothed || !plan->groups || !plan->written) return qn_fail_memory(err);
     for (size_t i = 0; i < recipe->group_count; i++) plan->written[i] = recipe->groups[i].scheme;
     qn_status rc = plan->refine ? prepare_refining(plan, recipe, job->options.refine, err) : QUERN_OK;
-    if (rc) return rc;
+    if (rc || (rc = warn_of_options(plan, &job->monitor, err))) return rc;
     if (recipe->bundle) return qn_bundle_plan(plan, job, err);
     bool from_preset = !job->options.recipe;
     if (from_preset && model->wrappers) rc = qn_assumed_adapt_preset(recipe, model, &job->monitor, err);

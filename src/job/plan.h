@@ -18,7 +18,7 @@ typedef struct {
     const qn_recipe *recipe;
     bool strict, refine;
     bool needs_data;
-    bool calibrates_tower;           /* on pictures, which any --data may have until qn_plan_take_samples has seen it */
+    bool calibrates_tower;     /* on pictures, which any --data may have until qn_plan_take_samples has seen it */
     const qn_group **groups;   /* NULL where it stays as it is */
     const qn_scheme **schemes; /* likewise; a group's, in the form in which it is written */
     qn_smoothers *smoothed;
@@ -31,6 +31,7 @@ typedef struct {
 qn_status qn_plan_make(qn_plan *plan, const qn_model *model, qn_recipe *recipe, qn_job *job, qn_error *err);
 /* Once the samples are loaded. If they have no picture, a tower is rounded plainly, or refused if it cannot be. */
 qn_status qn_plan_take_samples(qn_plan *plan, const qn_samples *samples, qn_monitor *monitor, qn_error *err);
+bool qn_plan_quantizes_tower(const qn_plan *plan);
 /* For a plan that needs data only to smooth. `recipe` is its own. */
 void qn_plan_drop_smoothing(qn_plan *plan, qn_recipe *recipe);
 void qn_plan_free(qn_plan *plan);

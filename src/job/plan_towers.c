@@ -70,7 +70,7 @@ qn_status qn_plan_check_towers(const qn_plan *plan, quern_engine engine, qn_moni
     return rc;
 }
 
-static bool quantizes_tower(const qn_plan *plan) {
+bool qn_plan_quantizes_tower(const qn_plan *plan) {
     for (const qn_module *module = plan->model->modules; qn_module_in_tower(module); module++) /* they come first */
         if (plan->schemes[module->index]) return true;
     return false;
@@ -78,7 +78,7 @@ static bool quantizes_tower(const qn_plan *plan) {
 
 qn_status qn_plan_take_samples(qn_plan *plan, const qn_samples *samples, qn_monitor *monitor, qn_error *err) {
     const qn_model *model = plan->model;
-    if (!plan->calibrates_tower || (samples->picture_count && quantizes_tower(plan))) return QUERN_OK;
+    if (!plan->calibrates_tower || (samples->picture_count && qn_plan_quantizes_tower(plan))) return QUERN_OK;
     plan->calibrates_tower = false;
     qn_status rc = QUERN_OK;
     for (const qn_module *module = model->modules; !rc && qn_module_in_tower(module); module++) {

@@ -15,7 +15,9 @@ static qn_status read_recipe(qn_preparation *p, qn_error *err) {
     if (o->recipe) return qn_recipe_read(&p->recipe, o->recipe, &p->job.monitor, err);
     if (!o->scheme_count)
         return qn_fail(err, QUERN_EUSAGE, "say how to quantize: give one --scheme, such as W4A16, or a --recipe");
-    return qn_recipe_from_preset(&p->recipe, o->schemes[0], o->group_size, err);
+    rc = qn_recipe_from_preset(&p->recipe, o->schemes[0], o->group_size, err);
+    if (!rc && o->strict && p->recipe->smoothquant) p->recipe->smoothquant->automatic = false;
+    return rc;
 }
 
 static qn_status open_model(qn_preparation *p, qn_source_need need, qn_error *err) {

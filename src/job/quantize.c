@@ -93,8 +93,8 @@ static bool has_tokenizer(const char *folder) {
 static qn_status write_recipe(run *r, qn_error *err) {
     qn_text recipe = {0};
     const quern_options *o = &r->base.job.options;
-    qn_text_printf(&recipe, "# Written by quern " QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
-    if (o->refine) qn_text_printf(&recipe, ", with --refine");
+    qn_text_printf(&recipe, QN_RECIPE_SIGNATURE QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
+    if (o->refine) qn_text_printf(&recipe, QN_RECIPE_REFINED);
     if (o->engine == QUERN_ENGINE_TRANSFORMERS) qn_text_printf(&recipe, ", with --engine transformers");
     if (o->bits > 0) qn_text_printf(&recipe, ", chosen with --bits %g", o->bits);
     if (r->samples.count)
@@ -122,6 +122,7 @@ static qn_status write_tensors(run *r, qn_error *err) {
     qn_status rc = qn_export_declare(&r->tensors, r->base.device, r->base.model, r->base.plan.schemes, err);
     r->tensors.writer.unsynced = r->base.job.options.no_sync;
     r->tensors.journal = &r->journal;
+    r->tensors.monitor = &r->base.job.monitor;
     if (!rc) rc = qn_journal_begin(&r->journal, r->base.model, err);
     if (!rc) rc = qn_export_begin(&r->tensors, r->output.staging.text, err);
     if (!rc) rc = qn_export_extras(&r->tensors, &r->base.job.monitor, err);

@@ -27,9 +27,8 @@ typedef struct {
 
 static bool writes_stream(const qn_module *module) {
     const qn_dims *dims = &module->layer->dims;
-    if (qn_dims_have(dims, QN_POST_NORMS)) return false;
-    if (module->slot == QN_DOWN) return !qn_dims_have(dims, QN_EXPERTS);
-    return module->slot == QN_O || module->slot == QN_DELTA_OUT || module->slot == QN_CONV_OUT;
+    bool beside_experts = module->slot >= QN_FEED_NORM && qn_dims_have(dims, QN_EXPERTS);
+    return qn_slots[module->slot].ends_block && !qn_dims_have(dims, QN_POST_NORMS) && !beside_experts;
 }
 
 /* Its drift is cheaper to take at its output than at its input. */
@@ -59,8 +58,11 @@ static qn_status begin_stage(stage *s, refining *f, qn_error *err) {
     bool by_output = s->writes_stream || (s->count == 1 && is_narrow(first));
     qn_status rc = qn_hessian_begin(hessian, f->device, s->leader, err);
     hessian->input = qn_statistics_of(f->r.statistics, s->leader);
-    for (size_t i = 0; !rc && i < s->count; i++)
-        rc = qn_round_inputs_like(&f->r.loaded->slots[s->members[i]->slot].input, &f->r, s->members[i], err);
+    for (size_t i = 0; !rc && i < s->count; i++) {
+        const qn_module *member = s->members[i];
+        rc = qn_activation_rounding(&f->r.loaded->slots[member->slot].input, member,
+                                    &f->r.plan->schemes[member->index]->inputs, hessian->input, err);
+    }
     return rc ? rc : qn_refit_begin(&s->refit, f->device, hessian, by_output ? weights_of(f, first) : NULL, err);
 }
 

@@ -155,12 +155,25 @@ static qn_status round_weight(const qn_rounding *r, const qn_module *module, qn_
     return rc;
 }
 
+static qn_status round_inputs(const qn_rounding *r, const qn_module *module, qn_error *err) {
+    qn_coding coding = qn_activation_coding(module, &r->out->schemes[module->index]->inputs);
+    qn_observation extremes = {0};
+    const qn_observation *seen = r->watch ? &r->watch->places[qn_module_place(module)].seen : &extremes;
+    qn_status rc =
+        r->watch ? QUERN_OK : qn_activation_extremes(&extremes, qn_statistics_of(r->statistics, module), &coding, err);
+    if (!rc && coding.scale_type == QN_SCALE_E4M3)
+        coding.global_scale = qn_global_scale(qn_observation_largest(seen), r->watch ? module->dtype : QN_F32);
+    if (!rc) rc = qn_export_inputs(r->out, module, &coding, seen->ranges, err);
+    qn_observation_free(&extremes);
+    return rc;
+}
+
 qn_status qn_round_module(const qn_rounding *r, const qn_module *module, qn_error *err) {
     const qn_scheme *scheme = r->out->schemes[module->index];
     qn_status rc = fetch(r, module, err);
     if (!rc) rc = qn_export_unquantized(r->out, module, loaded_of(r, module), err);
     if (!rc && qn_scheme_is_bundled(scheme)) return qn_bundle_round(r, module, err);
     if (!rc && scheme && scheme->weights.bits) rc = round_weight(r, module, err);
-    if (!rc && scheme && qn_args_need_data(&scheme->inputs)) rc = qn_round_inputs(r, module, err);
+    if (!rc && scheme && qn_args_need_data(&scheme->inputs)) rc = round_inputs(r, module, err);
     return rc;
 }

@@ -22,12 +22,6 @@ typedef struct {
 
 qn_status qn_round_module(const qn_rounding *rounding, const qn_module *module, qn_error *err);
 
-/* The step of that which writes the static scales of its input. */
-qn_status qn_round_inputs(const qn_rounding *rounding, const qn_module *module, qn_error *err);
-/* Sets `out` to round the module's input as the checkpoint will. */
-qn_status qn_round_inputs_like(qn_input_rounding *out, const qn_rounding *rounding, const qn_module *module,
-                               qn_error *err);
-
 /* This reports no progress, but lets the caller stop. */
 static inline qn_status qn_round_ask(const qn_rounding *rounding, qn_error *err) {
     return qn_progress(rounding->monitor, "quantizing", QUERN_UNIT_LAYERS, 0, 0, err);

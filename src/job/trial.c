@@ -112,7 +112,10 @@ qn_status qn_trial_load(qn_trial *trial, qn_preparation *p, const qn_samples *ca
         warned = qn_warn(&p->job.monitor, err, "%s", in_own_words(job.monitor.warnings.items[i]).message);
     qn_monitor_free(&job.monitor);
     if (rc || warned) return warned ? warned : fail_in_own_words(rc, err);
-    return warn_of_overlap(&trial->samples, calibration, &p->job.monitor, err);
+    if (!trial->samples.picture_count && !p->mix.scheme_count && qn_plan_quantizes_tower(&p->plan))
+        rc = qn_warn(&p->job.monitor, err,
+                     "the evaluation has no picture, so it leaves the quantized tower out; give --eval data with some");
+    return rc ? rc : warn_of_overlap(&trial->samples, calibration, &p->job.monitor, err);
 }
 
 qn_status qn_trial_run(qn_trial *trial, qn_preparation *p, const char *folder, qn_error *err) {

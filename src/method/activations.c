@@ -19,6 +19,29 @@ qn_status qn_activation_extremes(qn_observation *out, const qn_input_statistics 
     return QUERN_OK;
 }
 
+qn_status qn_activation_rounding(qn_input_rounding *out, const qn_module *module, const qn_quant_args *args,
+                                 const qn_input_statistics *input, qn_error *err) {
+    qn_input_rounding_free(out);
+    if (!args->bits) return QUERN_OK;
+    *out = (qn_input_rounding){true, .coding = qn_coding_of(args, module->cols, 0, QN_F32)};
+    if (!qn_args_need_data(args)) return QUERN_OK;
+    qn_coding coding = qn_activation_coding(module, args);
+    qn_observation seen = {0};
+    qn_status rc = qn_activation_extremes(&seen, input, &coding, err);
+    if (!rc && coding.scale_type == QN_SCALE_E4M3)
+        out->coding.global_scale = qn_global_scale(qn_observation_largest(&seen), QN_F32);
+    else if (!rc && !(out->fixed.scales = qn_calloc(2 * seen.count, sizeof(float))))
+        rc = qn_fail_memory(err);
+    if (out->fixed.scales) out->fixed.zeros = out->fixed.scales + seen.count;
+    for (size_t u = 0; out->fixed.scales && u < seen.count; u++) {
+        qn_grid grid = qn_fit(seen.ranges.low[u], seen.ranges.high[u], &coding);
+        out->fixed.scales[u] = grid.scale;
+        out->fixed.zeros[u] = grid.zero;
+    }
+    qn_observation_free(&seen);
+    return rc;
+}
+
 static float remember(float before, float now, const qn_observer *observer, qn_dtype dtype) {
     if (observer->memory == QN_KEEP_LAST) return now;
     if (observer->memory == QN_KEEP_EXTREMES) return fabsf(now) > fabsf(before) ? now : before;

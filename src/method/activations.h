@@ -12,6 +12,10 @@ qn_coding qn_activation_coding(const qn_module *module, const qn_quant_args *arg
 qn_status qn_activation_extremes(qn_observation *out, const qn_input_statistics *input, const qn_coding *coding,
                                  qn_error *err);
 
+/* Replaces `out` by the rounding that a checkpoint with those extremes asks for. */
+qn_status qn_activation_rounding(qn_input_rounding *out, const qn_module *module, const qn_quant_args *args,
+                                 const qn_input_statistics *input, qn_error *err);
+
 /* Observers that see one sample at a time, as llm-compressor's do. Start from {0}. */
 typedef struct {
     qn_device *device;

@@ -16,8 +16,8 @@ typedef struct {
     float least, per_input;
 } qn_ridge;
 
-#define QN_ROUNDING_RIDGE ((qn_ridge){1.2f, 5})
-#define QN_REFIT_RIDGE ((qn_ridge){2, 10})
+#define QN_ROUNDING_RIDGE ((qn_ridge){1, 5})
+#define QN_REFIT_RIDGE ((qn_ridge){1.3f, 10})
 
 qn_factoring qn_gptq_factoring(qn_ridge ridge, const qn_hessian *hessian, size_t run);
 static inline bool qn_gptq_lacks_tokens(size_t tokens, size_t width) { return tokens < width; }

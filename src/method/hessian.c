@@ -16,7 +16,7 @@ qn_status qn_hessian_begin(qn_hessian *hessian, qn_device *device, const qn_modu
     hessian->width = module->cols;
     hessian->products = device->alloc(device, qn_mul(module->cols, module->cols), sizeof(float));
     if (!hessian->products) return fail_memory(module->name, module->cols, err);
-    if (module->leader->slot != QN_Q || qn_module_in_tower(module)) return QUERN_OK;
+    if (!qn_slots[module->leader->slot].attends || qn_module_in_tower(module)) return QUERN_OK;
     hessian->first_tokens = device->alloc(device, module->cols, sizeof(float));
     return hessian->first_tokens ? QUERN_OK : qn_fail_memory(err);
 }

@@ -6,9 +6,6 @@
 
 enum { BAND = 2048 };
 
-/* What is owed at an output is mostly noise that no weight can predict, so the fit is not followed all the way. */
-static const float OUTPUT_GAIN = 0.9f;
-
 qn_status qn_refit_begin(qn_refit *refit, qn_device *device, qn_hessian *hessian, const qn_weights *only,
                          qn_error *err) {
     size_t height = only ? only->module->rows : hessian->width;
@@ -57,7 +54,7 @@ qn_status qn_refit_apply(const qn_refit *refit, const qn_weights *linear, qn_err
     const qn_curvature *curvature = &refit->hessian->curvature;
     size_t rows = linear->module->rows, cols = linear->module->cols;
     if (!isfinite(refit->hessian->damping)) return QUERN_OK;
-    float gain = (refit->only ? OUTPUT_GAIN : 1) * (1 - refit->hessian->asked.shrinkage);
+    float gain = (refit->only ? QN_REFIT_OUTPUT_GAIN : 1) * (1 - refit->hessian->asked.shrinkage);
     if (refit->only) {
         device->add_solution(device, linear->weight, refit->drift, gain, rows, curvature);
         return QUERN_OK;

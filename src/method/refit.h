@@ -5,6 +5,9 @@
 
 #include "method/hessian.h"
 
+/* What is owed at an output is mostly noise that no weight can predict, so the fit is not followed all the way. */
+#define QN_REFIT_OUTPUT_GAIN 0.8f
+
 /* Start from {0}. */
 typedef struct {
     qn_device *device;

@@ -47,28 +47,6 @@ static qn_status round_weight(float *to, qn_device *device, const qn_weights *or
     return rc;
 }
 
-/* A calibrated input has one unit, or one global scale. */
-static qn_status round_inputs(qn_input_rounding *out, const qn_module *module, const qn_quant_args *args,
-                              const qn_input_statistics *input, qn_error *err) {
-    *out = (qn_input_rounding){.active = true, .coding = qn_coding_of(args, module->cols, 0, QN_F32)};
-    if (!qn_args_need_data(args)) return QUERN_OK;
-    qn_coding coding = qn_activation_coding(module, args);
-    qn_observation extremes = {0};
-    qn_status rc = qn_activation_extremes(&extremes, input, &coding, err);
-    if (!rc && args->timing == QN_LOCAL) {
-        out->coding.global_scale = qn_global_scale(qn_observation_largest(&extremes), QN_F32);
-    } else if (!rc && (out->fixed.scales = qn_calloc(2, sizeof(float)))) {
-        qn_grid grid = qn_fit(*extremes.ranges.low, *extremes.ranges.high, &coding);
-        out->fixed.zeros = out->fixed.scales + 1;
-        *out->fixed.scales = grid.scale;
-        *out->fixed.zeros = grid.zero;
-    } else if (!rc) {
-        rc = qn_fail_memory(err);
-    }
-    qn_observation_free(&extremes);
-    return rc;
-}
-
 qn_status qn_rounded_copy_make(qn_weights *out, qn_device *device, const qn_weights *original, const qn_scheme *scheme,
                                const qn_input_statistics *input, bool searched, qn_error *err) {
     const qn_module *module = original->module;
@@ -77,7 +55,7 @@ qn_status qn_rounded_copy_make(qn_weights *out, qn_device *device, const qn_weig
     if (!out->weight) return qn_fail_memory(err);
     qn_scale_search search = qn_weighted_scales(input, &scheme->weights);
     qn_status rc = round_weight(out->weight, device, original, scheme, searched ? &search : NULL, err);
-    return rc || !scheme->inputs.bits ? rc : round_inputs(&out->input, module, &scheme->inputs, input, err);
+    return rc ? rc : qn_activation_rounding(&out->input, module, &scheme->inputs, input, err);
 }
 
 void qn_rounded_copy_free(qn_weights *copy, qn_device *device) {

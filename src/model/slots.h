@@ -91,6 +91,8 @@ typedef struct {
     const char *fused_as; /* vLLM makes one layer of the Linears that give the same name */
     bool delicate;        /* presets leave it as it is: it is tiny, and its errors last from token to token */
     bool routes;          /* it weighs experts, and no engine takes it quantized */
+    bool attends;         /* it leads the Linears that feed attention */
+    bool ends_block;      /* its output is that of the mixer or the MLP */
     qn_stage stage;
 } qn_slot;
 

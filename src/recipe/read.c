@@ -178,6 +178,11 @@ static qn_status read_yaml(qn_recipe **out, qn_span text, const char *path, qn_m
 }
 
 /* The file is read once, as it may be a pipe. */
+static bool was_saved_with_refine(const char *text) {
+    const char *mark = text && qn_starts_with(text, QN_RECIPE_SIGNATURE) ? strstr(text, QN_RECIPE_REFINED) : NULL;
+    return mark && mark < text + strcspn(text, "\n");
+}
+
 qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err) {
     qn_text bytes = {0}, manifest = {0};
     qn_status rc = qn_read_whole(&bytes, path, QN_MANIFEST_MAX_BYTES, err);
@@ -185,6 +190,7 @@ qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor,
     qn_manifest_recognize(&manifest, qn_span_of(&bytes));
     rc = manifest.data ? qn_recipe_from_manifest(out, qn_span_of(&manifest), path, monitor, err)
                        : read_yaml(out, qn_span_of(&bytes), path, monitor, err);
+    if (!rc) (*out)->saved_with_refine = was_saved_with_refine(bytes.data);
     qn_text_free(&manifest);
     qn_text_free(&bytes);
     return rc;

@@ -5,7 +5,6 @@
 #include "recipe/modifiers.h"
 
 enum { MAX_DAMPENING = 1000 };
-#define DEFAULT_DAMPENING 0.01
 
 static const qn_key gptq_keys[] = {
     {"dampening_frac", QN_KEY_OPTIONAL},
@@ -129,7 +128,7 @@ static qn_status read_nested(qn_reader *in, const qn_yaml *body) {
 
 qn_status qn_read_gptq(qn_reader *in, qn_yaml_entry modifier) {
     const qn_yaml *body = modifier.value, *actorder = find_key(body, "actorder");
-    qn_gptq gptq = {.on = true, .dampening_frac = DEFAULT_DAMPENING, .ordered = true};
+    qn_gptq gptq = {.on = true, .dampening_frac = QN_DEFAULT_DAMPENING, .ordered = true};
     qn_status rc = qn_read_real(in, body, "dampening_frac", 0, MAX_DAMPENING, &gptq.dampening_frac);
     if (!rc && actorder) rc = qn_read_ordering(in, body, &gptq.ordered);
     if (!rc) rc = read_nested(in, body);

@@ -15,6 +15,8 @@ typedef struct {
     bool ordered; /* columns are taken by falling diag(H), and stay in their groups */
 } qn_gptq;
 
+#define QN_DEFAULT_DAMPENING 0.01
+
 /* The modules that get one scheme. */
 typedef struct {
     char *place; /* "file:line" or "--scheme NAME", for messages */
@@ -70,10 +72,14 @@ typedef struct {
     qn_targets unquantized; /* of groups without weights: unlike `ignore`, they win only by precedence */
     qn_quantizer *earlier;  /* the modifiers before the last, which has the other groups and the two lists above */
     size_t earlier_count;
-    bool refine;         /* it has an AutoRoundModifier, as which all modifiers but GPTQ's are written */
-    size_t work;         /* that matching has taken so far */
-    qn_manifest *bundle; /* NULL unless it makes one. Then it has one group, without targets, and nothing else */
+    bool refine;            /* it has an AutoRoundModifier, as which all modifiers but GPTQ's are written */
+    bool saved_with_refine; /* by the comment with which quern starts a recipe */
+    size_t work;            /* that matching has taken so far */
+    qn_manifest *bundle;    /* NULL unless it makes one. Then it has one group, without targets, and nothing else */
 } qn_recipe;
+
+#define QN_RECIPE_SIGNATURE "# Written by quern "
+#define QN_RECIPE_REFINED ", with --refine"
 
 /* YAML, or a manifest. */
 qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err);

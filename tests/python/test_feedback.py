@@ -21,7 +21,7 @@ from conftest import run
 from judge import image_prompts, verdict
 from peer import run_oneshot
 from places import ROOT, VLLM_PYTHON
-from schemes import PRESETS, groups, preset_group
+from schemes import PRESETS, fp8, group, groups, int8, preset_group
 from twins import BY_NAME, FULL_DEPTH
 from twins.pictures import write_picture_rows, write_pictures
 from windows import windows
@@ -100,7 +100,7 @@ def test_each_method_beats_the_one_before(family, twin, runs, sanitized_quern):
     refined = runs.make(model, "--refine", QuantizationModifier=INT4)
     plain, smoothed, gptq, both, refined = (runs.kl(model, made) for made in (plain, smoothed, gptq, both, refined))
     assert gptq < plain
-    assert max(both, refined) < smoothed
+    assert refined < both < smoothed
     runs.make(model, "--refine", rows=[ROWS[0][:9], ROWS[1][:40]], program=sanitized_quern, GPTQModifier=INT4)
     runs.make(model, rows=[ROWS[0][:9], ROWS[1][:40]], program=sanitized_quern, AWQModifier={}, GPTQModifier=INT4)
 
@@ -116,6 +116,23 @@ def test_every_scheme_gains(name, twin, runs):
     assert max(gptq, refined) < plain
     layouts = [{name: (t.dtype, t.shape) for name, t in read_tensors(checkpoint).items()} for checkpoint in made]
     assert layouts[0] == layouts[1] == layouts[2]
+
+
+STATIC_INT8 = groups(group(weights(), int8("tensor", symmetric=False)))
+BESIDE_THE_WEIGHTS = {
+    "a KV cache": (quantization() | {"kv_cache_scheme": fp8("tensor")}, {}),
+    "an embedding and a head": (quantization(ignore=[], targets=["Linear", "Embedding"]), {}),
+    "static inputs": (STATIC_INT8, {}),
+    "F16": (quantization(), {"dtype": torch.float16}),
+}
+
+
+@pytest.mark.parametrize("case", BESIDE_THE_WEIGHTS)
+def test_refining_gains_with(case, twin, runs):
+    keys, form = BESIDE_THE_WEIGHTS[case]
+    model, how = twin("llama", **form), ["--engine", "transformers"]
+    made = [runs.make(model, *how, *more, AWQModifier={}, QuantizationModifier=keys) for more in ([], ["--refine"])]
+    assert judged(model, made[1]) < 0.95 * judged(model, made[0])
 
 
 def test_transformers_and_vllm_load_what_was_refined(twin, runs):
@@ -144,6 +161,14 @@ def test_a_tower_is_refined_on_pictures(family, twin, runs, tmp_path):
     assert 0 < refined < 0.8 * plain
 
 
+def test_pictures_pass_a_tower_that_stays_as_it_is(twin, runs, tmp_path):
+    model, how = twin("qwen2_vl"), ["--data", write_picture_rows(tmp_path, (1,) * 16), "--scheme", "W4A16"]
+    prompts = image_prompts(model, write_pictures(tmp_path, 4, seed=1))
+    plain, refined = (judged(model, runs.make(model, *how, *more, rows=None), prompts) for more in ([], ["--refine"]))
+    assert runs.summary["pictures"] == 16
+    assert refined < plain
+
+
 def test_the_same_threads_give_the_same_bytes(twin, runs):
     first, second = (runs.make(twin("lfm2_moe"), "--refine", "--threads", 2, GPTQModifier=INT4) for _ in range(2))
     assert_same_tensors(read_tensors(first), read_tensors(second))
@@ -156,6 +181,23 @@ def test_an_autoround_recipe_runs_as_refine_and_says_so(twin, runs):
     assert_same_tensors(
         read_tensors(asked), read_tensors(runs.make(model, "--refine", QuantizationModifier=quantization()))
     )
+
+
+def test_what_only_an_option_gives_is_warned_of(twin, runs):
+    model = twin("llama")
+    saved = runs.make(model, "--scheme", "W4A16", "--refine") / "recipe.yaml"
+    runs.make(model, "--recipe", saved, "--refine")
+    assert not runs.warned("--refine")
+    again = runs.make(model, "--recipe", saved)
+    assert runs.warned("saved by a run with --refine")
+    assert "saved by a run with --refine" in (again / "README.md").read_text()
+    for keys, options, warned in (
+        ({}, [], False),
+        ({"actorder": None}, [], True),
+        ({"actorder": None}, ["--strict"], False),
+    ):
+        runs.make(model, *options, GPTQModifier=quantization() | keys)
+        assert runs.warned("only with --strict") == warned
 
 
 @pytest.mark.parametrize("tokens", [2, 24, 100])

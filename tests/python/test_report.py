@@ -222,8 +222,8 @@ def test_a_rejected_checkpoint_says_so(twin, sanitized_quern, tmp_path):
     report = report_of(kept)
     assert report["rejected"]
     assert report["evaluation"]["kl"] > report["settings"]["max_kl"] == 1e-6
-    assert "did not pass its evaluation" in Page(kept).text
-    assert "did not pass its evaluation" in card_of(kept)
+    assert "has not passed its evaluation" in Page(kept).text
+    assert "has not passed its evaluation" in card_of(kept)
 
 
 # Fit to publish

@@ -336,3 +336,23 @@ def test_the_forecast_counts_the_tower(twin, build_dir, quern, tmp_path):
     timed = ["/usr/bin/time", "-f", "%M", "-o", tmp_path / "kib", build_dir / "quern", "quantize", *how]
     subprocess.run(timed, check=True)
     assert 0.7 < estimate / (1024 * int((tmp_path / "kib").read_text())) < 1.3
+
+
+def test_pictures_that_cannot_be_read_can_be_left_out(twin, quern, tmp_path):
+    data = tmp_path / "rows.jsonl"
+    for picture in "gone.png", "https://example.invalid/a.png":
+        data.write_text(
+            json.dumps({"image": picture, "question": "What is it?", "answers": ["A mill.", "Stones."]}) + "\n"
+        )
+        how = ["quantize", twin("qwen2_vl"), "--scheme", "W4A16", "--data", data, "-o", tmp_path / "out", "--force"]
+        assert "--no-pictures" in quern(*how, status=1).stderr
+        summary = json.loads(quern(*how, "--no-pictures", "--json").stdout)
+        assert (summary["samples"], summary["pictures"]) == (1, 0)
+        assert any("--no-pictures is given" in warning for warning in summary["warnings"])
+
+
+def test_an_evaluation_that_misses_a_quantized_tower_says_so(twin, quern, tmp_path):
+    data = write_picture_rows(tmp_path)
+    how = ["quantize", twin("qwen2_vl"), "--scheme", "W8A8_SMOOTH", "--data", data, "-o", tmp_path / "out", "--force"]
+    for text, warned in ("builtin", True), (data, False):
+        assert ("leaves the quantized tower out" in quern(*how, "--eval", text, "--eval-samples", 2).stderr) == warned

@@ -31,7 +31,8 @@ qn_status qn_picture_source_check(const qn_json *source, size_t number, qn_error
     while (text && isalnum((unsigned char)text[letters])) letters++;
     if (!letters || !qn_starts_with(text + letters, "://") || has_scheme(text, FILE_SCHEME)) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT,
-                   "picture %zu is a URL (%.*s), and quern fetches none; download the pictures and give their paths, or leave them out with --no-pictures",
+                   "picture %zu is a URL (%.*s), and quern fetches none; download the pictures and give their paths, "
+                   "or leave them out with --no-pictures",
                    number, (int)qn_min(strcspn(text, "?"), LONGEST_SHOWN), text);
 }
 

@@ -242,7 +242,10 @@ qn_status qn_fields_find(qn_fields *f, qn_json *row, qn_field_memory *memory, qn
     if (rc || memory->choice_held || (rc = sort_by_name(f, row, err))) return rc;
     memory->has_pictures |= memory->sees && f->of[QN_COLUMN_PICTURES].name;
     bool named = find_by_name(f);
-    if (memory->has_pictures && !f->shape) {
+    /* The questions and answers of such a set are still a sample where its pictures are left out. */
+    bool is_visual_qa =
+        f->of[QN_COLUMN_PICTURES].name && f->of[QN_COLUMN_QUESTION].value && qn_json_has(row, "answers");
+    if ((memory->has_pictures || is_visual_qa) && !f->shape) {
         find_beside_pictures(f, row);
         return QUERN_OK;
     }

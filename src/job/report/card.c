@@ -25,16 +25,28 @@ static void show_fact(qn_text *out, const char *label, const char *value) {
     qn_text_printf(out, " |\n");
 }
 
+/* Those who download a model read its card alone, and a warning may say what cannot load it. */
+static void put_warnings(qn_text *out, const qn_strings *warnings) {
+    enum { MOST_SHOWN = 10 };
+    if (warnings->count) qn_text_printf(out, "\nThe run warned:\n\n");
+    for (size_t i = 0; i < qn_min(warnings->count, MOST_SHOWN); i++) {
+        qn_text_printf(out, "- ");
+        escape(out, warnings->items[i]);
+        qn_text_printf(out, "\n");
+    }
+}
+
 static void put_section(qn_text *out, const qn_report *r) {
     qn_text_printf(out, QN_CARD_BEGIN "\n## Quantization\n\n");
-    if (r->run.rejected) qn_text_printf(out, "**This checkpoint did not pass its evaluation.**\n\n");
+    if (r->run.rejected) qn_text_printf(out, "**This checkpoint has not passed its evaluation.**\n\n");
     qn_text_printf(out, "Quantized by quern " QUERN_VERSION ". %s\n\n| | |\n|---|---|\n",
                    r->is_bundle ? "This is a bundle, which is **not compressed-tensors**: vLLM and a plain "
                                   "`from_pretrained` refuse it, and the Python package `quern_bundle` loads it."
                                 : "The format is compressed-tensors, and `" QN_RECIPE_FILE "` holds the recipe.");
     qn_show_settings(out, r, show_fact);
     qn_show_scores(out, r, show_fact);
-    qn_text_printf(out, "\n%s[" QN_REPORT_PAGE "](" QN_REPORT_PAGE ") has the error of each layer, and any warnings.\n",
+    put_warnings(out, &r->warnings);
+    qn_text_printf(out, "\n%s[" QN_REPORT_PAGE "](" QN_REPORT_PAGE ") has the error of each layer, and all warnings.\n",
                    r->run.trial->scored && r->run.trial->scores.samples > 1 ? "\xC2\xB1 is one standard error. " : "");
 }
 
