@@ -44,7 +44,7 @@ class Trial:
         """Measure a tool that takes the samples, the output and the recipe (or else `how`), and judge its work."""
         shutil.rmtree(output, ignore_errors=True)
         settle(self.model)
-        job = [self.model, *(how or ["--recipe", self.recipe]), "--data", self.samples, "-o", output]
+        job = [self.model, *(how or ["--recipe", str(self.recipe)]), "--data", self.samples, "-o", output]
         result = asdict(measure(*command, *job, threads=self.threads))
         return result | {"judge": self.judge(output, self.evaluation), "judge_far": self.judge(output, self.far_text)}
 

@@ -75,7 +75,7 @@ static coverage coverage_of(const role *roles, const qn_module *producer) {
 static qn_status choose_unless_ignored(const choice *c, const qn_module *producer, qn_error *err) {
     coverage ignored = coverage_of(c->roles, producer);
     qn_status rc = ignored == ALL_IGNORED ? QUERN_OK : choose_site(c, producer, err);
-    if (rc || ignored != SOME_IGNORED || !is_chosen(c, producer)) return rc;
+    if (rc || !c->smoothquant || ignored != SOME_IGNORED || !is_chosen(c, producer)) return rc;
     return qn_warn(c->monitor, err,
                    "%s: %s is smoothed all the same, since SmoothQuant skips a mapping only if all its layers are in "
                    "'ignore'",

@@ -35,7 +35,8 @@ static weight weight_of(const qn_rounding *r, const qn_module *module) {
                    : qn_matrix_of_module(device, module, &w.coding);
     if (r->statistics && module->leader) w.input = qn_statistics_of(r->statistics, module);
     if (r->keeps_rounded && r->loaded) w.matrix.rounded = loaded_of(r, module)->weight;
-    if (r->hessians && qn_plan_feeds_back(r->plan, module)) w.hessian = qn_hessian_of(r->hessians, module);
+    if (r->hessians && module->leader && qn_plan_feeds_back(r->plan, module))
+        w.hessian = qn_hessian_of(r->hessians, module);
     w.searched = (qn_plan_searches_scales(r->plan) || (w.hessian && !r->plan->strict)) && w.input &&
                  w.coding.unit_rows == 1 && module->cols % w.coding.unit == 0;
     w.observer = w.searched ? &MINMAX : &r->plan->groups[module->index]->weight_observer;

@@ -124,7 +124,7 @@ void qn_model_close(qn_model *model);
 /* A step of opening: lists the modules of the layers, before any that are there already. */
 qn_status qn_model_list_modules(qn_model *model, qn_spelling spelling, qn_error *err);
 /* What the slot and the layer's dims say of a module: no name, and no wiring. */
-qn_module qn_module_of_slot(const qn_layer *layer, qn_slot_id slot);
+qn_module qn_module_of_slot(const qn_layer *layer, qn_slot_id id);
 void qn_layers_free(qn_layer *layers, size_t count);
 
 /* Where to start following `next`. */

@@ -66,7 +66,7 @@ static void serve(const qn_json *json) {
                                  .threads = 2,
                                  .sight = {(qn_sight_kind)number(qn_json_at(sight, 0), 0),
                                            number(qn_json_at(sight, 1), 0), number(qn_json_at(sight, 2), 0),
-                                           number(qn_json_at(sight, 3), 0)},
+                                           number(qn_json_at(sight, 3), 0), NULL},
                                  .most_pixels = number(qn_json_get(json, "max_pixels"), 0)};
     qn_samples samples = {0};
     qn_monitor monitor = {0};

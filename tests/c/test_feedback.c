@@ -41,7 +41,8 @@ static double *shrunk_hessian(const float *x, size_t width, double shrinkage) {
 
 TEST(products_of_two_matrices_are_added) {
     enum { HEIGHT = 53, WIDTH = 101 };
-    float *a = random_array(TOKENS * HEIGHT), *b = random_array(TOKENS * WIDTH), *sums = random_array(HEIGHT * WIDTH);
+    float *a = random_array((size_t)TOKENS * HEIGHT), *b = random_array((size_t)TOKENS * WIDTH),
+          *sums = random_array((size_t)HEIGHT * WIDTH);
     float want[HEIGHT * WIDTH];
     memcpy(want, sums, sizeof want);
     for (size_t t = 0; t < TOKENS; t++)
@@ -53,7 +54,8 @@ TEST(products_of_two_matrices_are_added) {
 
 TEST(the_factor_solves_its_hessian) {
     enum { SOLVED = 3 };
-    float *x = inputs_of(WIDE), *want = random_array(SOLVED * WIDE), b[SOLVED * WIDE] = {0}, got[SOLVED * WIDE] = {0};
+    float *x = inputs_of(WIDE), *want = random_array((size_t)SOLVED * WIDE), b[SOLVED * WIDE] = {0},
+          got[SOLVED * WIDE] = {0};
     qn_hessian h = hessian_of(x, WIDE, (qn_factoring){0.25f, 0, 5, true, 0, 0});
     double *a = shrunk_hessian(x, WIDE, 0.25);
     for (size_t i = 0; i < QN_COUNT(b); i++) {
@@ -110,7 +112,7 @@ TEST(a_singular_hessian_gets_more_damping_and_a_broken_one_gives_up) {
 
 static double cost_of(const float *w, const float *rounded, const double *a) {
     double cost = 0;
-    for (size_t i = 0; i < ROWS * COLS; i++)
+    for (size_t i = 0; i < (size_t)ROWS * COLS; i++)
         for (size_t j = i / COLS * COLS; j < (i / COLS + 1) * COLS; j++)
             cost += (w[i] - rounded[i]) * a[i % COLS * COLS + j % COLS] * (w[j] - rounded[j]);
     return cost;
@@ -119,7 +121,7 @@ static double cost_of(const float *w, const float *rounded, const double *a) {
 /* Takes column j out of the inverse; applied to every column of a matrix, it inverts that, and changes its sign. */
 static void sweep(double *a, size_t j) {
     double pivot = a[j * COLS + j];
-    for (size_t i = 0; i < COLS * COLS; i++)
+    for (size_t i = 0; i < (size_t)COLS * COLS; i++)
         if (i / COLS != j && i % COLS != j) a[i] -= a[i / COLS * COLS + j] * a[j * COLS + i % COLS] / pivot;
     for (size_t i = 0; i < COLS; i++) a[i * COLS + j] = a[j * COLS + i] = i == j ? -1 / pivot : a[j * COLS + i] / pivot;
 }
@@ -130,7 +132,7 @@ static void textbook_gptq(float *rounded, const float *weights, const double *he
     static qn_grid grids[ROWS * COLS];
     memcpy(inverse, hessian, sizeof inverse);
     for (size_t j = 0; j < COLS; j++) sweep(inverse, j);
-    for (size_t i = 0; i < ROWS * COLS; i++) {
+    for (size_t i = 0; i < (size_t)ROWS * COLS; i++) {
         float low = 0, high = 0;
         for (const float *v = weights + i / coding->unit * coding->unit, *end = v + coding->unit; v < end; v++)
             low = fminf(low, *v), high = fmaxf(high, *v);
@@ -170,7 +172,7 @@ static const qn_scheme SCHEMES[] = {
     {{4, true, QN_STRATEGY_GROUP, 32, QN_TYPE_FLOAT, .scale_type = QN_SCALE_E8M0}, .storage = QN_STORAGE_MXFP4}};
 
 TEST(feedback_is_the_textbook_s_gptq) {
-    float *x = inputs_of(COLS), *w = random_array(ROWS * COLS), got[ROWS * COLS], want[ROWS * COLS];
+    float *x = inputs_of(COLS), *w = random_array((size_t)ROWS * COLS), got[ROWS * COLS], want[ROWS * COLS];
     double *a = shrunk_hessian(x, COLS, 0.1);
     for (size_t s = 0; s < QN_COUNT(SCHEMES); s++) {
         qn_hessian h = hessian_of(x, COLS, (qn_factoring){0.1f, 0, 1, s % 2, 0, 0});
@@ -192,7 +194,7 @@ TEST(feedback_is_the_textbook_s_gptq) {
 static const qn_stretches STRETCHES = {6, {1, 0.9f, 0.8f, 1.1f, 2, 0.7f}, {1, 0.9f, 0.9f, 1.1f, 2, 0.7f}};
 
 TEST(searching_in_turn_costs_less_and_is_the_same_at_every_level) {
-    float *x = inputs_of(COLS), *w = random_array(ROWS * COLS), got[ROWS * COLS], want[ROWS * COLS];
+    float *x = inputs_of(COLS), *w = random_array((size_t)ROWS * COLS), got[ROWS * COLS], want[ROWS * COLS];
     double *a = shrunk_hessian(x, COLS, 0.1);
     const qn_kernels *kernels = qn_cpu_of(device)->kernels;
     memset(w, 0, COLS * sizeof *w);
@@ -215,7 +217,7 @@ TEST(searching_in_turn_costs_less_and_is_the_same_at_every_level) {
 }
 
 TEST(descent_lowers_the_cost) {
-    float *x = inputs_of(COLS), *w = random_array(ROWS * COLS), got[ROWS * COLS];
+    float *x = inputs_of(COLS), *w = random_array((size_t)ROWS * COLS), got[ROWS * COLS];
     double *a = shrunk_hessian(x, COLS, 0.3);
     memset(w, 0, COLS * sizeof *w);
     for (const qn_scheme *scheme = SCHEMES; scheme < SCHEMES + QN_COUNT(SCHEMES); scheme++) {

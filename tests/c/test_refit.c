@@ -44,7 +44,7 @@ static void assert_solves(const problem *p, const float *step, size_t r, qn_fact
         }
     }
     for (size_t j = 0; j < COLS; j++)
-        sink_output += step[j] * (sink[j] = (p->z[j] + p->z[SECOND_SAMPLE * COLS + j]) / 2);
+        sink_output += step[j] * (sink[j] = (p->z[j] + p->z[(size_t)SECOND_SAMPLE * COLS + j]) / 2);
     for (size_t j = 0; j < COLS; j++) {
         double ridge = (how.shrinkage * diagonal[j] + how.damping * mean) / kept;
         assert_near(left[j] + ridge * step[j] + sink_weight / kept * (sink_output - sink_gap) * sink[j], right[j],

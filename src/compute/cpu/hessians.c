@@ -14,9 +14,9 @@ static size_t tile_side(size_t length) {
 
 static void add_products(qn_device *device, float *sums, const float *a, const float *b, size_t tokens, size_t rows,
                          size_t cols) {
-    const qn_cpu *cpu = qn_cpu_of(device);
     size_t height = tile_side(rows), width = tile_side(cols), across = qn_ceil_div(cols, width);
-#pragma omp parallel for num_threads(qn_cpu_team(cpu, tokens *rows *cols / PRODUCTS_PER_STEP)) schedule(dynamic)
+#pragma omp parallel for num_threads(qn_cpu_team(qn_cpu_of(device), tokens *rows *cols / PRODUCTS_PER_STEP))           \
+    schedule(dynamic)
     for (size_t tile = 0; tile < qn_ceil_div(rows, height) * across; tile++) {
         size_t row = tile / across * height, col = tile % across * width;
         size_t m = qn_min(height, rows - row), n = qn_min(width, cols - col);

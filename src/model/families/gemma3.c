@@ -33,7 +33,7 @@ const qn_family qn_family_gemma3 = {
                   "Gemma3ForConditionalGeneration",
                   true,
                   {{"model.language_model", "lm_head"}, {"language_model.model", "language_model.lm_head"}},
-                  "vision_tower multi_modal_projector"},
+                  .annexes = "vision_tower multi_modal_projector"},
                  {.model_type = "gemma3_text", .class_name = "Gemma3ForCausalLM"}},
     .norm_class = "Gemma3RMSNorm",
     .names = {[QN_FEED_NORM] = "pre_feedforward_layernorm"},

@@ -99,9 +99,9 @@ static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
     if (qn_setting_bool(config, "use_double_wide_mlp", false)) dims->mlp *= 2;
 }
 
-#define VARIANTS(type, class, annexes)                                                                                 \
+#define VARIANTS(type, class, towers)                                                                                  \
     {                                                                                                                  \
-        {type, class "ForConditionalGeneration", true, {{"model.language_model", "lm_head"}}, annexes}, {              \
+        {type, class "ForConditionalGeneration", true, {{"model.language_model", "lm_head"}}, .annexes = towers}, {    \
             .model_type = type "_text", .class_name = class "ForCausalLM"                                              \
         }                                                                                                              \
     }

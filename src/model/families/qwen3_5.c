@@ -34,9 +34,14 @@ static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
 
 #define VARIANTS(type, class)                                                                                          \
     {                                                                                                                  \
-        {type, class "ForConditionalGeneration", true, {{"model.language_model", "lm_head"}}, "visual mtp"}, {         \
+        {type,                                                                                                         \
+         class "ForConditionalGeneration",                                                                             \
+         true,                                                                                                         \
+         {{"model.language_model", "lm_head"}},                                                                        \
+         .annexes = "visual mtp"},                                                                                     \
+        {                                                                                                              \
             type "_text", class "ForCausalLM", false, {{"model", "lm_head"}, {"model.language_model", "lm_head"}},     \
-                "visual mtp"                                                                                           \
+                .annexes = "visual mtp"                                                                                \
         }                                                                                                              \
     }
 #define TRAITS (QN_MLP | QN_QK_NORM | QN_GATED_QUERIES)
