@@ -141,7 +141,7 @@ static void textbook_gptq(float *rounded, const float *weights, const double *he
     }
     for (size_t p = COLS; p--;) {
         size_t j = order[p];
-        for (size_t at = 0; at < ROWS * COLS; at += COLS) {
+        for (size_t at = 0; at < (size_t)ROWS * COLS; at += COLS) {
             rounded[at + j] = qn_decode(qn_encode((float)w[at + j], grids[at + j], coding), grids[at + j], coding);
             double error = (w[at + j] - rounded[at + j]) / inverse[j * COLS + j];
             for (size_t q = 0; q < p; q++) w[at + order[q]] -= error * inverse[j * COLS + order[q]];

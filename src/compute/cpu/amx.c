@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#pragma GCC diagnostic ignored "-Wsign-conversion" /* in GCC's own macro for a scatter, when it does not optimize */
 #define ON_AMX __attribute__((target("avx512f,avx512bw,avx512vl,avx512bf16,amx-tile,amx-bf16")))
 
 /* A tile has SIDE lines of STEP bf16 values, or of SIDE floats. */

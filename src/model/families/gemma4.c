@@ -101,7 +101,7 @@ static void read_layer(qn_dims *dims, qn_settings *config, size_t layer) {
 
 #define VARIANTS(type, class, towers)                                                                                  \
     {                                                                                                                  \
-        {type, class "ForConditionalGeneration", true, {{"model.language_model", "lm_head"}}, .annexes = towers}, {    \
+        {type, class "ForConditionalGeneration", true, {{"model.language_model", "lm_head"}}, .annexes = (towers)}, {  \
             .model_type = type "_text", .class_name = class "ForCausalLM"                                              \
         }                                                                                                              \
     }
