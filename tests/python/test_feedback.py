@@ -101,8 +101,11 @@ def test_each_method_beats_the_one_before(family, twin, runs, sanitized_quern):
     plain, smoothed, gptq, both, refined = (runs.kl(model, made) for made in (plain, smoothed, gptq, both, refined))
     assert gptq < plain
     assert refined < both < smoothed
-    runs.make(model, "--refine", rows=[ROWS[0][:9], ROWS[1][:40]], program=sanitized_quern, GPTQModifier=INT4)
-    runs.make(model, rows=[ROWS[0][:9], ROWS[1][:40]], program=sanitized_quern, AWQModifier={}, GPTQModifier=INT4)
+    # The sanitized search is slow, and MX has few ranges to try.
+    keys = INT4 if family == "llama" else quantization(preset_group("MXFP4A16")["weights"], ignore=ALL_BUT_THE_DECODER)
+    how = {"rows": [ROWS[0][:9], ROWS[1][:40]], "program": sanitized_quern}
+    runs.make(model, "--refine", **how, GPTQModifier=keys)
+    runs.make(model, **how, AWQModifier={}, GPTQModifier=keys)
 
 
 @pytest.mark.parametrize("name", long_but(["W4A16_ASYM", "NVFP4", "W8A8", "FP8_BLOCK"], PRESETS))
@@ -121,7 +124,7 @@ def test_every_scheme_gains(name, twin, runs):
 STATIC_INT8 = groups(group(weights(), int8("tensor", symmetric=False)))
 BESIDE_THE_WEIGHTS = {
     "a KV cache": (quantization() | {"kv_cache_scheme": fp8("tensor")}, {}),
-    "an embedding and a head": (quantization(ignore=[], targets=["Linear", "Embedding"]), {}),
+    "an embedding and a head": (groups(group(fp8("channel"), targets=["Linear", "Embedding"]), ignore=[]), {}),
     "static inputs": (STATIC_INT8, {}),
     "F16": (quantization(), {"dtype": torch.float16}),
 }

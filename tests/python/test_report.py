@@ -186,7 +186,7 @@ def test_every_fallback_is_listed_and_starved_experts_are_marked(twin, quantize,
         (["--scheme", "W8A8"], r"SmoothQuant on \d+ inputs, then scale search"),
         (["--scheme", "W8A8_SMOOTH"], r"(?s)not compressed-tensors.*SmoothQuant on 22 inputs, then min-max"),
         (["--scheme", "NVFP4", *PLAIN, "--bits", 7], r"(?s)Mix\W*[67]\.\d+ bits .* expected KL of 0\..* --bits 7"),
-        (["--scheme", "W4A16", "--refine"], r"(?s)AWQ on \d+ inputs, then refined.*--scheme W4A16 --refine"),
+        (["--scheme", "MXFP4A16", "--refine"], r"(?s)AWQ on \d+ inputs, then refined.*--scheme MXFP4A16 --refine"),
         (PLAIN, r"(?s)Method\W*min-max.*none needed"),
     ],
 )

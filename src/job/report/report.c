@@ -47,14 +47,20 @@ static qn_status write_part(const char *folder, const char *name, void (*compose
     return rc;
 }
 
+static qn_status take_new_warnings(qn_report *r, qn_error *err) {
+    const qn_strings *warnings = &r->run.preparation->job.monitor.warnings;
+    for (size_t i = r->warnings.count; i < warnings->count; i++)
+        if (!add_own(&r->warnings, qn_public_message(r, warnings->items[i]))) return qn_fail_memory(err);
+    return QUERN_OK;
+}
+
 static qn_status write_all(const char *folder, qn_report *r, qn_error *err) {
     qn_status rc = qn_contents_make(&r->contents, r->model, r->plan->schemes, r->run.bytes, err);
     if (!rc && !(name_inputs(r) && match_schemes(r))) rc = qn_fail_memory(err);
     if (!rc && !r->is_bundle) rc = qn_recipe_write(&r->recipe_text, r->plan->recipe, err);
+    if (!rc) rc = take_new_warnings(r, err);
     if (!rc) rc = qn_report_card(folder, r, err); /* first, since it may warn */
-    const qn_strings *warnings = &r->run.preparation->job.monitor.warnings;
-    for (size_t i = 0; !rc && i < warnings->count; i++)
-        if (!add_own(&r->warnings, qn_public_message(r, warnings->items[i]))) rc = qn_fail_memory(err);
+    if (!rc) rc = take_new_warnings(r, err);
     if (!rc) rc = write_part(folder, QN_REPORT_FILE, qn_report_json, r, err);
     return rc ? rc : write_part(folder, QN_REPORT_PAGE, qn_report_page, r, err);
 }
