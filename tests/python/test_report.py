@@ -309,7 +309,7 @@ def test_hostile_names_stay_text(twin, quantize, tmp_path):
         assert words in page.text
     markdown = MarkdownIt("commonmark").enable("table").parse(card_of(output))
     cells = [token.children for token in markdown if token.type == "inline" and "onerror" in token.content]
-    assert [[part.type for part in cell] for cell in cells] == [["text"], ["text"]]
+    assert [[part.type for part in cell] for cell in cells] == [["text"]] * 4  # two settings, and two warnings
     assert cells[0][0].content == f"{HOSTILE}??"
 
 

@@ -28,9 +28,9 @@ static void show_fact(qn_text *out, const char *label, const char *value) {
 /* Those who download a model read its card alone, and a warning may say what cannot load it. */
 static void put_warnings(qn_text *out, const qn_strings *warnings) {
     enum { MOST_SHOWN = 10 };
-    if (warnings->count) qn_text_printf(out, "\nThe run warned:\n\n");
+    if (warnings->count) qn_text_printf(out, "\n");
     for (size_t i = 0; i < qn_min(warnings->count, MOST_SHOWN); i++) {
-        qn_text_printf(out, "- ");
+        qn_text_printf(out, "- Warning: "); /* at the start of a line, a name could be a heading */
         escape(out, warnings->items[i]);
         qn_text_printf(out, "\n");
     }
