@@ -266,7 +266,7 @@ PUBLISHED = {
 @pytest.mark.long
 @pytest.mark.parametrize("family", PUBLISHED)
 def test_refining_a_published_recipe_lowers_its_kl(family, twin, shared, runs):
-    model, how = twin(family, **FULL_DEPTH[family]), ["--recipe", shared / "recipes" / PUBLISHED[family]]
+    model, how = twin(family, **FULL_DEPTH.get(family, {"layers": 28})), ["--recipe", shared / "recipes" / PUBLISHED[family]]
     seen, held_out = (
         windows(model, shared / f"data/wikitext-{part}.txt", 32, 128) for part in ("calibration", "evaluation")
     )
