@@ -48,7 +48,7 @@ class Runs:
         return output
 
     def kl(self, model, checkpoint, rows=HELD_OUT):
-        """By `quern eval`, which test_evaluation.py holds to the judge, and which also reads what transformers cannot."""
+        """By `quern eval`, which test_evaluation.py holds to the judge. It also reads what transformers cannot."""
         done = self.quern("eval", model, checkpoint, "--data", write_rows(self.folder, rows), "--json")
         return json.loads(done.stdout)["kl"]
 
@@ -266,7 +266,10 @@ PUBLISHED = {
 @pytest.mark.long
 @pytest.mark.parametrize("family", PUBLISHED)
 def test_refining_a_published_recipe_lowers_its_kl(family, twin, shared, runs):
-    model, how = twin(family, **FULL_DEPTH.get(family, {"layers": 28})), ["--recipe", shared / "recipes" / PUBLISHED[family]]
+    model, how = (
+        twin(family, **FULL_DEPTH.get(family, {"layers": 28})),
+        ["--recipe", shared / "recipes" / PUBLISHED[family]],
+    )
     seen, held_out = (
         windows(model, shared / f"data/wikitext-{part}.txt", 32, 128) for part in ("calibration", "evaluation")
     )
