@@ -9,8 +9,8 @@
 typedef enum {
     QN_UNMEASURED,
     QN_WEIGHT_ERROR,   /* sqrt(sum E^2 / sum W^2), on a sample of the rows */
-    QN_DIAGONAL_ERROR, /* the same on all rows, with each column weighed by the diagonal of H */
-    QN_HESSIAN_ERROR   /* the same, but the sum for E is tr E H E' with the H that GPTQ rounded by */
+    QN_DIAGONAL_ERROR, /* the same on more rows, with each column weighed by the diagonal of H */
+    QN_HESSIAN_ERROR   /* the same on all rows, but the sum for E is tr E H E' with the H that GPTQ rounded by */
 } qn_measure;
 
 typedef struct {

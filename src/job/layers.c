@@ -186,8 +186,7 @@ qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_sampl
 size_t qn_layers_bytes(const qn_plan *plan, const quern_options *o) {
     const qn_model *model = plan->model;
     size_t picture_tokens = qn_stream_picture_tokens(model, o), most = 0;
-    size_t batch =
-        qn_min(qn_mul(o->samples, o->seq_len + picture_tokens), qn_max(QN_BATCH_TOKENS, o->seq_len + picture_tokens));
+    size_t longest = o->seq_len + picture_tokens, batch = qn_largest_batch(qn_mul(o->samples, longest), longest);
     bool any_rehearses = false;
     for (const qn_layer *layer = qn_model_first_layer(model, plan->calibrates_tower); layer; layer = layer->next) {
         size_t kept = qn_sites_need_tokens(plan) ? qn_statistics_kept_bytes(layer) : 0;

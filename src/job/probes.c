@@ -62,8 +62,7 @@ static qn_status run_experts(const qn_probing *p, const qn_probe *probes, size_t
     for (size_t e = 0; !rc && e < layer->dims.routing.experts; e++) {
         if (!qn_dispatch_count(&stream->dispatch, e)) continue;
         rc = qn_progress(stream->monitor, stream->task, QUERN_UNIT_LAYERS, 0, 0, err);
-        for (qn_slot_id slot = QN_EXPERT_GATE; !rc && slot < QN_SLOTS; slot++)
-            rc = qn_layer_fetch(&stream->weights, layer->places[qn_place(slot, e)], err);
+        if (!rc) rc = qn_expert_fetch(&stream->weights, e, err);
         if (!rc) rc = run_all(p, probes, count, EXPERT, e, err);
     }
     return rc;

@@ -46,8 +46,6 @@ static widths widths_of(const qn_layer *stack) {
     return w;
 }
 
-static size_t batch_tokens(size_t tokens, size_t longest) { return qn_min(tokens, qn_max(QN_BATCH_TOKENS, longest)); }
-
 static size_t merged_floats(const qn_patches *patches, size_t rows) {
     return patches->merge ? qn_mul(rows / patches->merge / patches->merge, patches->token_width) : 0;
 }
@@ -57,7 +55,7 @@ static buffers buffers_of(qn_stream *stream, size_t tokens, size_t longest, bool
     const qn_dims *dims = &stream->stack->dims;
     widths w = widths_of(stream->stack);
     qn_states *s = &stream->states;
-    size_t batch = batch_tokens(tokens, longest), stream_floats = qn_mul(tokens, dims->hidden);
+    size_t batch = qn_largest_batch(tokens, longest), stream_floats = qn_mul(tokens, dims->hidden);
     return (buffers){{{&s->hidden, stream_floats},
                       {&stream->embedded, dims->layer_input ? stream_floats : 0},
                       {&s->layer_input, qn_mul(tokens, dims->layer_input)},
@@ -114,7 +112,7 @@ qn_status qn_stream_allocate(qn_stream *stream, qn_error *err) {
     qn_device *device = stream->device;
     size_t tokens = qn_samples_tokens(stream->samples), longest_sample = qn_longest_sample(stream->samples);
     buffers all = buffers_of(stream, tokens, longest_sample, stream->arrangement.positions);
-    stream->batch_tokens = batch_tokens(tokens, longest_sample);
+    stream->batch_tokens = qn_largest_batch(tokens, longest_sample);
     bool allocated = !all.routes || (stream->states.routes = device->alloc(device, all.routes, sizeof(qn_route)));
     for (size_t i = 0; allocated && i < BUFFERS; i++)
         allocated =

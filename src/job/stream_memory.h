@@ -7,6 +7,10 @@
 /* Enough to make BLAS's copying of the weights negligible. A longer sample is a batch of its own. */
 enum { QN_BATCH_TOKENS = 2048 };
 
+static inline size_t qn_largest_batch(size_t tokens, size_t longest) {
+    return qn_min(tokens, qn_max(QN_BATCH_TOKENS, longest));
+}
+
 static inline size_t qn_longest_sample(const qn_samples *samples) {
     size_t longest = 0;
     for (size_t i = 0; i < samples->count; i++) longest = qn_max(longest, samples->starts[i + 1] - samples->starts[i]);

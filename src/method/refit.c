@@ -6,17 +6,17 @@
 
 enum { BAND = 2048 };
 
-qn_status qn_refit_begin(qn_refit *refit, qn_device *device, qn_hessian *hessian, const qn_weights *only,
-                         qn_error *err) {
-    size_t height = only ? only->module->rows : hessian->width;
-    *refit = (qn_refit){device, hessian, only,
-                        .drift = device->alloc(device, qn_mul(height, hessian->width), sizeof(float))};
-    if (hessian->first_tokens) refit->first_gaps = device->alloc(device, height, sizeof(float));
-    return refit->drift && (refit->first_gaps || !hessian->first_tokens) ? QUERN_OK : qn_fail_memory(err);
-}
-
 static size_t gap_width(const qn_refit *refit) {
     return refit->only ? refit->only->module->rows : refit->hessian->width;
+}
+
+qn_status qn_refit_begin(qn_refit *refit, qn_device *device, qn_hessian *hessian, const qn_weights *only,
+                         qn_error *err) {
+    *refit = (qn_refit){.device = device, .hessian = hessian, .only = only};
+    size_t height = gap_width(refit);
+    refit->drift = device->alloc(device, qn_mul(height, hessian->width), sizeof(float));
+    if (hessian->first_tokens) refit->first_gaps = device->alloc(device, height, sizeof(float));
+    return refit->drift && (refit->first_gaps || !hessian->first_tokens) ? QUERN_OK : qn_fail_memory(err);
 }
 
 static void add_drift(const qn_refit *refit, const float *gap, const float *z, size_t tokens) {

@@ -177,12 +177,12 @@ static qn_status read_yaml(qn_recipe **out, qn_span text, const char *path, qn_m
     return rc;
 }
 
-/* The file is read once, as it may be a pipe. */
 static bool was_saved_with_refine(const char *text) {
     const char *mark = text && qn_starts_with(text, QN_RECIPE_SIGNATURE) ? strstr(text, QN_RECIPE_REFINED) : NULL;
     return mark && mark < text + strcspn(text, "\n");
 }
 
+/* The file is read once, as it may be a pipe. */
 qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor, qn_error *err) {
     qn_text bytes = {0}, manifest = {0};
     qn_status rc = qn_read_whole(&bytes, path, QN_MANIFEST_MAX_BYTES, err);
