@@ -26,9 +26,10 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(OpenMP REQUIRED)
+find_package(Threads REQUIRED)
 set(QUERN_BLAS openblas CACHE STRING "The pkg-config name of a BLAS that has cblas.h")
 pkg_check_modules(DEPS REQUIRED IMPORTED_TARGET ${QUERN_BLAS} json-c libcurl libpcre2-8 libutf8proc nettle yaml-0.1
-                  libzstd snappy zlib libjpeg libpng)
+                  libzstd snappy zlib libjpeg libpng libxxhash)
 
 include(CheckFunctionExists)
 set(CMAKE_REQUIRED_LIBRARIES PkgConfig::DEPS)
@@ -51,7 +52,7 @@ else()
 endif()
 add_library(quern ${sources})
 target_include_directories(quern PUBLIC include PRIVATE src)
-target_link_libraries(quern PRIVATE PkgConfig::DEPS OpenMP::OpenMP_C m)
+target_link_libraries(quern PRIVATE PkgConfig::DEPS OpenMP::OpenMP_C Threads::Threads m)
 
 function(embed name pattern)
   file(GLOB parts CONFIGURE_DEPENDS ${pattern})

@@ -34,6 +34,7 @@ find_missing() {
     need zlib1g-dev zlib-devel zlib pkg-config --exists zlib
     need libjpeg-dev libjpeg-turbo-devel libjpeg-turbo pkg-config --exists libjpeg
     need libpng-dev libpng-devel libpng pkg-config --exists libpng
+    need libxxhash-dev xxhash-devel xxhash pkg-config --exists libxxhash
     [[ $purpose == test ]] || return 0
 
     need libcmocka-dev libcmocka-devel cmocka pkg-config --exists cmocka
