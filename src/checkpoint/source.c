@@ -94,6 +94,16 @@ const char *qn_source_hub_id(const qn_source *source) {
     return source->snapshot ? qn_snapshot_id(source->snapshot) : NULL;
 }
 
+const char *qn_source_commit(const qn_source *source) {
+    return source->snapshot ? qn_snapshot_commit(source->snapshot) : NULL;
+}
+
+bool qn_source_streams(const qn_source *source) { return source->snapshot && qn_snapshot_streams(source->snapshot); }
+
+size_t qn_source_disk_bytes(const qn_source *source, const qn_store *store) {
+    return source->snapshot ? qn_snapshot_disk_bytes(source->snapshot, store) : 0;
+}
+
 void qn_source_close(qn_source *source) {
     if (!source) return;
     qn_snapshot_close(source->snapshot);

@@ -22,6 +22,11 @@ qn_status qn_source_open_store(qn_store **out, qn_source *source, qn_error *err)
 qn_status qn_source_fetch_weights(qn_source *source, qn_store *store, qn_error *err);
 const char *qn_source_folder(const qn_source *source);
 const char *qn_source_hub_id(const qn_source *source); /* org/name; NULL for a folder of the user's */
+const char *qn_source_commit(const qn_source *source); /* NULL for a folder of the user's */
+/* Whether weights come from the hub as they are read, so that one more pass over them is one more download. */
+bool qn_source_streams(const qn_source *source);
+/* What qn_source_fetch_weights has still to put into the hub's cache. */
+size_t qn_source_disk_bytes(const qn_source *source, const qn_store *store);
 void qn_source_close(qn_source *source);
 
 #endif

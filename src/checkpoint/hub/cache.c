@@ -102,7 +102,7 @@ qn_status qn_cache_lock(qn_file *lock, const qn_cache *cache, const char *hash, 
 
 qn_status qn_cache_open_partial(qn_file *partial, const qn_path *blob, qn_error *err) {
     qn_path path;
-    qn_status rc = qn_path_format(&path, err, "%s.incomplete", blob->text);
+    qn_status rc = qn_path_format(&path, err, "%s" QN_PARTIAL_ENDING, blob->text);
     if (rc || (rc = open_or_create(partial, &path, err))) return rc;
     struct stat info;
     if (fstat(partial->fd, &info)) return qn_fail_errno(err, path.text, "examine it");

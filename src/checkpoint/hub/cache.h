@@ -14,6 +14,7 @@
 #include "checkpoint/hub/meter.h"
 #include "checkpoint/hub/name.h"
 
+#define QN_PARTIAL_ENDING ".incomplete"
 #define QN_STALE_CACHE "using the cached copy, which may be out of date" /* a warning, before its cause */
 
 typedef struct {

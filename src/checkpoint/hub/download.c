@@ -117,6 +117,16 @@ qn_status qn_is_downloaded(bool *linked, const qn_repo *repo, const qn_cache *ca
     return rc;
 }
 
+size_t qn_download_bytes(const qn_cache *cache, const qn_repo_file *file) {
+    qn_error ignored; /* the download itself reports a path that is too long */
+    qn_path path;
+    struct stat info;
+    if (qn_cache_blob(&path, cache, file->hash, &ignored)) return file->size;
+    if (has_size(&path, file->size)) return 0;
+    bool begun = !qn_path_format(&path, &ignored, "%s" QN_PARTIAL_ENDING, path.text) && !stat(path.text, &info);
+    return file->size - (begun ? qn_min((size_t)info.st_size, file->size) : 0);
+}
+
 /* Another process may have brought the file while this one waited for the lock, or for another commit. */
 static qn_status fetch_file(const qn_repo *repo, const qn_cache *cache, const qn_repo_file *file, qn_meter *meter,
                             qn_error *err) {

@@ -16,6 +16,7 @@ struct qn_snapshot {
     qn_repo repo;
     bool config_only;
     bool listed; /* if not, only what the folder holds already can be had */
+    bool streams;
     qn_path folder;
 };
 
@@ -179,6 +180,17 @@ qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_store *store, qn_error *e
 
 const char *qn_snapshot_folder(const qn_snapshot *s) { return s->folder.text; }
 const char *qn_snapshot_id(const qn_snapshot *s) { return s->name.id; }
+const char *qn_snapshot_commit(const qn_snapshot *s) { return strrchr(s->folder.text, '/') + 1; }
+bool qn_snapshot_streams(const qn_snapshot *s) { return s->streams; }
+
+size_t qn_snapshot_disk_bytes(const qn_snapshot *s, const qn_store *store) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < store->file_count; i++) {
+        const char *shard = qn_store_absent_shard(store, i);
+        if (shard) bytes = qn_add(bytes, qn_download_bytes(&s->cache, qn_repo_find(&s->repo, shard)));
+    }
+    return bytes;
+}
 
 void qn_snapshot_close(qn_snapshot *s) {
     if (!s) return;

@@ -15,6 +15,9 @@ qn_status qn_snapshot_open_store(qn_store **out, qn_snapshot *s, qn_error *err);
 qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_store *store, qn_error *err);
 const char *qn_snapshot_folder(const qn_snapshot *s);
 const char *qn_snapshot_id(const qn_snapshot *s);
+const char *qn_snapshot_commit(const qn_snapshot *s);
+bool qn_snapshot_streams(const qn_snapshot *s);
+size_t qn_snapshot_disk_bytes(const qn_snapshot *s, const qn_store *store);
 void qn_snapshot_close(qn_snapshot *s);
 
 #endif

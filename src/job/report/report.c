@@ -20,7 +20,8 @@ static bool add_names(qn_strings *list, const char *const *paths, size_t count) 
 static bool name_inputs(qn_report *r) {
     const quern_options *o = r->options;
     const char *folder = qn_source_folder(r->model->source);
-    if ((r->hub_id = qn_source_hub_id(r->model->source))) r->commit = strrchr(folder, '/') + 1;
+    r->hub_id = qn_source_hub_id(r->model->source);
+    r->commit = qn_source_commit(r->model->source);
     return (r->source = r->hub_id ? qn_strdup(r->hub_id) : qn_public_model_name(folder)) &&
            (!o->recipe || (r->recipe = qn_public_name(o->recipe))) && add_names(&r->data, o->data, o->data_count) &&
            add_names(&r->eval_data, o->eval_data, qn_trial_file_count(o));
