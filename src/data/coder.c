@@ -1,9 +1,9 @@
 #include "data/coder.h"
 
-#include <omp.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/machine.h"
 
 /* Cutting a text can change the tokens near the cut, so it lies at least MARGIN tokens beyond a sample's end. */
 enum { MARGIN = 128, BYTES_PER_TOKEN = 16, USUAL_BYTES_PER_TOKEN = 6 };
@@ -54,7 +54,7 @@ qn_status qn_coder_hold(qn_coder *coder, qn_pick *pick, qn_span text, qn_error *
 }
 
 int qn_coder_threads(const qn_coder *coder) {
-    return coder->request->threads ? (int)coder->request->threads : omp_get_max_threads();
+    return (int)(coder->request->threads ? coder->request->threads : qn_machine_default_threads());
 }
 
 /* Picks without text take part with an empty one, which adds nothing to their ids. */

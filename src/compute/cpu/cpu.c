@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/machine.h"
 #include "base/text.h"
 #include "compute/cpu/blas.h"
 
@@ -132,7 +133,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     cpu->kernels_forced = wanted && *wanted;
     cpu->least_shared = QN_CPU_LEAST_SHARED;
     cpu->threads =
-        (int)qn_min(threads ? threads : (size_t)omp_get_max_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
+        (int)qn_min(threads ? threads : qn_machine_default_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
     cpu->blas_threads = qn_blas_set_threads(1);
     snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels, BLAS for %s", cpu->threads,
              cpu->threads == 1 ? "" : "s", kernels->name, qn_blas_tune());
