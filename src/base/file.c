@@ -52,6 +52,7 @@ static qn_status examine(qn_file *file, qn_error *err) {
     if (fstat(file->fd, &info)) return qn_fail_errno(err, file->path, "examine it");
     if (!S_ISREG(info.st_mode)) return qn_fail(err, QUERN_EINPUT, "%s: not a regular file; check the path", file->path);
     file->size = (size_t)info.st_size;
+    file->stamp = qn_stamp_of(&info);
     char start[sizeof LFS_MARK] = {0};
     qn_status rc = qn_file_read(file, 0, start, qn_min(file->size, sizeof start - 1), err);
     return rc ? rc : refuse_lfs_pointer(file->path, start, err);
@@ -77,7 +78,7 @@ qn_status qn_file_read(const qn_file *file, size_t offset, void *bytes, size_t l
         if (!got) return qn_fail(err, QUERN_EIO, "%s: the file shrank while in use; run again", file->path);
         done += (size_t)got;
     }
-    return QUERN_OK;
+    return qn_stamp_check(&file->stamp, file->fd, file->path, err);
 }
 
 qn_status qn_file_write(const qn_file *file, size_t offset, const void *bytes, size_t length, qn_error *err) {
@@ -102,11 +103,16 @@ void qn_file_close(qn_file *file) {
 
 static qn_status read_to_end(qn_text *out, const qn_file *file, size_t limit, qn_error *err) {
     struct stat info;
-    bool too_large = !fstat(file->fd, &info) && S_ISREG(info.st_mode) && (size_t)info.st_size > limit;
+    if (fstat(file->fd, &info)) return qn_fail_errno(err, file->path, "examine it");
+    qn_stamp stamp = qn_stamp_of(&info);
+    bool too_large = (size_t)stamp.size > limit;
     while (!too_large) {
         char chunk[CHUNK];
         ssize_t got = read(file->fd, chunk, sizeof chunk);
+        if (got < 0 && errno == EINTR && stamp.size) continue; /* but a signal ends the wait for a pipe */
         if (got < 0) return qn_fail_errno(err, file->path, "read it");
+        qn_status rc = qn_stamp_check(&stamp, file->fd, file->path, err);
+        if (rc) return rc;
         qn_text_append(out, chunk, (size_t)got);
         if (out->failed) return qn_fail_memory(err);
         if (!got) return refuse_lfs_pointer(file->path, out->data, err);

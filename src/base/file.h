@@ -3,13 +3,15 @@
 #ifndef QN_BASE_FILE_H
 #define QN_BASE_FILE_H
 
+#include "base/stamp.h"
 #include "base/text.h"
 
 /* Start from {0}. Threads may share one, since it has no position. */
 typedef struct {
-    char *path;  /* NULL while closed */
-    int fd;      /* negative for a file that is known, but not on this machine yet */
-    size_t size; /* when it was opened */
+    char *path;     /* NULL while closed */
+    int fd;         /* negative for a file that is known, but not on this machine yet */
+    size_t size;    /* when it was opened */
+    qn_stamp stamp; /* of a file that is only read: a read fails once it has changed */
 } qn_file;
 
 /* Opens a regular file for reading. A Git LFS pointer is refused, with the remedy. */

@@ -123,6 +123,7 @@ static qn_status complete_shard(const qn_store *store, qn_file *file, qn_error *
                      "%s: its header is not the one that came first; run again, and check any proxy", file->path);
     if (!rc) { /* only the descriptor moves, since callers may have borrowed the path */
         file->fd = real.fd;
+        file->stamp = real.stamp;
         real.fd = -1;
     }
     qn_tensors_free(&tensors);
@@ -134,6 +135,13 @@ qn_status qn_store_complete(qn_store *store, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < store->file_count; i++)
         if (qn_store_absent_shard(store, i)) rc = complete_shard(store, &store->files[i], err);
+    return rc;
+}
+
+qn_status qn_store_check_unchanged(const qn_store *store, qn_error *err) {
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < store->file_count; i++)
+        rc = qn_stamp_check_path(&store->files[i].stamp, store->files[i].path, err);
     return rc;
 }
 

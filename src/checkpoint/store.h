@@ -15,6 +15,8 @@ typedef struct {
 
 qn_status qn_store_open(qn_store **out, const char *folder, qn_error *err);
 void qn_store_close(qn_store *store);
+/* Fails if a shard was changed or replaced since it was opened, even after its last read. */
+qn_status qn_store_check_unchanged(const qn_store *store, qn_error *err);
 
 /* What is known of a shard that is not in the folder yet. */
 typedef struct {

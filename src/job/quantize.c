@@ -128,6 +128,7 @@ static qn_status write_tensors(run *r, qn_error *err) {
     if (!rc) rc = qn_export_extras(&r->tensors, &r->base.job.monitor, err);
     if (!rc) rc = qn_layers_quantize(&r->tensors, &r->base.plan, &r->samples, &r->base.job.monitor, err);
     if (!rc) rc = qn_starved_report(&r->journal, r->base.plan.schemes, &r->base.job.monitor, err);
+    if (!rc) rc = qn_store_check_unchanged(r->base.model->store, err);
     if (!rc) rc = qn_writer_finish(&r->tensors.writer, err);
     return rc ? rc
               : qn_progress(&r->base.job.monitor, "saving", QUERN_UNIT_BYTES, 0, 0, err); /* the last chance to stop */

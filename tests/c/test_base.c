@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 #include <utf8proc.h>
 
@@ -60,6 +62,23 @@ TEST(removing_a_folder_follows_no_link) {
     assert_ok(qn_folder_remove("doomed", &test_error));
     assert_false(qn_is_folder("doomed"));
     assert_true(qn_is_file("kept/file"));
+}
+
+TEST(a_file_that_changes_or_is_replaced_while_open_is_named) {
+    qn_file file = {0};
+    char byte;
+    put_text("f", "first");
+    assert_ok(qn_file_open(&file, "f", &test_error));
+    assert_int_equal(rename("f", "moved"), 0);
+    assert_ok(qn_stamp_check_path(&file.stamp, "f", &test_error));
+    put_text("f", "second");
+    assert_ok(qn_file_read(&file, 0, &byte, 1, &test_error));
+    assert_fails(qn_stamp_check_path(&file.stamp, "f", &test_error), QUERN_EIO, "f: the file changed");
+    assert_int_equal(utimensat(AT_FDCWD, "moved", (struct timespec[]){{1, 0}, {1, 0}}, 0), 0);
+    assert_fails(qn_file_read(&file, 0, &byte, 1, &test_error), QUERN_EIO, "f: the file changed");
+    assert_int_equal(truncate("moved", 2), 0);
+    assert_fails(qn_file_read(&file, 0, &byte, 1, &test_error), QUERN_EIO, "f: the file shrank");
+    qn_file_close(&file);
 }
 
 static qn_status parse(qn_json **out, const char *text) {
@@ -145,6 +164,7 @@ int main(void) {
         cmocka_unit_test(a_misspelling_finds_its_name),
         cmocka_unit_test(names_cannot_leave_their_folder),
         IN_FOLDER(bad_files_are_named),
+        IN_FOLDER(a_file_that_changes_or_is_replaced_while_open_is_named),
         IN_FOLDER(removing_a_folder_follows_no_link),
         cmocka_unit_test(json_faults_have_a_line_and_numbers_are_checked),
         cmocka_unit_test(utf8_is_valid_where_utf8proc_says_so),

@@ -42,6 +42,7 @@ static qn_status read_stored(qn_input *in, char *buffer, size_t *length, bool *e
         in->bytes_read += (size_t)got;
         *ended = !got;
     }
+    if (!rc) rc = qn_stamp_check(&in->stamp, in->fd, in->name, err);
     return rc ? rc : report(in, *ended, err);
 }
 
@@ -141,7 +142,9 @@ qn_status qn_input_open(qn_input *in, const char *path, const char *name, qn_mon
     in->fd = strcmp(path, QN_STANDARD_INPUT) ? open(path, O_RDONLY | O_CLOEXEC) : fcntl(0, F_DUPFD_CLOEXEC, 0);
     if (in->fd < 0) return qn_fail_errno(err, name, "open it");
     struct stat info;
-    if (!fstat(in->fd, &info) && S_ISREG(info.st_mode) && !lseek(in->fd, 0, SEEK_CUR)) in->size = (size_t)info.st_size;
+    if (fstat(in->fd, &info)) return qn_fail_errno(err, name, "examine it");
+    in->stamp = qn_stamp_of(&info);
+    if (S_ISREG(info.st_mode) && !lseek(in->fd, 0, SEEK_CUR)) in->size = (size_t)info.st_size;
     if (!(in->data = qn_calloc(CHUNK + 1, 1))) return qn_fail_memory(err);
     qn_status rc = qn_input_advance(in, 0, err);
     if (rc) return rc;
@@ -172,6 +175,7 @@ qn_status qn_input_as_file(qn_input *in, qn_file *file, qn_error *err) {
     if (in->unpacker || !in->size) return spool(in, file, err);
     file->fd = in->fd;
     file->size = in->size;
+    file->stamp = in->stamp;
     in->fd = -1;
     return QUERN_OK;
 }

@@ -16,6 +16,7 @@ typedef struct {
     qn_monitor *monitor;
     int fd;
     size_t size, bytes_read; /* as stored; the size is zero for a pipe */
+    qn_stamp stamp;
     struct qn_unpacker *unpacker;
 } qn_input;
 
