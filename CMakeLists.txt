@@ -1,5 +1,19 @@
-cmake_minimum_required(VERSION 3.18)
-project(quern C)
+cmake_minimum_required(VERSION 3.19)
+
+# pip comes here without the Makefile, which would have named the missing packages.
+if(SKBUILD)
+  execute_process(COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/scripts/packages.sh check build RESULT_VARIABLE missing
+                  ERROR_VARIABLE advice)
+  if(missing)
+    string(REPLACE "\n" "\n " advice " ${advice}") # CMake leaves indented lines as they are
+    message(FATAL_ERROR "quern cannot be built from source here.\n${advice}")
+  endif()
+endif()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/quern.h)
+file(STRINGS include/quern.h version_line REGEX "^#define QUERN_VERSION ")
+string(REGEX MATCH "[0-9]+[.][0-9]+[.][0-9]+" version "${version_line}")
+project(quern VERSION ${version} DESCRIPTION "Post-training quantizer for Hugging Face language models" LANGUAGES C)
 
 option(QUERN_TESTS "Build the C tests, which need cmocka" OFF)
 option(QUERN_WERROR "Treat warnings as errors" OFF)
@@ -50,16 +64,25 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   list(FILTER sources EXCLUDE REGEX "/kernels_avx[0-9]*[.]c$")
 endif()
-add_library(quern ${sources})
-target_include_directories(quern PUBLIC include PRIVATE src)
-target_link_libraries(quern PRIVATE PkgConfig::DEPS OpenMP::OpenMP_C Threads::Threads m)
+set(libraries PkgConfig::DEPS OpenMP::OpenMP_C Threads::Threads m)
+add_library(objects OBJECT ${sources})
+target_include_directories(objects PRIVATE include src)
+target_link_libraries(objects PRIVATE ${libraries})
+# They go into the shared library too, where nothing can replace a function, so calls are inlined as in a program.
+set_target_properties(objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_options(objects PRIVATE -fno-semantic-interposition)
+
+# The program and the tests link this archive. It shows the internals, so it is not installed.
+add_library(quern STATIC $<TARGET_OBJECTS:objects>)
+target_include_directories(quern PUBLIC include)
+target_link_libraries(quern PRIVATE ${libraries})
 
 function(embed name pattern)
   file(GLOB parts CONFIGURE_DEPENDS ${pattern})
   add_custom_command(OUTPUT ${name}.c DEPENDS ${parts} cmake/embed.cmake
                      COMMAND ${CMAKE_COMMAND} -DNAME=qn_${name} -DINPUT=${PROJECT_SOURCE_DIR}/${pattern}
                              -DOUTPUT=${name}.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM)
-  target_sources(quern PRIVATE ${PROJECT_BINARY_DIR}/${name}.c)
+  target_sources(objects PRIVATE ${PROJECT_BINARY_DIR}/${name}.c)
 endfunction()
 embed(calibration_text src/data/text/calibration/*.txt)
 embed(evaluation_text src/data/text/evaluation/*.txt)
@@ -67,9 +90,16 @@ embed(report_template src/job/report/page.html)
 
 # The program gets no path into src, so it can include nothing of the library but quern.h.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(cli ${cli_sources})
-target_link_libraries(cli quern)
+list(FILTER cli_sources EXCLUDE REGEX "/main[.]c$")
+add_library(cli_parts STATIC ${cli_sources})
+target_link_libraries(cli_parts PUBLIC quern)
+add_executable(cli src/cli/main.c)
+target_link_libraries(cli cli_parts)
 set_target_properties(cli PROPERTIES OUTPUT_NAME quern)
+
+if(NOT QUERN_SANITIZE)
+  include(packaging/install.cmake)
+endif()
 
 if(QUERN_TESTS)
   enable_testing()

@@ -1,5 +1,9 @@
 # make            build/quern
 # make deps       install the libraries that the build needs (Debian, Ubuntu)
+# make install    the program, the library, the man page and completions, under PREFIX (/usr/local) and DESTDIR
+# make uninstall  remove them, given the same PREFIX and DESTDIR
+# make deb        a Debian package, in build/dist
+# make wheel      a wheel that holds the program and its libraries, in build/dist
 # make demo       install them, build, then quantize and evaluate a small model
 # make test       install what the tests need, then lint, C tests and Python tests
 # make test-long  the Python tests that take minutes each
@@ -9,6 +13,7 @@
 # make clean      remove build/
 
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 JUDGE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quern/judge/bin
 # Two files of tests run at a time, so no thread may wait by spinning.
@@ -24,7 +29,7 @@ STRICT := -DQUERN_TESTS=ON -DQUERN_WERROR=ON
 MAKEFLAGS += --no-print-directory
 # Prerequisites run in the order written. The builds and clang-tidy are parallel within themselves.
 .NOTPARALLEL:
-.PHONY: all deps demo test test-long lint format bench clean test-deps test-builds
+.PHONY: all deps install uninstall deb wheel demo test test-long lint format bench clean test-deps test-builds
 
 all:
 	@scripts/packages.sh check build
@@ -33,6 +38,19 @@ all:
 
 deps:
 	@scripts/packages.sh install build
+
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+uninstall:
+	@scripts/uninstall.sh build "$(PREFIX)"
+
+deb: all
+	cpack --config build/CPackConfig.cmake -B build/dist
+
+wheel:
+	@scripts/packages.sh check build
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) scripts/wheel.sh build
 
 demo: deps all
 	build/quern quantize $(DEMO_MODEL) --scheme W4A16 --group-size 32 -o build/demo --force

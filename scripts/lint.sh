@@ -10,7 +10,7 @@ clang_format=$(command -v clang-format-14 || echo "$bin/clang-format")
 clang_tidy=$(command -v clang-tidy-14 || # the wheel's launcher needs a module that setuptools has dropped
     "$bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib") + "/clang_tidy/data/bin/clang-tidy")')
 
-c_files() { find include src tests -name "$1" -print0; }
+c_files() { find examples include packaging src tests -name "$1" -print0; }
 
 tidy() {
     # clang-tidy comes without omp.h. It borrows the compiler's, less an attribute that only GCC knows.

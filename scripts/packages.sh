@@ -40,6 +40,11 @@ find_missing() {
     need libcmocka-dev libcmocka-devel cmocka pkg-config --exists cmocka
     need python3-venv python3 python can_make_environments
     need shellcheck ShellCheck shellcheck command -v shellcheck
+    need zsh zsh zsh command -v zsh
+    need fish fish fish command -v fish
+    need groff-base groff-base groff command -v groff
+    need file file file command -v file
+    command -v dpkg-shlibdeps >/dev/null || ! apt_offers dpkg-dev || debian+=(dpkg-dev)
     need time time time type -P time
     # Where the distribution lacks release 14, environment.sh takes the tools from PyPI.
     for tool in clang-format-14 clang-tidy-14; do
@@ -81,6 +86,6 @@ fi
     echo "  Debian, Ubuntu:  apt-get install ${debian[*]}"
     echo "  Fedora:          dnf install ${fedora[*]}"
     echo "  Arch:            pacman -S ${arch[*]}"
-    [[ $action == install ]] || echo "On Debian and Ubuntu, \`make deps\` does it for you."
+    [[ $action == install || -z ${MAKELEVEL:-} ]] || echo "On Debian and Ubuntu, \`make deps\` does it for you."
 } >&2
 exit 1

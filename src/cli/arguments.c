@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "grammar.h"
+
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 #define COMMAND_NAMES "quantize, plan, inspect, eval or tokenize"
@@ -18,11 +20,6 @@ enum {
     SAMPLERS = RUNS | CLI_TOKENIZE,
     ALL = SAMPLERS | CLI_INSPECT
 };
-
-typedef struct {
-    cli_command command;
-    const char *name, *usage, *purpose;
-} command;
 
 static const command COMMANDS[] = {
     {CLI_QUANTIZE, "quantize", "MODEL (--scheme NAME | --recipe FILE) -o DIR",
@@ -64,13 +61,6 @@ enum {
     QUIET,
     HELP
 };
-
-typedef struct {
-    const char *name, *alias;
-    const char *value; /* NULL for a switch */
-    unsigned commands;
-    const char *help;
-} flag;
 
 static const flag FLAGS[] = {
     [OUTPUT] = {"--output", "-o", "DIR", PLANS, "the folder to write"},
@@ -116,6 +106,14 @@ static const char DATA_FORMS[] = "\nData:\n"
                                  "  as                  text, JSON, JSON Lines, CSV, TSV, Parquet; gzip or zstd too\n"
                                  "  with rows of        text, input_ids, messages, or questions and answers\n"
                                  "  and pictures        JPEG or PNG, in content parts or a column image or images\n";
+
+static const char *const ENGINES[] = {"vllm", "transformers", NULL}, *const DEVICES[] = {"auto", "cpu", "cuda", NULL};
+
+const cli_grammar CLI_GRAMMAR = {COMMANDS, FLAGS, COUNT(COMMANDS), COUNT(FLAGS), PRESETS, DATA_FORMS};
+
+const char *const *cli_choices(const flag *f) {
+    return f == &FLAGS[ENGINE] ? ENGINES : f == &FLAGS[DEVICE] ? DEVICES : NULL;
+}
 
 __attribute__((format(printf, 2, 3))) static quern_status refuse(quern_error *err, const char *format, ...) {
     va_list args;
@@ -165,8 +163,6 @@ static quern_status parse_choice(int *out, const flag *f, const char *text, cons
 }
 
 static quern_status apply(cli_arguments *a, const flag *f, const char *value, quern_error *err) {
-    static const char *const engines[] = {"vllm", "transformers", NULL}, *const devices[] = {"auto", "cpu", "cuda",
-                                                                                             NULL};
     quern_options *o = &a->options;
     quern_status rc = QUERN_OK;
     int choice;
@@ -177,12 +173,12 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
     case BITS: return parse_width(&o->bits, f, value, err);
     case RECIPE: o->recipe = value; break;
     case ENGINE:
-        rc = parse_choice(&choice, f, value, engines, err);
+        rc = parse_choice(&choice, f, value, ENGINES, err);
         o->engine = (quern_engine)choice;
         o->engine_named = true;
         break;
     case DEVICE:
-        rc = parse_choice(&choice, f, value, devices, err);
+        rc = parse_choice(&choice, f, value, DEVICES, err);
         o->device = (quern_device)choice;
         break;
     case STRICT: o->strict = true; break;

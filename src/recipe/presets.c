@@ -52,6 +52,8 @@ static const qn_preset presets[] = {
     {.name = "UNQUANTIZED"},
 };
 
+const qn_preset *qn_preset_at(size_t index) { return index < QN_COUNT(presets) ? &presets[index] : NULL; }
+
 qn_status qn_preset_find(const qn_preset **out, const char *name, qn_status unknown, qn_error *err) {
     if ((*out = qn_table_find_any_case(QN_TABLE(presets), name))) return QUERN_OK;
     qn_table_explain(err, unknown, "preset", name, &QN_TABLE(presets), 1);

@@ -15,6 +15,8 @@ typedef struct {
 
 static inline bool qn_preset_is_bundle(const qn_preset *preset) { return !strcmp(preset->name, QN_BUNDLE_PRESET); }
 
+/* NULL past the last. */
+const qn_preset *qn_preset_at(size_t index);
 /* Takes any letter case. Fails with `unknown`, and the message lacks its place. */
 qn_status qn_preset_find(const qn_preset **out, const char *name, qn_status unknown, qn_error *err);
 /* Sets the scheme and the observers. A name that is NULL keeps the preset's observer. */
