@@ -1,7 +1,10 @@
 """Tokens, gates, proxies and certificates."""
 
+import os
+import shutil
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -67,7 +70,9 @@ def test_proxies(fetch, hub, other, variable):
     assert not hub.requests
 
 
-def test_certificates_are_checked(fetch, tmp_path):
+@pytest.fixture
+def secure_hub(tmp_path):
+    """A hub behind TLS, and the file of its certificate."""
     key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
     command = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=stand-in"
     command += " -addext subjectAltName=IP:127.0.0.1"
@@ -76,7 +81,27 @@ def test_certificates_are_checked(fetch, tmp_path):
     tls.load_cert_chain(certificate, key)
     with StandInHub(tls) as secure:
         secure.publish(SINGLE)
-        fetch(HF_ENDPOINT=secure.url).assert_fails(ENETWORK, "SSL_CERT_FILE")
-        for variable in ["SSL_CERT_FILE", "CURL_CA_BUNDLE"]:
-            outcome = fetch(HF_ENDPOINT=secure.url + "/", **{variable: certificate})
-            assert (outcome.files(), outcome.warnings) == (SINGLE, [])
+        yield secure, certificate
+
+
+def test_certificates_are_checked(fetch, secure_hub):
+    secure, certificate = secure_hub
+    fetch(HF_ENDPOINT=secure.url).assert_fails(ENETWORK, "SSL_CERT_FILE")
+    for variable in ["SSL_CERT_FILE", "CURL_CA_BUNDLE"]:
+        outcome = fetch(HF_ENDPOINT=secure.url + "/", **{variable: certificate})
+        assert (outcome.files(), outcome.warnings) == (SINGLE, [])
+
+
+def test_certificates_are_found_where_another_distribution_keeps_them(build_dir, secure_hub, tmp_path):
+    """As a wheel's libcurl must. In a mount namespace of its own, the program sees this folder as /etc/ssl."""
+    secure, certificate = secure_hub
+    apart = ["unshare", "-rm", "sh", "-c", 'mount --bind "$0" /etc/ssl && exec "$@"', tmp_path]
+    if Path("/etc/pki/ca-trust").exists() or subprocess.run([*apart, "true"]).returncode:
+        pytest.skip("the system's certificates cannot be hidden")
+    command = [*apart, build_dir / "quern", "plan", NAME, "--scheme", "W4A16"]
+    env = {"PATH": os.environ["PATH"], "HF_ENDPOINT": secure.url, "HF_HOME": tmp_path / "home"}
+    subprocess.run(command, env=env)
+    assert secure.requests == []
+    shutil.copy(certificate, tmp_path / "ca-bundle.pem")
+    subprocess.run(command, env=env)
+    assert "config.json" in [path for path, _ in secure.file_requests()]

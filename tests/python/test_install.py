@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -185,3 +186,41 @@ def test_a_build_by_pip_names_the_missing_packages(tmp_path):
     nothing = {"PKG_CONFIG_LIBDIR": tmp_path, "PKG_CONFIG_PATH": None}
     said = runner("cmake")("-S", ROOT, "-B", tmp_path, "-DSKBUILD=2", env=nothing, status=1).stderr
     assert re.search(r"apt-get install .*libjson-c-dev.*\n.*dnf install .*json-c-devel", said), said
+
+
+@pytest.fixture(scope="module")
+def without_checkout(tmp_path_factory):
+    """A folder with a prefix for each way of installing, all from a clone of the last commit that is gone again."""
+    folder = tmp_path_factory.mktemp("ways")
+    clone = folder / "clone"
+    output_of("git", "clone", ROOT, clone)
+    output_of("make", "-C", clone, "install", "wheel", f"PREFIX={folder / 'make'}")
+    if shutil.which("dpkg-shlibdeps"):
+        output_of("make", "-C", clone, "deb")
+        output_of("dpkg-deb", "--extract", *clone.glob("build/dist/*.deb"), folder / "root")
+        (folder / "deb").symlink_to("root/usr")
+    [wheel] = clone.glob(f"build/dist/quern-{VERSION}-py3-none-manylinux*.whl")
+    for way, source in {"wheel": wheel, "git": f"git+{clone.as_uri()}"}.items():
+        output_of(sys.executable, "-m", "venv", folder / way)
+        output_of(folder / way / "bin/pip", "install", "--no-cache-dir", source)
+    shutil.rmtree(clone)
+    return folder
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("way", ["make", "wheel", "git", *(["deb"] if shutil.which("dpkg-shlibdeps") else [])])
+def test_the_main_job_runs_with_the_checkout_gone(way, without_checkout, twin, reference, tmp_path):
+    program = without_checkout / way / "bin/quern"
+    assert program.read_bytes().startswith(b"\x7fELF")
+    said = output_of(program, "quantize", twin("llama"), *W4, "--json", "-o", tmp_path / "out", env=BARE | {"PATH": ""})
+    assert json.loads(said)["device"] == reference[0]["device"]
+    assert_same_tensors(read_tensors(tmp_path / "out"), reference[1])
+
+
+@pytest.mark.long
+def test_the_wheel_takes_only_the_basics_from_the_host(without_checkout):
+    prefix = without_checkout / "wheel"
+    loaded = re.findall(r"(\S+?)\.so\S* => (\S+)", output_of("ldd", prefix / "bin/quern", env=BARE))
+    from_host = {name for name, path in loaded if not path.startswith(str(prefix))}
+    glibc = {"libc", "libdl", "libm", "libpthread", "libresolv", "librt"}
+    assert {"libc"} <= from_host <= glibc | {"libgcc_s", "libstdc++", "libz"}

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "checkpoint/hub/certificates.h"
 
 enum { MAX_REDIRECTS = 10, MAX_DISCARDED = 1 << 20 };
 enum { RETRIES = 5, HURRIED_RETRIES = 2, LONGEST_WAIT = 300, LONGEST_HURRIED_WAIT = 1 };
@@ -46,7 +47,8 @@ qn_status qn_http_open(qn_http **out, const qn_hub_settings *settings, qn_error 
     CURL *curl = http->curl = curl_easy_init();
     if (!curl || (settings->token[0] && !(http->authorization = curl_slist_append(NULL, header))) ||
         curl_easy_setopt(curl, CURLOPT_USERAGENT, "quern/" QUERN_VERSION) ||
-        (settings->ca_file && curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca_file))) {
+        (settings->ca_file ? curl_easy_setopt(curl, CURLOPT_CAINFO, settings->ca_file)
+                           : qn_trust_host_certificates(curl))) {
         qn_http_close(http);
         return qn_fail_memory(err);
     }
