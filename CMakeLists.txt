@@ -90,8 +90,9 @@ embed(report_template src/job/report/page.html)
 
 # The program gets no path into src, so it can include nothing of the library but quern.h.
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER cli_sources EXCLUDE REGEX "/main[.]c$")
-add_library(cli_parts STATIC ${cli_sources})
+set(all_but_main ${cli_sources})
+list(FILTER all_but_main EXCLUDE REGEX "/main[.]c$")
+add_library(cli_parts STATIC ${all_but_main})
 target_link_libraries(cli_parts PUBLIC quern)
 add_executable(cli src/cli/main.c)
 target_link_libraries(cli cli_parts)
