@@ -111,6 +111,8 @@ typedef struct {
     size_t max_pixels; /* lowers the processor's bound on a resized picture, whose tokens come on top of seq_len */
     bool refine;       /* round as well as quern can, which takes several times as long */
     bool no_pictures;  /* leave the pictures in the data out, unread */
+
+    bool stream; /* fetch a hub model's tensors as the call needs them, and keep none */
 } quern_options;
 
 #ifdef __cplusplus

@@ -68,7 +68,22 @@ qn_status qn_file_create(qn_file *file, const char *path, qn_error *err) {
     return open_with(file, path, O_WRONLY | O_CREAT | O_EXCL, err);
 }
 
+qn_status qn_file_create_unnamed(qn_file *file, const char *folder, const char *role, qn_error *err) {
+    char *path = qn_format("%s/%s-XXXXXX", folder, role);
+    if (!path) return qn_fail_memory(err);
+    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0 && (fd = mkostemp(path, O_CLOEXEC)) >= 0) unlink(path); /* network file systems need a name at first */
+    qn_status rc = fd < 0 ? qn_fail_errno(err, folder, "make a temporary file there") : QUERN_OK;
+    *strrchr(path, '-') = '\0';
+    if (rc)
+        free(path);
+    else
+        *file = (qn_file){.path = path, .fd = fd};
+    return rc;
+}
+
 qn_status qn_file_read(const qn_file *file, size_t offset, void *bytes, size_t length, qn_error *err) {
+    if (file->supply) return file->supply->read(file->supply, offset, bytes, length, err);
     if (file->fd < 0)
         return qn_fail(err, QUERN_EINTERNAL, "%s: read before it was downloaded; please report this", file->path);
     for (size_t done = 0; done < length;) {

@@ -6,17 +6,25 @@
 #include "base/stamp.h"
 #include "base/text.h"
 
-/* Start from {0}. Threads may share one, since it has no position. */
+/* Where the bytes of a file come from that is not on this machine. It serves the calling thread alone. */
+typedef struct qn_file_supply {
+    qn_status (*read)(struct qn_file_supply *supply, size_t offset, void *bytes, size_t length, qn_error *err);
+} qn_file_supply;
+
+/* Start from {0}. Threads may share one that has no supply, since it has no position. */
 typedef struct {
-    char *path;     /* NULL while closed */
-    int fd;         /* negative for a file that is known, but not on this machine yet */
-    size_t size;    /* when it was opened */
-    qn_stamp stamp; /* of a file that is only read: a read fails once it has changed */
+    char *path;             /* NULL while closed */
+    int fd;                 /* negative for a file that is known, but not on this machine yet */
+    size_t size;            /* when it was opened */
+    qn_stamp stamp;         /* of a file that is only read: a read fails once it has changed */
+    qn_file_supply *supply; /* borrowed; NULL unless the file is read from afar */
 } qn_file;
 
 /* Opens a regular file for reading. A Git LFS pointer is refused, with the remedy. */
 qn_status qn_file_open(qn_file *file, const char *path, qn_error *err);
 qn_status qn_file_create(qn_file *file, const char *path, qn_error *err); /* fails if it exists */
+/* A file to read and write, which goes away when it is closed or the process dies. `role` stands for its name. */
+qn_status qn_file_create_unnamed(qn_file *file, const char *folder, const char *role, qn_error *err);
 qn_status qn_file_read(const qn_file *file, size_t offset, void *bytes, size_t length, qn_error *err);
 qn_status qn_file_write(const qn_file *file, size_t offset, const void *bytes, size_t length, qn_error *err);
 qn_status qn_file_sync(const qn_file *file, qn_error *err);

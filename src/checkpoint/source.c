@@ -8,7 +8,6 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "checkpoint/files.h"
-#include "checkpoint/hub/snapshot.h"
 
 struct qn_source {
     qn_snapshot *snapshot; /* NULL for a folder of the user's */
@@ -54,7 +53,6 @@ static qn_status open_model(qn_source *source, const char *model, qn_source_need
                        model, QN_CONFIG_FILE);
     }
     bool forbidden = errno == EACCES;
-    if (errno == EIO || errno == ESTALE) return qn_fail_errno(err, model, "examine it");
     qn_hub_name name;
     if (qn_hub_name_parse(&name, model))
         return qn_snapshot_open(&source->snapshot, &name, need == QN_NEED_CONFIG, monitor, err);
@@ -81,6 +79,10 @@ qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor
 qn_status qn_source_open_store(qn_store **out, qn_source *source, qn_error *err) {
     return source->snapshot ? qn_snapshot_open_store(out, source->snapshot, err)
                             : qn_store_open(out, source->folder.text, err);
+}
+
+void qn_source_stream(qn_source *source, const qn_scratch *scratch) {
+    if (source->snapshot) qn_snapshot_stream(source->snapshot, scratch);
 }
 
 qn_status qn_source_fetch_weights(qn_source *source, qn_store *store, qn_error *err) {

@@ -4,7 +4,7 @@
 #define QN_CHECKPOINT_SOURCE_H
 
 #include "base/monitor.h"
-#include "checkpoint/store.h"
+#include "checkpoint/hub/snapshot.h"
 
 typedef struct qn_source qn_source;
 
@@ -18,6 +18,9 @@ qn_status qn_source_open(qn_source **out, const char *model, qn_monitor *monitor
 /* Lists the model's tensors. Of weights that are not on this machine it fetches only the headers, and their bytes
  * cannot be read until qn_source_fetch_weights. The caller closes the store. */
 qn_status qn_source_open_store(qn_store **out, qn_source *source, qn_error *err);
+/* Has qn_source_fetch_weights download nothing: weights will come from the hub as they are read, which only the
+ * calling thread may do. `scratch` may be NULL, or be given in a second call. A folder is not affected. */
+void qn_source_stream(qn_source *source, const qn_scratch *scratch);
 /* Fetches what the store lacks, and makes it readable. Its tensors stay where they are in memory. */
 qn_status qn_source_fetch_weights(qn_source *source, qn_store *store, qn_error *err);
 const char *qn_source_folder(const qn_source *source);
@@ -25,7 +28,8 @@ const char *qn_source_hub_id(const qn_source *source); /* org/name; NULL for a f
 const char *qn_source_commit(const qn_source *source); /* NULL for a folder of the user's */
 /* Whether weights come from the hub as they are read, so that one more pass over them is one more download. */
 bool qn_source_streams(const qn_source *source);
-/* What qn_source_fetch_weights has still to put into the hub's cache. */
+/* What qn_source_fetch_weights has still to put into the hub's cache. If the source streams, the least room for its
+ * temporary file instead. */
 size_t qn_source_disk_bytes(const qn_source *source, const qn_store *store);
 void qn_source_close(qn_source *source);
 

@@ -25,25 +25,19 @@ static qn_status list_shards(qn_index *index, const char *folder, qn_error *err)
     for (const qn_weight_names *names = qn_namings; names < qn_namings + QN_NAMINGS; names++) {
         qn_path path;
         qn_status rc = qn_path_format(&path, err, "%s/%s", folder, names->file);
-        bool found;
-        if (rc || (rc = qn_find_file(&found, path.text, err))) return rc;
-        if (found) return qn_strings_add(&index->shards, names->file) ? QUERN_OK : qn_fail_memory(err);
-        if ((rc = qn_path_format(&path, err, "%s/%s", folder, names->index)) ||
-            (rc = qn_find_file(&found, path.text, err)))
-            return rc;
-        if (found) return qn_index_read(index, path.text, err);
+        if (rc) return rc;
+        if (qn_is_file(path.text)) return qn_strings_add(&index->shards, names->file) ? QUERN_OK : qn_fail_memory(err);
+        if ((rc = qn_path_format(&path, err, "%s/%s", folder, names->index))) return rc;
+        if (qn_is_file(path.text)) return qn_index_read(index, path.text, err);
     }
     return fail_without_weights(folder, err);
 }
 
 static qn_status open_shard(qn_tensors *list, qn_file *file, const char *path, qn_error *err) {
-    bool found;
-    qn_status rc = qn_find_file(&found, path, err);
-    if (rc) return rc;
-    if (!found)
+    if (!qn_is_file(path))
         return qn_fail(err, QUERN_EINPUT, "%s: this shard is missing, though the index names it; download it again",
                        path);
-    rc = qn_file_open(file, path, err);
+    qn_status rc = qn_file_open(file, path, err);
     return rc ? rc : qn_safetensors_read_header(list, file, err);
 }
 
@@ -120,27 +114,26 @@ static bool lists_the_same(const qn_store *store, const qn_file *file, const qn_
     return count == real->count;
 }
 
-static qn_status complete_shard(const qn_store *store, qn_file *file, qn_error *err) {
-    qn_file real = {0};
+qn_status qn_store_check_header(const qn_store *store, const qn_file *file, const qn_file *real, qn_error *err) {
     qn_tensors tensors = {0};
-    qn_status rc = open_shard(&tensors, &real, file->path, err);
-    if (!rc && (real.size != file->size || !lists_the_same(store, file, &tensors)))
+    qn_status rc = qn_safetensors_read_header(&tensors, real, err);
+    if (!rc && (real->size != file->size || !lists_the_same(store, file, &tensors)))
         rc = qn_fail(err, QUERN_ENETWORK,
                      "%s: its header is not the one that came first; run again, and check any proxy", file->path);
+    qn_tensors_free(&tensors);
+    return rc;
+}
+
+qn_status qn_store_complete(qn_store *store, size_t i, qn_error *err) {
+    qn_file *file = &store->files[i], real = {0};
+    qn_status rc = qn_file_open(&real, file->path, err);
+    if (!rc) rc = qn_store_check_header(store, file, &real, err);
     if (!rc) { /* only the descriptor moves, since callers may have borrowed the path */
         file->fd = real.fd;
         file->stamp = real.stamp;
         real.fd = -1;
     }
-    qn_tensors_free(&tensors);
     qn_file_close(&real);
-    return rc;
-}
-
-qn_status qn_store_complete(qn_store *store, qn_error *err) {
-    qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && i < store->file_count; i++)
-        if (qn_store_absent_shard(store, i)) rc = complete_shard(store, &store->files[i], err);
     return rc;
 }
 

@@ -32,8 +32,10 @@ qn_status qn_store_open_shards(qn_store **out, const char *folder, const qn_inde
                                void *context, qn_error *err);
 /* The name within the folder of files[i] if it is absent, or else NULL. */
 const char *qn_store_absent_shard(const qn_store *store, size_t i);
-/* Opens the shards that were absent, and checks that they hold what their previews said. */
-qn_status qn_store_complete(qn_store *store, qn_error *err);
+/* Checks that `real` holds what the preview of the store's `file` said. */
+qn_status qn_store_check_header(const qn_store *store, const qn_file *file, const qn_file *real, qn_error *err);
+/* Opens files[i], which was absent, and checks it so. */
+qn_status qn_store_complete(qn_store *store, size_t i, qn_error *err);
 
 /* The tensor "module.suffix", or NULL. */
 const qn_tensor *qn_store_find(const qn_store *store, const char *module, const char *suffix);

@@ -43,6 +43,7 @@ enum {
     KEEP_TOWERS,
     FORCE,
     NO_SYNC,
+    STREAM,
     DATA,
     COLUMN,
     SAMPLES,
@@ -74,6 +75,7 @@ static const flag FLAGS[] = {
     [KEEP_TOWERS] = {"--keep-towers", NULL, NULL, PLANS, "in a bundle, leave a vision tower as it is"},
     [FORCE] = {"--force", NULL, NULL, PLANS, "replace the output folder if it exists"},
     [NO_SYNC] = {"--no-sync", NULL, NULL, PLANS, "do not wait until the checkpoint is on disk"},
+    [STREAM] = {"--stream", NULL, NULL, RUNS, "fetch a hub model's tensors as they are needed, and keep none"},
     [DATA] = {"--data", NULL, "FILE", SAMPLERS, "samples (see below); may be repeated (default: a built-in text)"},
     [COLUMN] = {"--column", NULL, "NAME", SAMPLERS, "the column with the sample; twice, a question's and its answer's"},
     [SAMPLES] = {"--samples", NULL, "N", SAMPLERS, "the most samples to use (default 256; for eval 16)"},
@@ -187,6 +189,7 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
     case KEEP_TOWERS: o->keep_towers = true; break;
     case FORCE: o->force = true; break;
     case NO_SYNC: o->no_sync = true; break;
+    case STREAM: o->stream = true; break;
     case DATA: a->data[o->data_count++] = value; break;
     case COLUMN: a->columns[o->column_count++] = value; break;
     case SAMPLES: return parse_count(&o->samples, f, value, err);

@@ -18,6 +18,7 @@ typedef struct {
 
 static qn_status open_model(qn_model **out, run *r, const char *name, qn_error *err) {
     qn_status rc = qn_model_open(out, name, &r->job.monitor, err);
+    if (!rc && r->job.options.stream) qn_source_stream((*out)->source, NULL);
     if (rc || (*out)->family) return rc;
     return qn_fail(err, QUERN_EUNSUPPORTED, "%s. So it cannot run the model; evaluate it with transformers or vLLM",
                    (*out)->why_unknown);

@@ -22,6 +22,7 @@ static qn_status read_recipe(qn_preparation *p, qn_error *err) {
 
 static qn_status open_model(qn_preparation *p, qn_source_need need, qn_error *err) {
     qn_status rc = qn_model_open_for(&p->model, p->job.options.model, need, &p->job.monitor, err);
+    if (!rc && p->job.options.stream) qn_source_stream(p->model->source, NULL);
     if (rc || !qn_config_is_quantized(&p->model->config)) return rc;
     return qn_fail(err, QUERN_EINPUT,
                    "%s: the model is already quantized; start from the original, in BF16, F16 or F32",

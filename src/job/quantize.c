@@ -1,5 +1,6 @@
 /* quern_quantize: the steps of a run, cheapest checks first. */
 #include <inttypes.h>
+#include <libgen.h>
 
 #include "checkpoint/files.h"
 #include "checkpoint/output.h"
@@ -73,8 +74,23 @@ static qn_status load_samples(run *r, qn_error *err) {
     return can_do_without(r, rc) ? do_without_samples(r, err) : rc;
 }
 
+/* Streamed weights wait beside the output, in what room it leaves. */
+static qn_status place_stream(run *r, qn_error *err) {
+    if (!qn_source_streams(r->base.model->source)) return QUERN_OK;
+    qn_export sized = {0};
+    qn_status rc = qn_export_declare(&sized, r->base.device, r->base.model, r->base.plan.schemes, err);
+    if (!rc) rc = qn_export_measure(&sized, err);
+    qn_path final = r->output.final;
+    qn_scratch scratch = {.spoken_for = sized.writer.bytes};
+    if (!rc) rc = qn_path_format(&scratch.folder, err, "%s", dirname(final.text));
+    qn_source_stream(r->base.model->source, &scratch);
+    qn_export_close(&sized);
+    return rc;
+}
+
 static qn_status fetch_model(run *r, qn_error *err) {
-    qn_status rc = qn_model_fetch(r->base.model, &r->base.job.monitor, err);
+    qn_status rc = place_stream(r, err);
+    if (!rc) rc = qn_model_fetch(r->base.model, &r->base.job.monitor, err);
     /* The source's files may be links into the output. */
     for (size_t i = 0; !rc && i < r->base.model->store->file_count; i++)
         rc = qn_output_spare(&r->output, r->base.model->store->files[i].path, "source model", err);

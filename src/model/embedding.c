@@ -52,7 +52,7 @@ static qn_status read_rows(const void *context, void *to, size_t first, size_t c
 static qn_status look_up(float *to, const lookup *l, qn_error *err) {
     size_t count = l->tokens.count * l->cols;
     const qn_tensor *dense = l->table->weight;
-    qn_status rc = dense ? l->device->upload_feed(l->device, to, (qn_feed){read_rows, l, dense->dtype}, count, err)
+    qn_status rc = dense ? qn_tensor_upload(to, l->device, dense, (qn_feed){read_rows, l, dense->dtype}, count, err)
                          : look_up_quantized(to, l, err);
     if (!rc && qn_dims_have(l->dims, QN_SCALED_TOKENS))
         l->device->blend(l->device, to, sqrtf((float)l->cols), NULL, 0, count);

@@ -23,6 +23,22 @@ qn_status qn_tensor_read_finite(void *to, qn_device *device, const qn_tensor *te
     return rc ? rc : check_finite(device, tensor, to, first, count, err);
 }
 
+/* A read from afar may take minutes, and only the calling thread can ask meanwhile whether to stop. */
+qn_status qn_tensor_upload(float *to, qn_device *device, const qn_tensor *tensor, qn_feed from, size_t count,
+                           qn_error *err) {
+    enum { PIECE = 1 << 18 };
+    if (!tensor->file->supply) return device->upload_feed(device, to, from, count, err);
+    void *piece = qn_alloc_aligned(qn_min(PIECE, count), qn_dtype_size(from.dtype));
+    qn_status rc = piece ? QUERN_OK : qn_fail_memory(err);
+    for (size_t at = 0; !rc && at < count; at += PIECE) {
+        size_t length = qn_min(PIECE, count - at);
+        if (!(rc = from.read(from.context, piece, at, length, err)) && to)
+            device->upload(device, to + at, piece, from.dtype, length);
+    }
+    free(piece);
+    return rc;
+}
+
 typedef struct {
     qn_device *device;
     const qn_tensor *tensor;
@@ -38,7 +54,7 @@ static qn_status read_part(const void *context, void *to, size_t first, size_t c
 static qn_status load_dense(float *to, qn_device *device, const qn_tensor *tensor, size_t first, size_t count,
                             qn_error *err) {
     tensor_part part = {device, tensor, first};
-    return device->upload_feed(device, to, (qn_feed){read_part, &part, tensor->dtype}, count, err);
+    return qn_tensor_upload(to, device, tensor, (qn_feed){read_part, &part, tensor->dtype}, count, err);
 }
 
 static qn_status read_scales(float *to, const qn_tensor *tensor, qn_error *err) {

@@ -28,6 +28,9 @@ size_t qn_module_cut(const qn_module *module, size_t wanted);
 
 /* Reads a module of an unquantized model, only to refuse NaN and infinity. */
 qn_status qn_module_check(qn_device *device, const qn_module *module, qn_error *err);
+/* The device's upload_feed, for a feed that reads `tensor`. */
+qn_status qn_tensor_upload(QN_DEV float *to, qn_device *device, const qn_tensor *tensor, qn_feed from, size_t count,
+                           qn_error *err);
 /* Reads `count` elements of a tensor of real numbers, from element `first`, and refuses NaN and infinity. */
 qn_status qn_tensor_read_finite(void *to, qn_device *device, const qn_tensor *tensor, size_t first, size_t count,
                                 qn_error *err);

@@ -3,12 +3,15 @@
  * probe_source MODEL STEP[,STEP...] [SECONDS]    with SECONDS, it cancels at the first report after that time
  *
  * It opens the source, for config.json alone if there is the step `config`. The others, in their order:
- *   headers  opens the store     weights  fetches what it lacks     read  prints the last byte of each tensor */
+ *   headers  opens the store     weights  fetches what it lacks     read  prints the last byte of each tensor
+ *   copy     writes all tensors, by name, to the file `copy`
+ * With the step `stream`, weights are fetched as they are read. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
 #include "checkpoint/source.h"
 
@@ -38,6 +41,21 @@ static qn_status print_last_byte(const qn_tensor *tensor, qn_error *err) {
     return rc;
 }
 
+static qn_status copy_tensors(const qn_tensors *tensors, qn_error *err) {
+    qn_file copy = {0};
+    qn_status rc = qn_file_create(&copy, "copy", err);
+    for (const qn_tensor *t = tensors->items; t < tensors->items + tensors->count; t++) {
+        char piece[10000];
+        for (size_t at = 0, length; !rc && at < t->bytes; at += length, copy.size += length) {
+            length = qn_min(sizeof piece, t->bytes - at);
+            if (!(rc = qn_tensor_read(t, at, piece, length, err)))
+                rc = qn_file_write(&copy, copy.size, piece, length, err);
+        }
+    }
+    qn_file_close(&copy);
+    return rc;
+}
+
 static qn_status use_store(qn_source *source, const char *steps, qn_error *err) {
     qn_store *store = NULL;
     qn_status rc = qn_source_open_store(&store, source, err);
@@ -46,9 +64,11 @@ static qn_status use_store(qn_source *source, const char *steps, qn_error *err) 
                     *end = first + store->tensors.count; /* fetching must not move them */
     for (const qn_tensor *t = first; t < end; t++)
         print_event("tensor", t->name, (double)t->bytes, (double)t->file->size);
+    if (strstr(steps, "stream")) qn_source_stream(source, NULL);
     if (strstr(steps, "weights")) rc = qn_source_fetch_weights(source, store, err);
     if (strstr(steps, "read"))
         for (const qn_tensor *t = first; !rc && t < end; t++) rc = print_last_byte(t, err);
+    if (!rc && strstr(steps, "copy")) rc = copy_tensors(&store->tensors, err);
     qn_store_close(store);
     return rc;
 }

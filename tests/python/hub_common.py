@@ -3,6 +3,8 @@
 import json
 import random
 import subprocess
+import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +36,10 @@ UNWANTED = [".gitattributes", "logo.PNG", "demo.mp4", "evals.tar.gz", "pytorch_m
 EXTRAS = {name: name.encode() for name in [*UNWANTED, "original/params.json", "onnx/config.json"]}
 SINGLE = {**SMALL, "model.safetensors": WEIGHTS}
 SHARDS = {"a.safetensors": safetensors({"t0": 1000}), "parts/b.safetensors": safetensors({"t1": 200_000})}
+LAYER_BYTES = 20_000
+LAYERS = safetensors({f"layers.{i:02}.w": LAYER_BYTES for i in range(16)}, header_size=2048)
+STREAM = "headers,stream,weights,copy"
+LEAST_ROOM = {"QUERN_STREAM_SPARE": "0"}
 AT_ONCE = {"Retry-After": "0"}
 REPO = "models--acme--tiny"
 BLOB = blob_name("model.safetensors", WEIGHTS)
@@ -54,7 +60,7 @@ class Outcome:
 
     def files(self) -> dict[str, bytes]:
         assert self.status == OK, self.text
-        return {str(p.relative_to(self.text)): p.read_bytes() for p in Path(self.text).rglob("*") if p.is_file()}
+        return files_of(Path(self.text))
 
     def assert_fails(self, status: int, *words: str):
         assert self.status == status, self.text
@@ -73,6 +79,35 @@ def run_probe(build_dir: Path, arguments: list[str], env: dict[str, str], cwd: P
     tensors = {name: (size, file_size) for kind, name, size, file_size in events if kind == "tensor"}
     last_bytes = {name: byte for kind, name, byte, _ in events if kind == "byte"}
     return Outcome(status, text, warnings, progress, tensors, last_bytes)
+
+
+def files_of(folder: Path) -> dict[str, bytes]:
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def flipped(data: bytes, at: int) -> bytes:
+    changed = bytearray(data)
+    changed[at] ^= 1
+    return bytes(changed)
+
+
+@contextmanager
+def started(command: list, env: dict[str, str]):
+    """A process that is killed at the end of the block, if it still runs."""
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(condition, process: subprocess.Popen):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def leave_partial(cache: Path, content: bytes):

@@ -1,5 +1,7 @@
 """Fixtures for the tests of the hub, which name this module in `pytest_plugins`."""
 
+import os
+import re
 import socket
 
 import pytest
@@ -41,9 +43,22 @@ def cache(tmp_path):
 
 
 @pytest.fixture
-def fetch(build_dir, env, tmp_path):
+def probe_dir(build_dir):
+    """A module that injects faults puts the sanitized build here."""
+    return build_dir
+
+
+@pytest.fixture
+def fetch(probe_dir, env, tmp_path):
     def run(model=NAME, step="headers,weights", cancel_after=None, **variables) -> Outcome:
         arguments = [model, step] + ([] if cancel_after is None else [str(cancel_after)])
-        return run_probe(build_dir, arguments, env | variables, tmp_path)
+        return run_probe(probe_dir, arguments, env | variables, tmp_path)
 
     return run
+
+
+@pytest.fixture
+def hub_env(env):
+    """For the `quern` fixture, which adds to the environment: `env` in place of the user's own settings."""
+    own = [name for name in os.environ if re.search("^HF_|HUGGING|TRANSFORMERS|XDG_CACHE|PROXY", name.upper())]
+    return dict.fromkeys(own) | env

@@ -17,7 +17,7 @@ PIECE = 1 << 16
 
 @dataclass
 class Answer:
-    status: int = 200
+    status: int = 200  # with 0 there is no HTTP: the body goes out bare, and the connection ends
     headers: dict[str, str] = field(default_factory=dict)
     body: bytes = b""
     cut: int | None = None  # the connection ends after this many bytes of the body...
@@ -32,7 +32,8 @@ class Request:
 
     @property
     def is_for_header(self) -> bool:
-        """A download asks for all that is left of a file, so a range with an end is a look at its header."""
+        """A download asks for all that is left of a file, so a range with an end is a look at its header,
+        or at a part that streaming has dropped."""
         return not self.headers.get("range", "-").endswith("-")
 
 
@@ -69,6 +70,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         answer = self.server.answer(Request(self.command, self.path, {k.lower(): v for k, v in self.headers.items()}))
+        if not answer.status:
+            self.wfile.write(answer.body)
+            self.close_connection = True
+            return
         self.send_response(answer.status)
         for name, value in {"Content-Length": str(len(answer.body)), **answer.headers}.items():
             self.send_header(name, value)
@@ -102,6 +107,7 @@ class StandInHub(ThreadingHTTPServer):
         self.requests: list[Request] = []
         self.faults: dict[str, list[Fault]] = {}  # by a part of the target; each spoils one answer
         self.header_faults: list[Fault] = []  # requests for headers get these instead
+        self.meddle: Callable[[Request, Answer], Answer] = lambda _, answer: answer  # sees every answer first
         self.sent: list[int] = []  # the size of each piece of a body that went out
         self.honours_range = True
         self.gate: str | None = None  # the token that opens a gated model
@@ -134,7 +140,7 @@ class StandInHub(ThreadingHTTPServer):
 
     def answer(self, request: Request) -> Answer:
         self.requests.append(request)
-        answer = self.route(request)
+        answer = self.meddle(request, self.route(request))
         if request.is_for_header:
             return self.header_faults.pop(0)(answer) if self.header_faults else answer
         for part, faults in self.faults.items():

@@ -6,10 +6,141 @@ from dataclasses import replace
 
 import pytest
 
-from hub_common import AT_ONCE, ECANCELLED, EINPUT, ENETWORK, REPO, SINGLE, WEIGHTS, leave_partial, ranges
+from common import usual_and_long
+from hub_common import (
+    AT_ONCE,
+    BLOB,
+    ECANCELLED,
+    EINPUT,
+    ENETWORK,
+    INDEX,
+    LAYERS,
+    LEAST_ROOM,
+    OK,
+    REPO,
+    SINGLE,
+    SMALL,
+    STREAM,
+    TOKEN,
+    WEIGHTS,
+    leave_partial,
+    ranges,
+    started,
+    wait_until,
+)
 from stand_in_hub import NAME, altered, blob_name, instead
 
 pytest_plugins = ["hub_fixtures"]
+
+
+@pytest.fixture
+def probe_dir(sanitized_dir):
+    return sanitized_dir
+
+
+def is_of(name, bounded):
+    return lambda request: request.target.endswith(name) and request.is_for_header == bounded
+
+
+STAGES = {
+    "revision": lambda request: "/revision/" in request.target,
+    "listing": lambda request: "cursor=4" in request.target,
+    "side file": is_of("/tokenizer.json", False),
+    "index": is_of(f"/{INDEX}", False),
+    "header": lambda request: request.headers.get("range", "").endswith("-65535"),
+    "download": is_of(".safetensors", False),
+    "stream": is_of(".safetensors", False),
+    "stream again": lambda request: request.is_for_header and request.headers["range"] != "bytes=0-65535",
+}
+
+
+def dropped(cut, **more):
+    return lambda answer: replace(answer, cut=cut, headers=answer.headers | AT_ONCE, **more)
+
+
+PASSING = {
+    "no answer": instead(0),
+    "drop": dropped(3),
+    "429": instead(429, AT_ONCE),
+    "500": instead(500, AT_ONCE, b"oops"),
+    "503": instead(503, AT_ONCE),
+}
+LASTING = {
+    "401": (instead(401), EINPUT, "HF_TOKEN"),
+    "404": (instead(404), None, "check"),
+    "429": (PASSING["429"], ENETWORK, "HTTP 429"),
+    "502": (instead(502, AT_ONCE), ENETWORK, "HTTP 502"),
+    "drop": (dropped(0), ENETWORK, "cannot get it from 127.0.0.1"),
+    "wrong bytes": (lambda answer: replace(answer, body=b"\x1b" * len(answer.body)), None, "; "),
+}
+
+
+@pytest.fixture
+def spoiled(fetch, hub, tmp_path):
+    """spoiled(stage, faults) reads a model, and spoils the answers of one stage for as long as the faults last."""
+    hub.publish({**SMALL, INDEX: b'{"weight_map": {"layers.00.w": "a.safetensors"}}', "a.safetensors": LAYERS})
+
+    def run(stage, faults, **variables):
+        hub.meddle = lambda request, answer: faults.pop(0)(answer) if faults and STAGES[stage](request) else answer
+        copy = tmp_path / "copy"
+        copy.unlink(missing_ok=True)
+        step = STREAM if "stream" in stage else "headers,weights,copy"
+        outcome = fetch(step=step, HF_TOKEN=TOKEN, **LEAST_ROOM, **variables)
+        read = copy.read_bytes() if copy.exists() else b""
+        assert read == LAYERS[2048:][: len(read) if outcome.status else None]
+        return outcome
+
+    return run
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_every_stage_outlasts_passing_faults(spoiled, stage):
+    faults = list(PASSING.values())
+    assert spoiled(stage, faults).status == OK
+    assert not faults
+
+
+@pytest.mark.parametrize("stage", usual_and_long(["stream again"], STAGES))
+def test_every_stage_outlasts_a_stall(spoiled, stage):
+    faults = [altered(cut=3, stall=True)]
+    assert spoiled(stage, faults, HF_HUB_DOWNLOAD_TIMEOUT="0.5").status == OK
+    assert not faults
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_every_stage_ends_clearly_and_spoils_no_later_run(spoiled, stage):
+    for name, (fault, status, words) in LASTING.items():
+        outcome = spoiled(stage, [fault] * 20)
+        assert outcome.status in ([status] if status else [EINPUT, ENETWORK]), (name, outcome.text)
+        outcome.assert_fails(outcome.status, "tiny", words)
+        assert outcome.text.isprintable()
+    assert spoiled(stage, []).status == OK
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("stage", ["revision", "side file", "header", "stream again"])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (dropped(0, stall=True), "silent for 0.5 s"),
+        (instead(0, body=b"\x1b[2J\r\n\r\n"), "cannot get it from 127.0.0.1"),
+    ],
+    ids=["stall", "no HTTP"],
+)
+def test_faults_that_take_time_to_give_up_on(spoiled, stage, fault, words):
+    outcome = spoiled(stage, [fault] * 20, HF_HUB_DOWNLOAD_TIMEOUT="0.5")
+    outcome.assert_fails(ENETWORK, words)
+    assert outcome.text.isprintable()
+
+
+def test_a_killed_download_is_resumed(fetch, hub, probe_dir, env, cache):
+    hub.faults["/model.safetensors"] = [altered(cut=100_000, stall=True)]
+    partial = cache / REPO / "blobs" / f"{BLOB}.incomplete"
+    with started([probe_dir / "tests/c/probe_source", NAME, "headers,weights"], env) as process:
+        wait_until(lambda: partial.exists() and partial.stat().st_size == 100_000, process)
+    fetch(HF_HUB_OFFLINE="1").assert_fails(EINPUT, "not in the cache")
+    assert fetch().files() == SINGLE
+    assert ranges(hub) == [None, "bytes=100000-"]
 
 
 def test_a_download_may_break_often_if_it_advances(fetch, hub):
@@ -22,13 +153,6 @@ def test_a_stall_is_resumed(fetch, hub):
     hub.faults["/model.safetensors"] = [altered(cut=1000, stall=True)]
     assert fetch(HF_HUB_DOWNLOAD_TIMEOUT="1").files() == SINGLE
     assert ranges(hub) == [None, "bytes=1000-"]
-
-
-@pytest.mark.parametrize("target", ["/revision/", "cursor=4", "/model.safetensors"])
-def test_passing_faults_are_retried(fetch, hub, target):
-    hub.faults[target] = [instead(503, body=b"busy"), altered(cut=5), instead(500, AT_ONCE)]
-    assert fetch().files() == SINGLE
-    assert not hub.faults[target]
 
 
 def test_retry_after_is_honoured_within_reason(fetch, hub):

@@ -1,15 +1,11 @@
 #include "checkpoint/hub/download.h"
 
-#include <nettle/base16.h>
-#include <nettle/sha1.h>
-#include <nettle/sha2.h>
-#include <nettle/version.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "checkpoint/hub/digest.h"
 
 enum { CHUNK = 1 << 16 };
 
@@ -20,48 +16,23 @@ typedef struct {
     qn_meter *meter;
     size_t bytes_before; /* the step's progress when this file began */
     qn_file partial;
-    bool is_lfs;
-    struct sha256_ctx sha256;
-    struct sha1_ctx sha1;
+    qn_digest digest;
 } arrival;
 
-static void start_hash(arrival *a) {
-    char header[32];
-    int length = snprintf(header, sizeof header, "blob %zu", a->file->size);
-    sha256_init(&a->sha256);
-    sha1_init(&a->sha1);
-    sha1_update(&a->sha1, (size_t)length + 1, (const uint8_t *)header); /* git hashes this first, with its NUL */
-}
-
 static void absorb(arrival *a, size_t offset, const void *bytes, size_t length) {
-    if (a->is_lfs)
-        sha256_update(&a->sha256, length, bytes);
-    else
-        sha1_update(&a->sha1, length, bytes);
+    qn_digest_add(&a->digest, bytes, length);
     a->meter->done = qn_max(a->meter->done, a->bytes_before + offset + length);
-}
-
-static bool hash_is_right(arrival *a) {
-    uint8_t digest[SHA256_DIGEST_SIZE] = {0};
-#if NETTLE_VERSION_MAJOR >= 4
-    a->is_lfs ? sha256_digest(&a->sha256, digest) : sha1_digest(&a->sha1, digest);
-#else
-    a->is_lfs ? sha256_digest(&a->sha256, SHA256_DIGEST_SIZE, digest) : sha1_digest(&a->sha1, SHA1_DIGEST_SIZE, digest);
-#endif
-    char hex[QN_SHA256_DIGITS];
-    base16_encode_update(hex, sizeof digest, digest);
-    return !memcmp(hex, a->file->hash, strlen(a->file->hash));
 }
 
 static qn_status receive(void *context, size_t offset, const void *bytes, size_t length, qn_error *err) {
     arrival *a = context;
-    if (!offset) start_hash(a);
+    if (!offset) a->digest = qn_digest_start(a->file);
     absorb(a, offset, bytes, length);
     return qn_file_write(&a->partial, offset, bytes, length, err);
 }
 
 static qn_status absorb_held(arrival *a, size_t held, qn_error *err) {
-    start_hash(a);
+    a->digest = qn_digest_start(a->file);
     for (size_t at = 0; at < held; at += CHUNK) {
         char chunk[CHUNK];
         size_t length = qn_min(CHUNK, held - at);
@@ -79,22 +50,20 @@ static qn_status complete(arrival *a, size_t held, qn_error *err) {
     bool resumed = held > 0;
     qn_status rc = absorb_held(a, held, err);
     if (!rc && held < a->file->size) rc = qn_repo_get(a->repo, a->file, request, &resumed, err);
-    if (rc || hash_is_right(a)) return rc;
+    if (rc || qn_digest_is_listed(a->digest, a->file)) return rc;
     if (resumed) { /* the older part may be the damaged one */
         if (ftruncate(a->partial.fd, 0)) return qn_fail_errno(err, a->partial.path, "write it");
         request.held = 0;
-        if ((rc = qn_repo_get(a->repo, a->file, request, &resumed, err)) || hash_is_right(a)) return rc;
+        if ((rc = qn_repo_get(a->repo, a->file, request, &resumed, err)) || qn_digest_is_listed(a->digest, a->file))
+            return rc;
     }
     unlink(a->partial.path);
-    return qn_fail(err, QUERN_ENETWORK,
-                   "%s/%s: what arrived does not have the hash that the hub lists; run again, and check any proxy",
-                   a->repo->name->id, a->file->path);
+    return qn_fail_digest(a->repo, a->file, err);
 }
 
 static qn_status fetch_blob(const qn_repo *repo, const qn_repo_file *file, const qn_path *blob, qn_meter *meter,
                             qn_error *err) {
     arrival a = {.repo = repo, .file = file, .meter = meter, .bytes_before = meter->done};
-    a.is_lfs = strlen(file->hash) == QN_SHA256_DIGITS;
     qn_status rc = qn_cache_open_partial(&a.partial, blob, err);
     if (!rc) rc = complete(&a, a.partial.size <= file->size ? a.partial.size : 0, err);
     if (!rc) rc = qn_file_sync(&a.partial, err);

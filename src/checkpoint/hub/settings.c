@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 
-enum { DEFAULT_TIMEOUT = 10 };
+enum { DEFAULT_TIMEOUT = 10, DEFAULT_STREAM_SPARE_MIB = 64 << 10 };
 
 /* An empty variable counts as unset. */
 static const char *variable(const char *name) {
@@ -91,13 +91,22 @@ static qn_status read_token(qn_hub_settings *settings, qn_error *err) {
     return rc;
 }
 
-static qn_status read_timeout(qn_hub_settings *settings, qn_error *err) {
-    const char *value = variable("HF_HUB_DOWNLOAD_TIMEOUT");
-    char *end = NULL;
-    double seconds = value ? strtod(value, &end) : 0;
-    if (value && (*end || !isfinite(seconds) || seconds < 0))
-        return qn_fail(err, QUERN_EINPUT, "HF_HUB_DOWNLOAD_TIMEOUT: '%s' is not a number of seconds; try 60", value);
+/* Leaves `number` as it is if the variable is unset. */
+static qn_status read_number(double *number, const char *name, const char *unit, qn_error *err) {
+    const char *value = variable(name);
+    if (!value) return QUERN_OK;
+    char *end;
+    *number = strtod(value, &end);
+    if (!*end && isfinite(*number) && *number >= 0) return QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT, "%s: '%s' is not a number of %s; try 60", name, value, unit);
+}
+
+static qn_status read_numbers(qn_hub_settings *settings, qn_error *err) {
+    double seconds = 0, mebibytes = DEFAULT_STREAM_SPARE_MIB;
+    qn_status rc = read_number(&seconds, "HF_HUB_DOWNLOAD_TIMEOUT", "seconds", err);
+    if (rc || (rc = read_number(&mebibytes, "QUERN_STREAM_SPARE", "MiB", err))) return rc;
     settings->timeout = seconds > 0 ? seconds : DEFAULT_TIMEOUT;
+    settings->stream_spare = (size_t)fmin(mebibytes * 0x1p20, 0x1p62);
     return QUERN_OK;
 }
 
@@ -110,5 +119,5 @@ qn_status qn_hub_settings_read(qn_hub_settings *settings, qn_error *err) {
     settings->ca_folder = variable("SSL_CERT_DIR");
     settings->plain_http_proxy = variable("http_proxy") ? NULL : variable("HTTP_PROXY");
     if ((rc = read_endpoint(settings, err)) || (rc = read_token(settings, err))) return rc;
-    return read_timeout(settings, err);
+    return read_numbers(settings, err);
 }

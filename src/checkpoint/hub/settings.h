@@ -15,6 +15,7 @@ typedef struct {
     qn_path host;                     /* for messages, since the endpoint may hold a password */
     char token[QN_HUB_MAX_TOKEN + 1]; /* empty if there is none */
     double timeout;                   /* the seconds of silence that count as a stall */
+    size_t stream_spare;              /* the most bytes that streaming may take beyond the least */
     const char *ca_file, *ca_folder;  /* NULL for the system's */
     const char *plain_http_proxy;     /* HTTP_PROXY, the one proxy variable that libcurl does not read */
 } qn_hub_settings;

@@ -4,9 +4,11 @@
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/machine.h"
 #include "checkpoint/files.h"
 #include "checkpoint/hub/download.h"
 #include "checkpoint/hub/preview.h"
+#include "checkpoint/hub/remote.h"
 
 struct qn_snapshot {
     qn_hub_name name;
@@ -16,8 +18,10 @@ struct qn_snapshot {
     qn_repo repo;
     bool config_only;
     bool listed; /* if not, only what the folder holds already can be had */
-    bool streams;
     qn_path folder;
+    bool streams;
+    qn_scratch scratch;
+    qn_remote *remote;
 };
 
 static bool holds(const qn_snapshot *s, const char *name) {
@@ -162,20 +166,77 @@ qn_status qn_snapshot_open_store(qn_store **out, qn_snapshot *s, qn_error *err) 
     return rc;
 }
 
+/* NULL for a shard that can be read in the folder. */
+static const qn_repo_file *absent_file(const qn_snapshot *s, const qn_store *store, size_t i) {
+    const char *shard = qn_store_absent_shard(store, i);
+    return shard ? qn_repo_find(&s->repo, shard) : NULL;
+}
+
+static size_t bytes_to_download(const qn_snapshot *s, const qn_store *store) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < store->file_count; i++) {
+        const qn_repo_file *file = absent_file(s, store, i);
+        if (file) bytes = qn_add(bytes, qn_download_bytes(&s->cache, file));
+    }
+    return bytes;
+}
+
+static size_t mebibytes(size_t bytes) { return qn_ceil_div(bytes, 1 << 20); }
+
+static qn_status check_room_in_cache(const qn_snapshot *s, const qn_store *store, qn_error *err) {
+    size_t needed = bytes_to_download(s, store), free_bytes = qn_machine_free_disk(s->cache.folder.text);
+    if (needed <= free_bytes) return QUERN_OK;
+    return qn_fail(err, QUERN_EIO,
+                   "%s: its weights need %zu MiB more in %s, where %zu MiB are free; quantize or evaluate it with "
+                   "--stream, which keeps none of them, or set HF_HUB_CACHE to a larger disk",
+                   s->name.id, mebibytes(needed), s->settings.cache.text, free_bytes >> 20);
+}
+
+/* When streaming, these are only the shards that the cache has for another commit. */
+static qn_status bring_into_cache(qn_snapshot *s, qn_store *store, qn_error *err) {
+    const qn_repo_file **files = qn_calloc(store->file_count, sizeof *files);
+    size_t *places = qn_calloc(store->file_count, sizeof *places), count = 0;
+    qn_status rc = files && places ? QUERN_OK : qn_fail_memory(err);
+    for (size_t i = 0; !rc && i < store->file_count; i++) {
+        const qn_repo_file *file = absent_file(s, store, i);
+        if (!file || (s->streams && qn_download_bytes(&s->cache, file))) continue;
+        files[count] = file;
+        places[count++] = i;
+    }
+    if (!rc) rc = qn_download(&s->repo, &s->cache, files, count, s->monitor, "downloading weights", err);
+    for (size_t i = 0; !rc && i < count; i++) rc = qn_store_complete(store, places[i], err);
+    free(files);
+    free(places);
+    return rc;
+}
+
+/* Beyond the least it takes a third of what is left, since two models may stream at once. */
+static qn_status start_streaming(qn_snapshot *s, qn_store *store, qn_error *err) {
+    const char *folder = s->scratch.folder.text[0] ? s->scratch.folder.text : s->cache.folder.text;
+    size_t least = qn_remote_least_bytes(store), needed = qn_add(least, s->scratch.spoken_for);
+    size_t free_bytes = qn_machine_free_disk(folder);
+    if (!least) return QUERN_OK;
+    if (needed > free_bytes)
+        return qn_fail(err, QUERN_EIO,
+                       "%s: with --stream the run needs %zu MiB there, %zu of them for weights on their way, and %zu "
+                       "MiB are free; free some space, or choose another disk",
+                       folder, mebibytes(needed), mebibytes(least), free_bytes >> 20);
+    size_t room = least + qn_min((free_bytes - needed) / 3, s->settings.stream_spare);
+    return qn_remote_open(&s->remote, store, &s->repo, folder, room, s->monitor, err);
+}
+
 qn_status qn_snapshot_fetch_weights(qn_snapshot *s, qn_store *store, qn_error *err) {
     if (!s->listed) return QUERN_OK; /* the store could be opened only because the cache had all of it */
-    const qn_repo_file **files = qn_calloc(store->file_count, sizeof *files);
-    if (!files) return qn_fail_memory(err);
-    size_t count = 0;
-    for (size_t i = 0; i < store->file_count; i++) {
-        const char *shard = qn_store_absent_shard(store, i);
-        if (shard) files[count++] = qn_repo_find(&s->repo, shard);
-    }
+    qn_status rc = s->streams ? QUERN_OK : check_room_in_cache(s, store, err);
     /* Weights never come without the side files, or a later run offline would write a checkpoint that lacks them. */
-    qn_status rc = s->config_only ? fetch_side_files(s, err) : QUERN_OK;
-    if (!rc) rc = qn_download(&s->repo, &s->cache, files, count, s->monitor, "downloading weights", err);
-    free(files);
-    return rc ? rc : qn_store_complete(store, err);
+    if (!rc && s->config_only) rc = fetch_side_files(s, err);
+    if (!rc) rc = bring_into_cache(s, store, err);
+    return rc || !s->streams ? rc : start_streaming(s, store, err);
+}
+
+void qn_snapshot_stream(qn_snapshot *s, const qn_scratch *scratch) {
+    s->streams = s->listed;
+    if (scratch) s->scratch = *scratch;
 }
 
 const char *qn_snapshot_folder(const qn_snapshot *s) { return s->folder.text; }
@@ -184,16 +245,12 @@ const char *qn_snapshot_commit(const qn_snapshot *s) { return strrchr(s->folder.
 bool qn_snapshot_streams(const qn_snapshot *s) { return s->streams; }
 
 size_t qn_snapshot_disk_bytes(const qn_snapshot *s, const qn_store *store) {
-    size_t bytes = 0;
-    for (size_t i = 0; i < store->file_count; i++) {
-        const char *shard = qn_store_absent_shard(store, i);
-        if (shard) bytes = qn_add(bytes, qn_download_bytes(&s->cache, qn_repo_find(&s->repo, shard)));
-    }
-    return bytes;
+    return s->streams ? qn_remote_least_bytes(store) : bytes_to_download(s, store);
 }
 
 void qn_snapshot_close(qn_snapshot *s) {
     if (!s) return;
+    qn_remote_close(s->remote);
     qn_repo_free(&s->repo);
     free(s);
 }

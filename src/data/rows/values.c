@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <math.h>
 
-#include "base/literal.h"
+#include "data/rows/literal.h"
 
 #define BLANKS " \t\r\n"
 
