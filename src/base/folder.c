@@ -33,6 +33,17 @@ bool qn_path_stays_inside(const char *name) {
     }
 }
 
+static qn_status find(bool *found, const char *path, mode_t type, qn_error *err) {
+    struct stat info;
+    bool seen = !stat(path, &info);
+    *found = seen && (info.st_mode & S_IFMT) == type;
+    if (seen || errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG) return QUERN_OK;
+    return qn_fail_errno(err, path, "examine it");
+}
+
+qn_status qn_find_file(bool *found, const char *path, qn_error *err) { return find(found, path, S_IFREG, err); }
+qn_status qn_find_folder(bool *found, const char *path, qn_error *err) { return find(found, path, S_IFDIR, err); }
+
 bool qn_is_file(const char *path) {
     struct stat info;
     return !stat(path, &info) && S_ISREG(info.st_mode);
@@ -51,7 +62,8 @@ qn_status qn_folder_make(const char *path, qn_error *err) {
         *slash = '\0';
         if (mkdir(part.text, 0777)) {
             int cause = errno;
-            bool exists = qn_is_folder(part.text);
+            bool exists;
+            if ((rc = qn_find_folder(&exists, part.text, err))) return rc;
             errno = cause == EEXIST ? ENOTDIR : cause;
             if (!exists) return qn_fail_errno(err, part.text, "make this folder");
         }

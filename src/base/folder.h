@@ -15,7 +15,10 @@ qn_status qn_path_format(qn_path *out, qn_error *err, const char *format, ...) Q
 /* Whether a name taken from a file is relative and has no empty, "." or ".." part, and so stays in its folder. */
 bool qn_path_stays_inside(const char *name);
 
-/* These follow symbolic links. */
+/* These follow symbolic links. Where a wrong "no" would change a result, use the first two: they fail if the file
+ * system cannot tell. */
+qn_status qn_find_file(bool *found, const char *path, qn_error *err);
+qn_status qn_find_folder(bool *found, const char *path, qn_error *err);
 bool qn_is_file(const char *path);
 bool qn_is_folder(const char *path);
 

@@ -7,9 +7,8 @@
 #include "base/alloc.h"
 #include "base/decimal.h"
 #include "base/file.h"
+#include "base/literal.h"
 #include "base/utf8.h"
-
-enum { MAX_DEPTH = 64 };
 
 static size_t count_lines(const char *text, size_t length) {
     size_t lines = 0;
@@ -17,71 +16,16 @@ static size_t count_lines(const char *text, size_t length) {
     return lines;
 }
 
-static bool is_blank(const char *text, size_t length) {
-    for (size_t i = 0; i < length; i++)
-        if (!text[i] || !strchr(" \t\r\n", text[i])) return false;
-    return true;
-}
-
-/* The value of a \uXXXX escape whose six bytes are at `at`, or zero. */
-static int32_t escaped_unit(const char *at) {
-    char digits[5] = {0};
-    if (at[0] == '\\' && at[1] == 'u') memcpy(digits, at + 2, 4);
-    return strspn(digits, "0123456789abcdefABCDEF") == 4 ? (int32_t)strtol(digits, NULL, 16) : 0;
-}
-
-/* json-c 0.16 loses escaped characters such as U+2D800, whose low 16 bits look like a surrogate. If `text` has any,
- * `out` gets a copy in which they are plain UTF-8. */
-static void unescape_lookalikes(qn_text *out, const char *text, size_t length) {
-    enum { ESCAPE = 6, PAIR = 12 };
-    size_t copied = 0;
-    for (size_t at = 0; at + PAIR <= length; at++) {
-        if (text[at] != '\\') continue;
-        int32_t high = escaped_unit(text + at);
-        int32_t low = (high & 0xFC3E) == 0xD836 ? escaped_unit(text + at + ESCAPE) : 0;
-        if ((low & 0xFC00) == 0xDC00) {
-            char bytes[QN_UTF8_LONGEST];
-            qn_utf8_put(bytes, 0x10000 + ((high & 0x3FF) << 10 | (low & 0x3FF)));
-            qn_text_append(out, text + copied, at - copied);
-            qn_text_append(out, bytes, sizeof bytes);
-            copied = at + PAIR;
-        }
-        at++;
-    }
-    if (copied) qn_text_append(out, text + copied, length - copied);
-}
-
-static qn_status parse(qn_json **out, const char *text, size_t length, const char *place, size_t first_line,
-                       qn_error *err) {
-    if (length >= INT_MAX) return qn_fail(err, QUERN_EINPUT, "%s: JSON of 2 GiB or more cannot be read", place);
-    struct json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
-    if (!tokener) return qn_fail_memory(err);
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
-    qn_json *json = json_tokener_parse_ex(tokener, text, (int)length);
-    size_t end = qn_min(json_tokener_get_parse_end(tokener), length);
-    /* A number could go on, so the parser waits for a terminator. */
-    if (json_tokener_get_error(tokener) == json_tokener_continue) json = json_tokener_parse_ex(tokener, "", 1);
-    enum json_tokener_error fault = json_tokener_get_error(tokener);
-    json_tokener_free(tokener);
-    if (!fault && !is_blank(text + end, length - end)) fault = json_tokener_error_parse_unexpected;
-    if (!fault) {
-        *out = json;
-        return QUERN_OK;
-    }
-    qn_json_free(json);
-    return qn_fail(err, QUERN_EINPUT, "%s:%zu: not valid JSON (%s); mend it, or fetch the file again", place,
-                   first_line + count_lines(text, end), json_tokener_error_desc(fault));
-}
-
 qn_status qn_json_parse(qn_json **out, const char *text, size_t length, const char *place, size_t first_line,
                         qn_error *err) {
-    qn_text copy = {0};
-    unescape_lookalikes(&copy, text, length);
-    qn_status rc = copy.failed ? qn_fail_memory(err)
-                               : parse(out, copy.data ? copy.data : text, copy.data ? copy.length : length, place,
-                                       first_line, err);
-    qn_text_free(&copy);
-    return rc;
+    if (length >= INT_MAX) return qn_fail(err, QUERN_EINPUT, "%s: JSON of 2 GiB or more cannot be read", place);
+    size_t valid = qn_utf8_valid_length((qn_span){text, length});
+    qn_literal_fault fault = {.cause = "it is not UTF-8", .lines = valid < length ? count_lines(text, valid) : 0};
+    qn_status rc = valid < length ? QUERN_EINPUT
+                                  : qn_literal_parse_copy(out, length ? text : "", length, QN_SPELLING_JSON, &fault);
+    if (rc != QUERN_EINPUT) return rc ? qn_fail_memory(err) : QUERN_OK;
+    return qn_fail(err, QUERN_EINPUT, "%s:%zu: not valid JSON (%s); mend it, or fetch the file again", place,
+                   first_line + fault.lines, fault.cause);
 }
 
 qn_status qn_json_read_object(qn_json **out, const char *path, size_t limit, qn_error *err) {
@@ -123,7 +67,7 @@ qn_json *qn_json_at(const qn_json *array, size_t index) {
 
 bool qn_json_size(const qn_json *value, size_t *out) {
     if (!json_object_is_type(value, json_type_int)) return false;
-    int64_t number = json_object_get_int64(value); /* json-c clamps, so a huge value shows as INT64_MAX */
+    int64_t number = json_object_get_int64(value); /* a larger one shows as INT64_MAX */
     if (number < 0 || number > INT64_C(1) << 62) return false;
     *out = (size_t)number;
     return true;
@@ -151,7 +95,8 @@ const char *qn_json_spelling(qn_json *scalar) {
         if (!shortest) return NULL;
         json_object_set_serializer(scalar, json_object_userdata_to_json_string, shortest, json_object_free_userdata);
     }
-    return json_object_get_string(scalar);
+    const char *kept = json_object_is_type(scalar, json_type_double) ? json_object_get_userdata(scalar) : NULL;
+    return kept ? kept : json_object_get_string(scalar); /* which is too short for json-c's buffer to grow */
 }
 
 static void free_bytes(qn_json *object, void *bytes) {
@@ -174,8 +119,15 @@ qn_span qn_json_bytes(const qn_json *value) {
     return qn_json_span(may ? json_object_get_userdata((qn_json *)value) : NULL);
 }
 
+int qn_json_add(qn_json *object, const char *key, qn_json *value) {
+    /* json-c leaks its copy of the key if its table cannot grow, so the table grows first. */
+    struct lh_table *table = json_object_get_object(object);
+    if (!table || (table->count >= table->size * LH_LOAD_FACTOR && lh_table_resize(table, 2 * table->size))) return -1;
+    return json_object_object_add(object, key, value);
+}
+
 qn_status qn_json_put_nullable(qn_json *object, const char *key, qn_json *value, qn_error *err) {
-    if (object && !json_object_object_add(object, key, value)) return QUERN_OK;
+    if (!qn_json_add(object, key, value)) return QUERN_OK;
     qn_json_free(value);
     return qn_fail_memory(err);
 }
@@ -192,12 +144,4 @@ qn_status qn_json_put(qn_json *object, const char *key, qn_json *value, qn_error
 
 qn_status qn_json_push(qn_json *list, qn_json *value, qn_error *err) {
     return value ? qn_json_push_nullable(list, value, err) : qn_fail_memory(err);
-}
-
-void qn_json_quote(qn_text *out, const char *string) {
-    qn_json *json = json_object_new_string(string);
-    const char *quoted = json ? json_object_to_json_string_ext(json, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-    if (quoted) qn_text_append(out, quoted, strlen(quoted));
-    out->failed |= !quoted;
-    qn_json_free(json);
 }

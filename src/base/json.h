@@ -1,4 +1,5 @@
-/* JSON on json-c: parsing with line numbers, and look-ups that check the type. */
+/* JSON in json-c's values: parsing with line numbers, look-ups that check the type, and writing. json-c's own parser
+ * and printer are not used, as they lose members and characters, or crash, when memory runs out. */
 #ifndef QN_BASE_JSON_H
 #define QN_BASE_JSON_H
 
@@ -43,6 +44,8 @@ qn_span qn_json_bytes(const qn_json *value);
  * parsed keeps its spelling, and any other gets the shortest. */
 const char *qn_json_spelling(qn_json *scalar);
 
+/* For json_object_object_add: zero on success, and else `value` stays the caller's. */
+int qn_json_add(qn_json *object, const char *key, qn_json *value);
 /* These take over `value` in any case, and fail if it or the container is NULL, as after running out of memory. */
 qn_status qn_json_put(qn_json *object, const char *key, qn_json *value, qn_error *err);
 qn_status qn_json_push(qn_json *list, qn_json *value, qn_error *err);
@@ -52,5 +55,7 @@ qn_status qn_json_push_nullable(qn_json *list, qn_json *value, qn_error *err);
 
 /* Appends `string` as a JSON string, quotes included. */
 void qn_json_quote(qn_text *out, const char *string);
+/* Appends the value without spaces. A number that was parsed keeps its spelling. */
+void qn_json_write(qn_text *out, const qn_json *value);
 
 #endif

@@ -12,8 +12,9 @@ static const char BLANKS[] = " \t\r\n";
 qn_status qn_config_read(qn_config *config, const char *folder, qn_error *err) {
     const char *path = config->path.text;
     qn_status rc = qn_path_format(&config->path, err, "%s/" QN_CONFIG_FILE, folder);
-    if (rc) return rc;
-    if (!qn_is_file(path))
+    bool found;
+    if (rc || (rc = qn_find_file(&found, path, err))) return rc;
+    if (!found)
         return qn_fail(err, QUERN_EINPUT, "%s: no " QN_CONFIG_FILE "; name the folder of a Hugging Face model", folder);
     if ((rc = qn_read_whole(&config->text, path, MAX_CONFIG_BYTES, err)) ||
         (rc = qn_json_parse(&config->json, config->text.data, config->text.length, path, 1, err)))
@@ -76,9 +77,12 @@ void qn_config_set(qn_text *text, const char *key, const char *value) {
 
 void qn_setting_refuse(qn_settings *settings, qn_status status, const char *key, const char *problem) {
     if (settings->status) return;
-    qn_json *value = qn_json_get(settings->object, key);
-    const char *shown = qn_json_has(settings->object, key) ? json_object_to_json_string(value) : "missing";
-    settings->status = qn_fail(settings->err, status, "%s: '%s' is %.200s, %s", settings->path, key, shown, problem);
+    qn_text value = {0};
+    if (qn_json_has(settings->object, key)) qn_json_write(&value, qn_json_get(settings->object, key));
+    settings->status = value.failed ? qn_fail_memory(settings->err)
+                                    : qn_fail(settings->err, status, "%s: '%s' is %.200s, %s", settings->path, key,
+                                              value.data ? value.data : "missing", problem);
+    qn_text_free(&value);
 }
 
 size_t qn_setting_size(qn_settings *settings, const char *key, size_t fallback) {
@@ -109,16 +113,25 @@ double qn_setting_number_or_zero(qn_settings *settings, const char *key) {
     return qn_json_get(settings->object, key) ? qn_setting_number(settings, key, QN_REQUIRED) : 0;
 }
 
-void qn_setting_expect(qn_settings *settings, const char *key, const char *values) {
+static bool is_among(const qn_text *given, const char *values) {
     static const char joint[] = " or ";
-    qn_json *value = qn_json_get(settings->object, key);
-    const char *given = value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_PLAIN) : NULL;
-    if (!value) return;
-    for (const char *choice = values, *end; given && choice; choice = end ? end + strlen(joint) : NULL) {
+    for (const char *choice = values, *end; choice; choice = end ? end + strlen(joint) : NULL) {
         end = strstr(choice, joint);
         size_t length = end ? (size_t)(end - choice) : strlen(choice);
-        if (length == strlen(given) && !memcmp(choice, given, length)) return;
+        if (length == given->length && !memcmp(choice, given->data, length)) return true;
     }
+    return false;
+}
+
+void qn_setting_expect(qn_settings *settings, const char *key, const char *values) {
+    const qn_json *value = qn_json_get(settings->object, key);
+    if (!value || settings->status) return;
+    qn_text given = {0};
+    qn_json_write(&given, value);
+    if (given.failed) settings->status = qn_fail_memory(settings->err);
+    bool expected = !given.failed && is_among(&given, values);
+    qn_text_free(&given);
+    if (expected) return;
     qn_error problem;
     qn_error_set(&problem, QUERN_EUNSUPPORTED, "but for this family quern implements only %s", values);
     qn_setting_refuse(settings, QUERN_EUNSUPPORTED, key, problem.message);

@@ -53,6 +53,7 @@ static qn_status open_model(qn_source *source, const char *model, qn_source_need
                        model, QN_CONFIG_FILE);
     }
     bool forbidden = errno == EACCES;
+    if (errno == EIO || errno == ESTALE) return qn_fail_errno(err, model, "examine it");
     qn_hub_name name;
     if (qn_hub_name_parse(&name, model))
         return qn_snapshot_open(&source->snapshot, &name, need == QN_NEED_CONFIG, monitor, err);

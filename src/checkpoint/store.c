@@ -25,19 +25,25 @@ static qn_status list_shards(qn_index *index, const char *folder, qn_error *err)
     for (const qn_weight_names *names = qn_namings; names < qn_namings + QN_NAMINGS; names++) {
         qn_path path;
         qn_status rc = qn_path_format(&path, err, "%s/%s", folder, names->file);
-        if (rc) return rc;
-        if (qn_is_file(path.text)) return qn_strings_add(&index->shards, names->file) ? QUERN_OK : qn_fail_memory(err);
-        if ((rc = qn_path_format(&path, err, "%s/%s", folder, names->index))) return rc;
-        if (qn_is_file(path.text)) return qn_index_read(index, path.text, err);
+        bool found;
+        if (rc || (rc = qn_find_file(&found, path.text, err))) return rc;
+        if (found) return qn_strings_add(&index->shards, names->file) ? QUERN_OK : qn_fail_memory(err);
+        if ((rc = qn_path_format(&path, err, "%s/%s", folder, names->index)) ||
+            (rc = qn_find_file(&found, path.text, err)))
+            return rc;
+        if (found) return qn_index_read(index, path.text, err);
     }
     return fail_without_weights(folder, err);
 }
 
 static qn_status open_shard(qn_tensors *list, qn_file *file, const char *path, qn_error *err) {
-    if (!qn_is_file(path))
+    bool found;
+    qn_status rc = qn_find_file(&found, path, err);
+    if (rc) return rc;
+    if (!found)
         return qn_fail(err, QUERN_EINPUT, "%s: this shard is missing, though the index names it; download it again",
                        path);
-    qn_status rc = qn_file_open(file, path, err);
+    rc = qn_file_open(file, path, err);
     return rc ? rc : qn_safetensors_read_header(list, file, err);
 }
 

@@ -1,6 +1,8 @@
 /* The quern program. It uses the library through quern.h alone, like any other caller. */
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "arguments.h"
 #include "progress.h"
@@ -48,7 +50,15 @@ static quern_status run(cli_arguments *a, bool *faulty, quern_error *err) {
     return rc;
 }
 
+/* A file that took the number of a closed standard stream would get its text. The stand-ins fail as the closed would.
+ */
+static void occupy_closed_streams(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0) open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+}
+
 int main(int argc, char **argv) {
+    occupy_closed_streams();
     cli_arguments arguments;
     quern_error err;
     bool faulty = false;

@@ -9,7 +9,9 @@ static const char *const USES[QN_CHAT_USES] = {"default", "tool_use"};
 
 /* Leaves `source` as it is if the file is not there. */
 static qn_status read_source(qn_chat_files *files, qn_chat_source *source, const qn_path *path, qn_error *err) {
-    if (!qn_is_file(path->text)) return QUERN_OK;
+    bool found;
+    qn_status rc = qn_find_file(&found, path->text, err);
+    if (!found) return rc;
     files->found = true;
     source->place = *path;
     qn_text_free(&source->text);
@@ -21,7 +23,8 @@ static qn_status find_in_own_files(qn_chat_files *files, const char *folder, qn_
     qn_status rc = qn_path_format(&path, err, "%s/chat_template.jinja", folder);
     if (!rc) rc = read_source(files, &files->sources[QN_CHAT_DEFAULT], &path, err);
     if (!rc) rc = qn_path_format(&path, err, "%s/" QN_TEMPLATES_FOLDER, folder);
-    if (rc || !qn_is_folder(path.text)) return rc;
+    bool found;
+    if (rc || (rc = qn_find_folder(&found, path.text, err)) || !found) return rc;
     qn_strings names = {0};
     rc = qn_folder_list(&names, path.text, err);
     for (size_t i = 0; i < names.count; i++) files->found |= qn_ends_with(names.items[i], ".jinja");

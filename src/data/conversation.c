@@ -39,10 +39,11 @@ qn_status qn_renderer_open(qn_renderer *r, qn_error *err) {
 static void write_line(qn_text *out, const char *label, qn_json *value) {
     if (!value) return;
     qn_span text = qn_json_span(value);
-    if (!text.data) text.data = json_object_to_json_string_length(value, JSON_C_TO_STRING_NOSLASHESCAPE, &text.length);
-    out->failed |= !text.data;
     qn_text_printf(out, "%s: ", label);
-    qn_text_append(out, text.data, text.length);
+    if (text.data)
+        qn_text_append(out, text.data, text.length);
+    else
+        qn_json_write(out, value);
     qn_text_append(out, "\n", 1);
 }
 

@@ -108,9 +108,12 @@ qn_status qn_origin_read(qn_origin *o, const char *path, qn_error *err) {
         return qn_fail(err, QUERN_EINPUT,
                        "%s: no such file or folder; check the path, or for a data set on the hub give %s%s", path,
                        QN_DATASET_PREFIX, path);
-    qn_status rc = on_hub                                                       ? read_data_set(o, path, err)
-                   : strcmp(path, QN_STANDARD_INPUT) != 0 && qn_is_folder(path) ? read_folder(o, path, err)
-                                                                                : read_file(o, path, o->name, err);
+    bool is_folder = false;
+    qn_status rc = on_hub || !strcmp(path, QN_STANDARD_INPUT) ? QUERN_OK : qn_find_folder(&is_folder, path, err);
+    if (rc) return rc;
+    rc = on_hub      ? read_data_set(o, path, err)
+         : is_folder ? read_folder(o, path, err)
+                     : read_file(o, path, o->name, err);
     if (!rc && o->rows.pool.count) rc = drop_plain_text(o, err);
     return rc ? rc : qn_intake_finish(&o->rows, o->name, err);
 }

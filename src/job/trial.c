@@ -1,6 +1,7 @@
 #include "job/trial.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "job/eval.h"
@@ -46,20 +47,18 @@ static qn_status begin_job(qn_job *job, const quern_options *o, qn_error *err) {
 static qn_error in_own_words(const char *message) {
     static const char *const flags[][2] = {
         {"--data", "--eval"}, {"--samples", "--eval-samples"}, {"--column", "--eval-column"}};
-    qn_text text = {0};
-    while (*message) {
+    qn_error out;
+    char words[sizeof out.message] = "";
+    for (size_t length = 0; *message && length + 1 < sizeof words; length += strlen(words + length)) {
         size_t i = 0;
         while (i < QN_COUNT(flags) && !qn_starts_with(message, flags[i][0])) i++;
         if (i < QN_COUNT(flags))
-            qn_text_printf(&text, "%s", flags[i][1]);
+            snprintf(words + length, sizeof words - length, "%s", flags[i][1]);
         else
-            qn_text_append(&text, message, 1);
+            words[length] = *message;
         message += i < QN_COUNT(flags) ? strlen(flags[i][0]) : 1;
     }
-    qn_error out;
-    const char *words = text.data ? text.data : "";
     qn_error_set(&out, QUERN_OK, "%s%s", qn_starts_with(words, "--eval") ? "" : "--eval: ", words);
-    qn_text_free(&text);
     return out;
 }
 

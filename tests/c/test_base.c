@@ -100,6 +100,19 @@ TEST(json_faults_have_a_line_and_numbers_are_checked) {
     qn_json_free(json);
 }
 
+TEST(json_is_written_as_it_was_read) {
+    const char text[] = "{\"a\\n\":[null,true,-7,1.50,1e400,100000000000000000000,NaN,-Infinity,{},[]],"
+                        "\"b\":\"\\\"\\\\/\\b\\f\\r\\t\\u0000\\u001f\xc3\xa9\"}";
+    qn_json *json = NULL;
+    qn_text out = {0};
+    assert_ok(parse(&json, text));
+    qn_json_write(&out, json);
+    assert_string_equal(out.data, text);
+    qn_text_free(&out);
+    qn_json_free(json);
+    assert_fails(parse(&json, "[\n\"\xff\"]"), QUERN_EINPUT, "f:11: not valid JSON (it is not UTF-8)");
+}
+
 TEST(patterns_anchor_and_give_up) {
     qn_regex *regex = NULL;
     qn_regex_match match;
@@ -169,6 +182,7 @@ int main(void) {
         cmocka_unit_test(json_faults_have_a_line_and_numbers_are_checked),
         cmocka_unit_test(utf8_is_valid_where_utf8proc_says_so),
         cmocka_unit_test(a_number_keeps_its_spelling_or_gets_the_shortest),
+        cmocka_unit_test(json_is_written_as_it_was_read),
         cmocka_unit_test(patterns_anchor_and_give_up),
         cmocka_unit_test(the_monitor_cancels_and_drops_repeats),
     };

@@ -2,6 +2,7 @@
 
 #include <cblas.h>
 #include <omp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -87,8 +88,10 @@ const char *qn_blas_better_core(const char *chosen, const char *level) {
 
 /* The only way to overrule OpenBLAS is a variable that it reads while starting, so it is started again. */
 const char *qn_blas_switch_core(const char *core) {
-    if (core && gotoblas_dynamic_init && gotoblas_dynamic_quit && !getenv("OPENBLAS_CORETYPE") &&
-        !setenv("OPENBLAS_CORETYPE", core, 0)) {
+    if (core && gotoblas_dynamic_init && gotoblas_dynamic_quit && !getenv("OPENBLAS_CORETYPE")) {
+        static char setting[64];
+        snprintf(setting, sizeof setting, "OPENBLAS_CORETYPE=%s", core);
+        if (putenv(setting)) return NULL;
         gotoblas_dynamic_quit();
         gotoblas_dynamic_init();
         unsetenv("OPENBLAS_CORETYPE");

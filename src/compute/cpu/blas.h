@@ -35,9 +35,10 @@ void qn_blas_solve_right(float *b, size_t b_stride, qn_strided u, size_t m, size
 int qn_blas_set_threads(int threads);
 /* How many threads may be inside BLAS at once. */
 size_t qn_blas_most_callers(void);
-/* Moves OpenBLAS to these kernels, unless `core` is NULL or the user chose some. Returns the name of those in use. */
+/* Moves OpenBLAS to these kernels, unless `core` is NULL or the user chose some. Returns the name of those in use,
+ * or NULL if memory runs out. */
 const char *qn_blas_switch_core(const char *core);
-/* Moves OpenBLAS to kernels that suit this CPU if it chose older ones. Returns the name of those in use. */
+/* Moves OpenBLAS to kernels that suit this CPU if it chose older ones. Returns the same. */
 const char *qn_blas_tune(void);
 /* The OpenBLAS kernels to use in place of `chosen` on an x86 CPU that runs quern's `level`, or NULL to keep them. */
 const char *qn_blas_better_core(const char *chosen, const char *level);

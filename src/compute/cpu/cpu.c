@@ -127,7 +127,8 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     const char *wanted = getenv("QUERN_KERNELS");
     qn_status rc = choose_kernels(&kernels, wanted, err);
     if (rc) return rc;
-    qn_cpu *cpu = qn_calloc(1, sizeof *cpu);
+    const char *core = qn_blas_tune();
+    qn_cpu *cpu = core ? qn_calloc(1, sizeof *cpu) : NULL;
     if (!cpu) return qn_fail_memory(err);
     cpu->kernels = kernels;
     cpu->kernels_forced = wanted && *wanted;
@@ -136,7 +137,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
         (int)qn_min(threads ? threads : qn_machine_default_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
     cpu->blas_threads = qn_blas_set_threads(1);
     snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels, BLAS for %s", cpu->threads,
-             cpu->threads == 1 ? "" : "s", kernels->name, qn_blas_tune());
+             cpu->threads == 1 ? "" : "s", kernels->name, core);
     cpu->device = (qn_device){.description = cpu->description,
                               .close = close_cpu,
                               .alloc = alloc,

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/literal.h"
 #include "data/containers/records.h"
 #include "data/parquet/parquet.h"
-#include "data/rows/literal.h"
 
 #define EXPORT "write its rows with Dataset.to_parquet or Dataset.to_json"
 #define LIST_PICTURES "give rows such as {\"image\": \"PATH\", \"question\": \"...\"}"

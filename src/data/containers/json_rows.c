@@ -1,7 +1,7 @@
 /* A quick scan for brackets and quotes finds where each row ends, and only that much is parsed at a time. */
 #include "base/alloc.h"
+#include "base/literal.h"
 #include "data/containers/sink.h"
-#include "data/rows/literal.h"
 #include "data/rows/messages.h"
 
 #define BLANKS " \t\n"

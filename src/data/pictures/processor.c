@@ -36,7 +36,9 @@ enum { QWEN_FEWEST_PIXELS = 56 * 56, QWEN_MOST_PIXELS = 28 * 28 * 1280, GEMMA_TO
 static qn_status find_settings(qn_settings *settings, qn_json **file, qn_path *path, const char *folder,
                                qn_error *err) {
     qn_status rc = qn_path_format(path, err, "%s/processor_config.json", folder);
-    if (!rc && qn_is_file(path->text)) rc = qn_json_read_object(file, path->text, MAX_FILE_BYTES, err);
+    bool found = false;
+    if (!rc) rc = qn_find_file(&found, path->text, err);
+    if (found) rc = qn_json_read_object(file, path->text, MAX_FILE_BYTES, err);
     if (rc) return rc;
     if ((settings->object = qn_json_get(*file, "image_processor"))) {
         if (json_object_is_type(settings->object, json_type_object)) return QUERN_OK;
@@ -44,8 +46,10 @@ static qn_status find_settings(qn_settings *settings, qn_json **file, qn_path *p
     }
     qn_json_free(*file);
     *file = NULL;
-    if ((rc = qn_path_format(path, err, "%s/preprocessor_config.json", folder))) return rc;
-    if (!qn_is_file(path->text))
+    if ((rc = qn_path_format(path, err, "%s/preprocessor_config.json", folder)) ||
+        (rc = qn_find_file(&found, path->text, err)))
+        return rc;
+    if (!found)
         return qn_fail(err, QUERN_EINPUT,
                        "%s: pictures need preprocessor_config.json, or a processor_config.json with 'image_processor'; "
                        "copy it from the original model",

@@ -95,9 +95,12 @@ static bool locate_uri(qn_path *path, const char *uri, const char *data_file) {
 }
 
 static qn_status read_file(encoded *e, const char *path, qn_error *err) {
-    if (!qn_is_file(path)) return qn_fail(err, QUERN_EINPUT, "%s: not a regular file; check the path", e->place);
+    bool found;
+    qn_status rc = qn_find_file(&found, path, err);
+    if (rc) return rc;
+    if (!found) return qn_fail(err, QUERN_EINPUT, "%s: not a regular file; check the path", e->place);
     qn_file file = {0};
-    qn_status rc = qn_file_open(&file, path, err);
+    rc = qn_file_open(&file, path, err);
     if (!rc && file.size > (size_t)MOST_FILE_MIB << 20)
         rc = qn_fail(err, QUERN_EINPUT, "the file is larger than the limit of %d MiB; scale the picture down",
                      MOST_FILE_MIB);

@@ -61,7 +61,7 @@ static qn_status adopt(qn_json *message, const char *key, const char *alias, qn_
     struct json_object_iter field;
     json_object_object_foreachC(message, field) {
         if (!qn_same_name(qn_name(field.key), alias)) continue;
-        if (json_object_object_add(message, key, field.val)) return qn_fail_memory(err);
+        if (qn_json_add(message, key, field.val)) return qn_fail_memory(err);
         json_object_get(field.val);
         break;
     }

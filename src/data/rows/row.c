@@ -27,7 +27,7 @@ static qn_status copy_ids(qn_row *row, const qn_json *ids, const qn_json *mask, 
             return qn_fail(err, QUERN_EINPUT,
                            "\"%.100s\" is no flat list of ids or of messages; give one sample in each row", name);
         if (!qn_json_size(item, &id) || id >= qn_min(rules.vocab_size, INT32_MAX)) {
-            const char *spelling = json_object_to_json_string(item);
+            const char *spelling = qn_json_spelling(item);
             return qn_fail(
                 err, QUERN_EINPUT,
                 "\"%.100s\" holds %.40s, but the model's vocabulary is the whole numbers from 0 to %zu; give "

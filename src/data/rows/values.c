@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <math.h>
 
-#include "data/rows/literal.h"
+#include "base/literal.h"
 
 #define BLANKS " \t\r\n"
 

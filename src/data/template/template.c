@@ -83,17 +83,25 @@ static qn_value import_object(qn_run *run, rendering *r, const qn_json *json) {
     return qn_items(QN_DICT, pairs, count);
 }
 
+#define TOO_WIDE "an integer for the chat template has more than 63 bits"
+
+/* An integer that is too wide was parsed as a real, and only its spelling tells. */
+static qn_value convert_real(qn_run *run, const qn_json *json) {
+    const char *spelling = json_object_get_userdata((qn_json *)json);
+    if (spelling && !strpbrk(spelling, ".eE")) qn_run_fail(run, TOO_WIDE);
+    return qn_float(json_object_get_double(json));
+}
+
 static qn_value convert(qn_run *run, rendering *r, const qn_json *json) {
     switch (json_object_get_type(json)) {
     case json_type_boolean: return qn_bool(json_object_get_boolean(json));
-    case json_type_double: return qn_float(json_object_get_double(json));
+    case json_type_double: return convert_real(run, json);
     case json_type_string: return import_string(run, r, qn_json_string(json), (size_t)json_object_get_string_len(json));
     case json_type_array: return import_array(run, r, json);
     case json_type_object: return import_object(run, r, json);
     case json_type_int:
-        /* json-c turns what is too far below zero into INT64_MIN. */
         if (json_object_get_uint64(json) > INT64_MAX || json_object_get_int64(json) == INT64_MIN)
-            qn_run_fail(run, "an integer for the chat template has more than 63 bits");
+            qn_run_fail(run, TOO_WIDE);
         return qn_int(json_object_get_int64(json));
     default: return qn_none();
     }

@@ -117,7 +117,7 @@ static bool is_byte_level(const qn_json *pre_tokenizer) {
 
 static bool copy_field(qn_json *to, const qn_json *from, const char *key) {
     qn_json *value = json_object_get(qn_json_get(from, key));
-    if (!json_object_object_add(to, key, value)) return true;
+    if (!qn_json_add(to, key, value)) return true;
     qn_json_free(value);
     return false;
 }

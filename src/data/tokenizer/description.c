@@ -18,11 +18,13 @@ static void leave_out(qn_text *out, const char **copied, qn_span table) {
 static qn_status read_tokenizer(qn_tokenizer_description *d, const char *path, qn_error *err) {
     qn_status rc = qn_read_utf8_file(&d->file, path, err);
     if (rc) return rc;
-    qn_span model = qn_scan_member(qn_span_of(&d->file), "model");
-    d->vocab = qn_scan_member(model, "vocab");
-    d->merges = qn_scan_member(model, "merges");
+    qn_text key = {0};
+    qn_span model = qn_scan_member(qn_span_of(&d->file), "model", &key);
+    d->vocab = qn_scan_member(model, "vocab", &key);
+    d->merges = qn_scan_member(model, "merges", &key);
+    qn_text rest = {.failed = key.failed};
+    qn_text_free(&key);
     bool swapped = d->vocab.data && d->merges.data && d->merges.data < d->vocab.data;
-    qn_text rest = {0};
     const char *copied = d->file.data;
     leave_out(&rest, &copied, swapped ? d->merges : d->vocab);
     leave_out(&rest, &copied, swapped ? d->vocab : d->merges);
@@ -35,12 +37,15 @@ static qn_status read_tokenizer(qn_tokenizer_description *d, const char *path, q
 }
 
 qn_status qn_tokenizer_describe(qn_tokenizer_description *out, const char *folder, const char *path, qn_error *err) {
-    if (!qn_is_file(path))
+    bool found;
+    qn_status rc = qn_find_file(&found, path, err);
+    if (rc) return rc;
+    if (!found)
         return qn_fail(err, QUERN_EINPUT,
                        "%s: no such file, so text cannot be encoded; write it with transformers' "
                        "AutoTokenizer.save_pretrained, or give --data rows of input_ids",
                        path);
-    qn_status rc = read_tokenizer(out, path, err);
+    rc = read_tokenizer(out, path, err);
     qn_tokenizer_files files = {.folder = folder, .tokenizer = out->json, .vocab = out->vocab};
     const qn_tokenizer_class *class = NULL;
     if (!rc) rc = qn_read_side_files(&files, err);

@@ -23,7 +23,8 @@ qn_status qn_parse_object(qn_json **out, const qn_text *text, const char *path, 
 qn_status qn_read_side_file(qn_json **out, const char *folder, const char *name, qn_error *err) {
     qn_path path;
     qn_status rc = qn_path_format(&path, err, "%s/%s", folder, name);
-    if (rc || !qn_is_file(path.text)) return rc;
+    bool found;
+    if (rc || (rc = qn_find_file(&found, path.text, err)) || !found) return rc;
     qn_text text = {0};
     if (!(rc = qn_read_utf8_file(&text, path.text, err))) rc = qn_parse_object(out, &text, path.text, err);
     qn_text_free(&text);

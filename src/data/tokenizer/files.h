@@ -1,4 +1,4 @@
-/* Reading the JSON files that describe a tokenizer. Their text is checked more strictly than json-c does it. */
+/* Reading the JSON files that describe a tokenizer. */
 #ifndef QN_DATA_TOKENIZER_FILES_H
 #define QN_DATA_TOKENIZER_FILES_H
 

@@ -17,7 +17,7 @@ static bool set_token(qn_json *tokens, const char *name, qn_json *token) {
     qn_json *content = qn_token_content(token);
     json_object_object_del(tokens, name);
     if (!qn_json_string(content)) return true;
-    if (json_object_object_add(tokens, name, content)) return false;
+    if (qn_json_add(tokens, name, content)) return false;
     json_object_get(content);
     return true;
 }

@@ -86,18 +86,16 @@ static size_t item_length(qn_span text) {
     return text.length;
 }
 
-qn_span qn_scan_member(qn_span object, const char *key) {
+qn_span qn_scan_member(qn_span object, const char *key, qn_text *name) {
     qn_span found = {0};
-    qn_text name = {0};
     for (bool more = object.data && qn_scan_mark(&object, '{'); more && !found.data; more = take(&object, ',')) {
-        name.length = 0;
-        if (!qn_scan_string(&object, &name) || name.failed || !qn_scan_mark(&object, ':')) break;
+        name->length = 0;
+        if (!qn_scan_string(&object, name) || name->failed || !qn_scan_mark(&object, ':')) break;
         size_t length = item_length(object);
-        if (length < object.length && name.length == strlen(key) && !memcmp(name.data, key, name.length))
+        if (length < object.length && name->length == strlen(key) && !memcmp(name->data, key, name->length))
             found = qn_slice(object, 0, length);
         drop(&object, length);
     }
-    qn_text_free(&name);
     return found;
 }
 

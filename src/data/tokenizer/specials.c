@@ -104,7 +104,7 @@ static qn_json *bare_entry(const char *content, bool special) {
     qn_json *string = json_object_new_string(content);
     if (special || !string) return string;
     qn_json *entry = json_object_new_object();
-    if (entry && !json_object_object_add(entry, "content", string)) return entry;
+    if (entry && !qn_json_add(entry, "content", string)) return entry;
     qn_json_free(string);
     qn_json_free(entry);
     return NULL;
@@ -158,8 +158,8 @@ qn_status qn_gather_added_tokens(qn_tokenizer_files *files, const qn_tokenizer_c
         else if (!holds(&all, qn_json_span(content)))
             push_if_token(&all, entry);
     }
-    bool failed = all.failed || specials.failed || !all.entries ||
-                  json_object_object_add(files->tokenizer, "added_tokens", all.entries);
+    bool failed =
+        all.failed || specials.failed || !all.entries || qn_json_add(files->tokenizer, "added_tokens", all.entries);
     if (failed) qn_json_free(all.entries);
     qn_json_free(specials.entries);
     qn_vocab_free(&all.contents);

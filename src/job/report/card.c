@@ -1,5 +1,6 @@
 /* The model card: a section of ours below the front matter, where nothing that the author left open can swallow it. */
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -87,10 +88,10 @@ static qn_status replace_card(const char *folder, const char *path, const qn_rep
         return qn_warn(monitor, err,
                        QN_CARD_FILE ": not UTF-8, so it is copied as it is, and says nothing of quantization");
     qn_card_text card = qn_card_text_of(old);
-    unlink(path); /* if that fails, so does the writing */
+    if (unlink(path) && errno != ENOENT) return qn_fail_errno(err, path, "replace it");
     qn_status rc = write_card(folder, r, card, r->hub_id, err);
     if (rc || !r->hub_id || names_base(path, r->hub_id)) return rc;
-    unlink(path);
+    if (unlink(path)) return qn_fail_errno(err, path, "replace it");
     if ((rc = write_card(folder, r, card, NULL, err))) return rc;
     return qn_warn(monitor, err,
                    QN_CARD_FILE ": its front matter is invalid or unusual, so it stays as it is; set base_model to %s "
@@ -102,7 +103,9 @@ qn_status qn_report_card(const char *folder, const qn_report *r, qn_error *err) 
     qn_path path;
     qn_file file = {0};
     qn_status rc = qn_path_format(&path, err, "%s/" QN_CARD_FILE, folder);
-    if (!rc && qn_is_file(path.text)) rc = qn_file_open(&file, path.text, err);
+    bool found = false;
+    if (!rc) rc = qn_find_file(&found, path.text, err);
+    if (found) rc = qn_file_open(&file, path.text, err);
     char *old = qn_calloc(file.size + 1, 1);
     if (!rc && !old) rc = qn_fail_memory(err);
     if (!rc && file.size) rc = qn_file_read(&file, 0, old, file.size, err);

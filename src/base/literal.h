@@ -1,7 +1,7 @@
-/* Parses a row or a cell into json-c's values. json-c's own parser reads a byte at a time, which is several times too
- * slow for gigabytes of rows, and it doesn't know the Python spelling that pandas leaves in cells. */
-#ifndef QN_DATA_ROWS_LITERAL_H
-#define QN_DATA_ROWS_LITERAL_H
+/* Parses a file, a row or a cell into json-c's values. json-c's own parser reads a byte at a time, which is several
+ * times too slow for gigabytes of rows, and it doesn't know the Python spelling that pandas leaves in cells. */
+#ifndef QN_BASE_LITERAL_H
+#define QN_BASE_LITERAL_H
 
 #include "base/json.h"
 

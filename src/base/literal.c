@@ -1,4 +1,4 @@
-#include "data/rows/literal.h"
+#include "base/literal.h"
 
 #include <ctype.h>
 #include <locale.h>
@@ -164,7 +164,7 @@ static qn_json *parse_object(parser *p) {
             break;
         }
         qn_json *value = parse_value(p);
-        if (json_object_object_add(object, key, value)) qn_json_free(value), made(p, NULL);
+        if (qn_json_add(object, key, value)) qn_json_free(value), made(p, NULL);
     }
     return object;
 }
