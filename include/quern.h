@@ -113,6 +113,11 @@ typedef struct {
     bool no_pictures;  /* leave the pictures in the data out, unread */
 
     bool stream; /* fetch a hub model's tensors as the call needs them, and keep none */
+
+    /* The most resident bytes that the call may take, the program's own share included. The default follows what is
+     * free. A call that cannot keep to it fails with QUERN_ENOMEM before it reads a weight. */
+    uint64_t memory;
+    quern_warning_fn *on_notice; /* hears how the run goes, such as that it resumes; that is no part of its result */
 } quern_options;
 
 #ifdef __cplusplus
@@ -149,10 +154,13 @@ typedef struct {
     const struct quern_scores *scores; /* NULL unless the checkpoint was evaluated */
     double bits, expected_kl; /* of a mix: its mean width, and the sum of its measured costs. Zero without one. */
     size_t pictures;          /* in the samples; `tokens` includes theirs */
+    size_t resumed_layers;    /* that an earlier run had finished */
 } quern_summary;
 
 /* Writes a compressed-tensors checkpoint, or a bundle, to options->output, which appears whole or not at all. One that
- * fails its evaluation is kept beside that place, under a name that the message gives. */
+ * fails its evaluation is kept beside that place, under a name that the message gives. A call that was stopped, or
+ * failed for want of memory, disk or network, leaves its finished layers there too, and the same call goes on from
+ * them. */
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err);
 void quern_summary_free(quern_summary *summary);
 
@@ -191,9 +199,16 @@ typedef struct {
     size_t warning_count;
     /* Zero, or the mean width of a mix. That is chosen at run time, so `contents` has a stand-in within the budget. */
     double provisional_bits;
+    /* The bytes on the output's disk at the peak, with what a resumed run starts from; and those for the hub's cache.
+     */
+    uint64_t disk, download;
+    uint64_t spilled;    /* the part of `disk` that holds hidden states, to keep to options->memory */
+    size_t tokens;       /* of the samples that these figures are for */
+    bool tokens_counted; /* otherwise the data was not at hand, and all samples are taken to be full */
 } quern_forecast;
 
-/* What quern_quantize would do, and what it would refuse, from config.json and the tensors' headers alone. */
+/* What quern_quantize would do, and what it would refuse, from config.json and the tensors' headers. It reads no
+ * weight. To count the tokens it reads data that lies in files, and downloads nothing for that. */
 quern_status quern_plan(quern_forecast **out, const quern_options *options, quern_error *err);
 void quern_forecast_free(quern_forecast *forecast);
 

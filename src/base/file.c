@@ -68,6 +68,15 @@ qn_status qn_file_create(qn_file *file, const char *path, qn_error *err) {
     return open_with(file, path, O_WRONLY | O_CREAT | O_EXCL, err);
 }
 
+qn_status qn_file_reopen(qn_file *file, const char *path, qn_error *err) {
+    qn_status rc = open_with(file, path, O_RDWR | O_CREAT | O_NOFOLLOW, err);
+    off_t end = rc ? 0 : lseek(file->fd, 0, SEEK_END);
+    if (end < 0) rc = qn_fail_errno(err, path, "examine it");
+    if (rc) qn_file_close(file);
+    file->size = rc ? 0 : (size_t)end;
+    return rc;
+}
+
 qn_status qn_file_create_unnamed(qn_file *file, const char *folder, const char *role, qn_error *err) {
     char *path = qn_format("%s/%s-XXXXXX", folder, role);
     if (!path) return qn_fail_memory(err);
@@ -80,6 +89,14 @@ qn_status qn_file_create_unnamed(qn_file *file, const char *folder, const char *
     else
         *file = (qn_file){.path = path, .fd = fd};
     return rc;
+}
+
+qn_status qn_file_reserve(qn_file *file, size_t size, qn_error *err) {
+    file->size = size;
+    off_t length = (off_t)qn_min(size, INT64_MAX);
+    /* A file system that cannot reserve space reports a full disk later, on a write. */
+    bool full = length && fallocate(file->fd, 0, 0, length) && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG);
+    return full || ftruncate(file->fd, length) ? qn_fail_errno(err, file->path, "reserve its space") : QUERN_OK;
 }
 
 qn_status qn_file_read(const qn_file *file, size_t offset, void *bytes, size_t length, qn_error *err) {

@@ -23,8 +23,11 @@ typedef struct {
 /* Opens a regular file for reading. A Git LFS pointer is refused, with the remedy. */
 qn_status qn_file_open(qn_file *file, const char *path, qn_error *err);
 qn_status qn_file_create(qn_file *file, const char *path, qn_error *err); /* fails if it exists */
-/* A file to read and write, which goes away when it is closed or the process dies. `role` stands for its name. */
+qn_status qn_file_reopen(qn_file *file, const char *path, qn_error *err); /* to read and write; made if need be */
+/* Likewise, but it goes away when it is closed or the process dies. `role` stands for its name in messages. */
 qn_status qn_file_create_unnamed(qn_file *file, const char *folder, const char *role, qn_error *err);
+/* Gives it this size, and takes the disk space for that now. */
+qn_status qn_file_reserve(qn_file *file, size_t size, qn_error *err);
 qn_status qn_file_read(const qn_file *file, size_t offset, void *bytes, size_t length, qn_error *err);
 qn_status qn_file_write(const qn_file *file, size_t offset, const void *bytes, size_t length, qn_error *err);
 qn_status qn_file_sync(const qn_file *file, qn_error *err);

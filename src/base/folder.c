@@ -54,6 +54,22 @@ bool qn_is_folder(const char *path) {
     return !stat(path, &info) && S_ISDIR(info.st_mode);
 }
 
+bool qn_same_file_system(const char *path, const char *other) {
+    struct stat a, b;
+    return !stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev;
+}
+
+qn_status qn_path_exists(bool *exists, const char *path, qn_error *err) {
+    struct stat info;
+    *exists = !lstat(path, &info);
+    return *exists || errno == ENOENT ? QUERN_OK : qn_fail_errno(err, path, "examine it");
+}
+
+size_t qn_bytes_on_disk(const char *path) {
+    struct stat info;
+    return lstat(path, &info) ? 0 : (size_t)info.st_blocks * S_BLKSIZE;
+}
+
 qn_status qn_folder_make(const char *path, qn_error *err) {
     qn_path part;
     qn_status rc = qn_path_format(&part, err, "%s/", path);

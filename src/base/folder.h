@@ -21,6 +21,10 @@ qn_status qn_find_file(bool *found, const char *path, qn_error *err);
 qn_status qn_find_folder(bool *found, const char *path, qn_error *err);
 bool qn_is_file(const char *path);
 bool qn_is_folder(const char *path);
+bool qn_same_file_system(const char *path, const char *other);
+/* These do not. The first fails where it cannot tell. */
+qn_status qn_path_exists(bool *exists, const char *path, qn_error *err);
+size_t qn_bytes_on_disk(const char *path); /* that a file takes; zero if there is none */
 
 qn_status qn_folder_make(const char *path, qn_error *err);                    /* with its parents; it may exist */
 qn_status qn_folder_list(qn_strings *names, const char *path, qn_error *err); /* sorted; the caller frees `names` */

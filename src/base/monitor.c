@@ -24,6 +24,16 @@ qn_status qn_warn(qn_monitor *monitor, qn_error *err, const char *format, ...) {
     return QUERN_OK;
 }
 
+void qn_notify(qn_monitor *monitor, const char *format, ...) {
+    qn_error notice;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(notice.message, sizeof notice.message, format, args);
+    va_end(args);
+    qn_make_printable(notice.message);
+    if (monitor->on_notice) monitor->on_notice(monitor->context, notice.message);
+}
+
 void qn_monitor_free(qn_monitor *monitor) { qn_strings_free(&monitor->warnings); }
 
 double qn_seconds(void) {

@@ -79,6 +79,15 @@ void qn_strings_free(qn_strings *list) {
     *list = (qn_strings){0};
 }
 
+qn_size_text qn_size_print(size_t bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB"};
+    size_t unit = 0, tenths = qn_mul(bytes, 10) >> 10;
+    for (; tenths >= (size_t)10 << 10 && unit + 1 < QN_COUNT(units); tenths >>= 10) unit++;
+    qn_size_text out;
+    snprintf(out.text, sizeof out.text, "%zu.%zu %s", tenths / 10, tenths % 10, units[unit]);
+    return out;
+}
+
 bool qn_starts_with(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
 
 bool qn_ends_with(const char *text, const char *suffix) {

@@ -42,6 +42,12 @@ char *qn_format(const char *format, ...) QN_PRINTF(1); /* the caller frees it; N
 bool qn_starts_with(const char *text, const char *prefix);
 bool qn_ends_with(const char *text, const char *suffix);
 
+/* Such as "1.5 GiB". */
+typedef struct {
+    char text[32];
+} qn_size_text;
+qn_size_text qn_size_print(size_t bytes);
+
 /* Turns control characters and broken UTF-8 into '?', since names from files end up on terminals. */
 void qn_make_printable(char *text);
 

@@ -9,9 +9,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/lock.h"
 #include "checkpoint/files.h"
 #include "checkpoint/quantization.h"
+
+static const char LOCK_FILE[] = "quern.lock";
 
 /* Like realpath, but the last parts of the path need not exist. */
 qn_status qn_output_locate(qn_output *output, const char *path, qn_error *err) {
@@ -95,12 +97,117 @@ static qn_status make_sibling(qn_path *out, const qn_output *output, const char 
     }
 }
 
-qn_status qn_output_open(qn_output *output, bool force, qn_error *err) {
+/* A folder of that name is a run's if it has the lock's file, or was killed before it got one. */
+static qn_status make_work_folder(const qn_output *output, qn_error *err) {
+    const char *path = output->work.text;
+    struct stat info;
+    if (!mkdir(path, 0777)) return QUERN_OK;
+    if (errno != EEXIST) return qn_fail_errno(err, path, "make this folder");
+    if (lstat(path, &info)) return errno == ENOENT ? QUERN_OK : qn_fail_errno(err, path, "examine it");
+    qn_strings names = {0};
+    qn_status rc = S_ISDIR(info.st_mode) ? qn_folder_list(&names, path, err) : QUERN_OK;
+    if (!rc && (!S_ISDIR(info.st_mode) || (names.count && !qn_strings_contain(&names, LOCK_FILE))))
+        rc =
+            qn_fail(err, QUERN_EINPUT,
+                    "%s: quern keeps its unfinished work under this name, and this is none of that; move it, or choose "
+                    "another output",
+                    path);
+    qn_strings_free(&names);
+    return rc;
+}
+
+static qn_status take_work_folder(qn_output *output, qn_monitor *monitor, qn_error *err) {
+    enum { TRIES = 8 };
+    qn_path path;
+    qn_lock_outcome outcome = QN_LOCK_GONE;
+    qn_status rc = qn_path_format(&path, err, "%s/%s", output->work.text, LOCK_FILE);
+    for (int i = 0; !rc && outcome == QN_LOCK_GONE && i < TRIES; i++)
+        if (!(rc = make_work_folder(output, err))) rc = qn_lock_try(&outcome, &output->lock, path.text, err);
+    if (!rc && outcome == QN_LOCK_UNSUPPORTED)
+        qn_notify(monitor, "%s: this file system has no locks, so take care that no other run has the same output",
+                  output->work.text);
+    if (rc || output->lock.path) return rc;
+    return qn_fail(err, QUERN_EINPUT,
+                   "%s: another run is writing this; wait for it or stop it, or choose another output",
+                   output->final.text);
+}
+
+static qn_status examine_place(qn_output *output, bool force, qn_error *err) {
     struct stat info;
     qn_path parent = output->final;
-    qn_status rc = lstat(output->final.text, &info) ? qn_folder_make(dirname(parent.text), err)
-                                                    : examine_existing(output, force, err);
-    return rc ? rc : make_sibling(&output->staging, output, "partial", err);
+    return lstat(output->final.text, &info) ? qn_folder_make(dirname(parent.text), err)
+                                            : examine_existing(output, force, err);
+}
+
+qn_status qn_output_open(qn_output *output, bool force, qn_monitor *monitor, qn_error *err) {
+    qn_status rc = examine_place(output, force, err);
+    if (!rc) rc = qn_path_format(&output->work, err, "%s.partial", output->final.text);
+    if (!rc) rc = qn_path_format(&output->staging, err, "%s/checkpoint", output->work.text);
+    if (!rc) rc = take_work_folder(output, monitor, err);
+    if (!rc) rc = examine_place(output, force, err); /* the lock's last holder may just have finished */
+    if (!rc && mkdir(output->staging.text, 0777) && errno != EEXIST)
+        rc = qn_fail_errno(err, output->staging.text, "make this folder");
+    output->kept = rc && qn_is_folder(output->staging.text);
+    return rc;
+}
+
+/* Without its config no loader takes a folder for a checkpoint, so that goes first. */
+static void unmake_checkpoint(const char *folder) {
+    static const char *const names[] = {QN_CONFIG_FILE, QN_MANIFEST_FILE};
+    qn_path path;
+    qn_error ignored;
+    for (size_t i = 0; i < QN_COUNT(names); i++)
+        if (!qn_path_format(&path, &ignored, "%s/%s", folder, names[i])) unlink(path.text);
+}
+
+qn_status qn_output_clear(const qn_output *output, bool spares_tensors, qn_error *err) {
+    struct stat info;
+    if (!lstat(output->staging.text, &info) && !S_ISDIR(info.st_mode))
+        return qn_fail(err, QUERN_EINPUT, "%s: this is no folder of quern's; delete it", output->staging.text);
+    unmake_checkpoint(output->staging.text);
+    qn_strings names = {0};
+    qn_path path;
+    qn_status rc = qn_folder_list(&names, output->staging.text, err);
+    for (size_t i = 0; !rc && i < names.count; i++)
+        if (!(spares_tensors && qn_ends_with(names.items[i], ".safetensors")) &&
+            !(rc = qn_path_format(&path, err, "%s/%s", output->staging.text, names.items[i])))
+            rc = qn_folder_remove(path.text, err);
+    qn_strings_free(&names);
+    return rc;
+}
+
+static size_t side_file_bytes(const char *path) {
+    struct stat info;
+    bool copied = qn_is_side_file(strrchr(path, '/') + 1) && !stat(path, &info) && S_ISREG(info.st_mode);
+    return copied && info.st_size <= QN_MAX_SIDE_FILE_BYTES ? (size_t)info.st_size : 0;
+}
+
+static qn_status add_up(size_t *bytes, const char *folder, size_t (*bytes_of)(const char *path), qn_error *err) {
+    qn_strings names = {0};
+    qn_path path;
+    qn_status rc = qn_folder_list(&names, folder, err);
+    for (size_t i = 0; !rc && i < names.count; i++)
+        if (!(rc = qn_path_format(&path, err, "%s/%s", folder, names.items[i]))) *bytes += bytes_of(path.text);
+    qn_strings_free(&names);
+    return rc;
+}
+
+size_t qn_output_held_bytes(const qn_output *output) {
+    size_t bytes = 0;
+    qn_error ignored;
+    add_up(&bytes, output->staging.text, qn_bytes_on_disk, &ignored);
+    return bytes;
+}
+
+qn_status qn_output_measure_side_files(size_t *bytes, const char *source_folder, qn_error *err) {
+    return add_up(bytes, source_folder, side_file_bytes, err);
+}
+
+qn_status qn_output_sync(const qn_output *output, qn_error *err) {
+    qn_path parent = output->final;
+    qn_status rc = qn_folder_sync(output->staging.text, err);
+    if (!rc) rc = qn_folder_sync(output->work.text, err);
+    return rc ? rc : qn_folder_sync(dirname(parent.text), err);
 }
 
 qn_status qn_output_spare(const qn_output *output, const char *path, const char *role, qn_error *err) {
@@ -196,8 +303,10 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
     } else if (rename(output->staging.text, output->final.text))
         rc = qn_fail_errno(err, output->final.text, "put the checkpoint there");
     if (rc) qn_error_set(err, rc, "%s; the finished checkpoint is kept in %s", err->message, output->staging.text);
-    output->staging.text[0] = '\0';
+    output->kept = output->stranded = rc;
+    output->delivered = !rc;
     if (rc) return rc;
+    if (output->replacing) unmake_checkpoint(old.text);
     /* The checkpoint is in place, so what goes wrong from here on is only worth a warning. */
     if (qn_folder_sync(dirname(parent.text), err) || (output->replacing && qn_folder_remove(old.text, err)))
         return qn_warn(monitor, err, "%s", err->message);
@@ -207,26 +316,30 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
 void qn_output_set_aside(qn_output *output, qn_error *err) {
     qn_path kept;
     qn_error ignored; /* it can always stay where it is */
-    if (make_sibling(&kept, output, "rejected", &ignored)) {
-        kept = output->staging;
-    } else if (rename(output->staging.text, kept.text)) {
-        rmdir(kept.text);
-        kept = output->staging;
-    }
+    bool made = !make_sibling(&kept, output, "rejected", &ignored);
+    output->delivered = made && !rename(output->staging.text, kept.text);
+    output->kept = output->stranded = !output->delivered;
+    if (made && output->stranded) rmdir(kept.text);
     qn_error_set(err, err->status, "%s; the output folder is untouched, and this checkpoint is kept in %s",
-                 err->message, kept.text);
-    output->staging.text[0] = '\0';
+                 err->message, output->stranded ? output->staging.text : kept.text);
+}
+
+static void remove_work_folder(qn_output *output) {
+    qn_error ignored;
+    if (output->lock.path) {
+        qn_folder_remove(output->staging.text, &ignored);
+        unlink(output->lock.path);
+    }
+    /* Then the parents that were made for it. */
+    char *slash = output->work.text + strlen(output->work.text);
+    do *slash = '\0';
+    while (!rmdir(output->work.text) &&
+           (slash = strrchr(output->work.text, '/')) > output->work.text + output->existing);
 }
 
 void qn_output_close(qn_output *output) {
-    qn_error ignored;
-    if (!output->staging.text[0]) return;
-    qn_folder_remove(output->staging.text, &ignored);
-    /* Then the parents that were made for it. */
-    for (char *slash;
-         (slash = strrchr(output->staging.text, '/')) && slash > output->staging.text + output->existing;) {
-        *slash = '\0';
-        rmdir(output->staging.text);
-    }
-    output->staging.text[0] = '\0';
+    if (output->lock.path && !output->stranded) unmake_checkpoint(output->staging.text);
+    if (output->work.text[0] && !output->kept) remove_work_folder(output);
+    qn_file_close(&output->lock);
+    output->work.text[0] = '\0';
 }

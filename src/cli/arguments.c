@@ -25,7 +25,7 @@ static const command COMMANDS[] = {
     {CLI_QUANTIZE, "quantize", "MODEL (--scheme NAME | --recipe FILE) -o DIR",
      "Write a compressed-tensors checkpoint, which vLLM and transformers load, or a bundle."},
     {CLI_PLAN, "plan", "MODEL (--scheme NAME | --recipe FILE)",
-     "Show what quantize would do or refuse, without reading weights or data and without writing."},
+     "Show what quantize would do or refuse, and its memory and disk, without reading weights."},
     {CLI_INSPECT, "inspect", "CHECKPOINT", "List a checkpoint's or a bundle's schemes, sizes and faults."},
     {CLI_EVAL, "eval", "MODEL [CHECKPOINT]", "Measure perplexity, and with a checkpoint its distance from the model."},
     {CLI_TOKENIZE, "tokenize", "MODEL", "Print the calibration samples, as {\"input_ids\": [...]} lines."},
@@ -57,6 +57,7 @@ enum {
     MAX_KL,
     DEVICE,
     THREADS,
+    MEMORY,
     JSON,
     SHOW,
     QUIET,
@@ -73,7 +74,7 @@ static const flag FLAGS[] = {
     [STRICT] = {"--strict", NULL, NULL, PLANS, "keep to llm-compressor's choices: no search for scales"},
     [REFINE] = {"--refine", NULL, NULL, PLANS, "round as well as quern can, in several times the time"},
     [KEEP_TOWERS] = {"--keep-towers", NULL, NULL, PLANS, "in a bundle, leave a vision tower as it is"},
-    [FORCE] = {"--force", NULL, NULL, PLANS, "replace the output folder if it exists"},
+    [FORCE] = {"--force", NULL, NULL, PLANS, "replace the output folder, and an unfinished run that differs"},
     [NO_SYNC] = {"--no-sync", NULL, NULL, PLANS, "do not wait until the checkpoint is on disk"},
     [STREAM] = {"--stream", NULL, NULL, RUNS, "fetch a hub model's tensors as they are needed, and keep none"},
     [DATA] = {"--data", NULL, "FILE", SAMPLERS, "samples (see below); may be repeated (default: a built-in text)"},
@@ -89,6 +90,7 @@ static const flag FLAGS[] = {
     [MAX_KL] = {"--max-kl", NULL, "X", PLANS, "fail, and set the checkpoint aside, if its KL is above X"},
     [DEVICE] = {"--device", NULL, "NAME", RUNS, "auto (default) or cpu"},
     [THREADS] = {"--threads", NULL, "N", SAMPLERS, "threads to use (default: one per processor)"},
+    [MEMORY] = {"--memory", NULL, "SIZE", RUNS, "the most memory to take, such as 500M or 8G (default: what is free)"},
     [JSON] = {"--json", NULL, NULL, RUNS | CLI_INSPECT, "print the result as JSON"},
     [SHOW] = {"--show", NULL, NULL, CLI_TOKENIZE, "print the samples as text, as the model will see them"},
     [QUIET] = {"--quiet", "-q", NULL, ALL, "print no progress"},
@@ -156,6 +158,23 @@ static quern_status parse_width(double *out, const flag *f, const char *text, qu
     return refuse(err, "%s: expected a positive number, such as 6.5, not '%s'", f->name, text);
 }
 
+/* K, M, G and T count in 1024s, with "i" or "iB" too. With a bare "B" they count in 1000s. */
+static quern_status parse_size(uint64_t *out, const flag *f, const char *text, quern_error *err) {
+    static const char PREFIXES[] = "KMGT";
+    char *end;
+    double bytes = strtod(text, &end);
+    bool plain = end == text + strspn(text, "0123456789.");
+    end += *end == ' ';
+    const char *prefix = *end ? strchr(PREFIXES, toupper((unsigned char)*end)) : NULL, *rest = end + (prefix != NULL);
+    bool decimal = !strcasecmp(rest, "B"),
+         binary = !*rest || (prefix && (!strcasecmp(rest, "i") || !strcasecmp(rest, "iB")));
+    for (const char *p = PREFIXES; prefix && p <= prefix; p++) bytes *= decimal ? 1000 : 1024;
+    if (!plain || !(decimal || binary) || !(bytes >= 1 && bytes < 0x1p63))
+        return refuse(err, "%s: expected a size, such as 500M or 1.5G, not '%s'", f->name, text);
+    *out = (uint64_t)bytes;
+    return QUERN_OK;
+}
+
 /* `names` are in the order of their enum. */
 static quern_status parse_choice(int *out, const flag *f, const char *text, const char *const *names,
                                  quern_error *err) {
@@ -201,6 +220,7 @@ static quern_status apply(cli_arguments *a, const flag *f, const char *value, qu
     case EVAL_SAMPLES: return parse_count(&o->eval_samples, f, value, err);
     case MAX_KL: return parse_limit(&o->max_kl, f, value, err);
     case THREADS: return parse_count(&o->threads, f, value, err);
+    case MEMORY: return parse_size(&o->memory, f, value, err);
     case JSON: a->json = true; break;
     case SHOW: o->decode = true; break;
     case QUIET: a->quiet = true; break;

@@ -8,6 +8,7 @@
 #include "progress.h"
 #include "results.h"
 #include "samples.h"
+#include "signals.h"
 
 enum { EXIT_OK, EXIT_FAILED, EXIT_WRONG_CALL };
 
@@ -34,6 +35,7 @@ static quern_status run(cli_arguments *a, bool *faulty, quern_error *err) {
     results r = {0};
     cli_progress progress;
     cli_progress_attach(&progress, &a->options, a->quiet);
+    cli_catch_signals(a->command == CLI_QUANTIZE);
     quern_status rc = call(&r, a, err);
     cli_progress_end(&progress);
     if (r.summary) cli_print_summary(r.summary, a->options.output, a->json);

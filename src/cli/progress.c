@@ -1,18 +1,14 @@
 #include "progress.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "signals.h"
 #include "units.h"
 
 static const double TERMINAL_INTERVAL = 0.2, LOG_INTERVAL = 10, SILENT_START = 1;
-
-static volatile sig_atomic_t pending_signal;
-
-static void note_signal(int number) { pending_signal = number; }
 
 static double now(void) {
     struct timespec time;
@@ -43,7 +39,7 @@ static void draw(cli_progress *p, const quern_progress *state, double elapsed) {
 
 static bool on_progress(void *context, const quern_progress *state) {
     cli_progress *p = context;
-    if (p->quiet || state->total <= 0) return !pending_signal;
+    if (p->quiet || state->total <= 0) return !cli_is_signalled();
     double time = now();
     if (strncmp(p->task, state->task, sizeof p->task - 1) != 0) {
         cli_progress_end(p);
@@ -57,7 +53,7 @@ static bool on_progress(void *context, const quern_progress *state) {
         p->drawn = time;
     }
     if (finished) p->task[0] = '\0';
-    return !pending_signal;
+    return !cli_is_signalled();
 }
 
 static void on_warning(void *context, const char *message) {
@@ -65,28 +61,20 @@ static void on_warning(void *context, const char *message) {
     fprintf(stderr, "quern: warning: %s\n", message);
 }
 
+static void on_notice(void *context, const char *message) {
+    cli_progress_end(context);
+    fprintf(stderr, "quern: %s\n", message);
+}
+
 void cli_progress_attach(cli_progress *progress, quern_options *options, bool quiet) {
     *progress = (cli_progress){.quiet = quiet, .terminal = isatty(STDERR_FILENO)};
     options->on_progress = on_progress;
     options->on_warning = on_warning;
+    options->on_notice = on_notice;
     options->context = progress;
-    const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
-        /* A second signal kills at once. One that the parent ignores, as nohup does, stays ignored. */
-        struct sigaction before, action = {.sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND};
-        if (!sigaction(signals[i], NULL, &before) && before.sa_handler != SIG_IGN) sigaction(signals[i], &action, NULL);
-    }
-    /* A limit on file size then fails the write, and the run cleans up. A log that nobody reads is no reason to stop.
-     */
-    signal(SIGXFSZ, SIG_IGN);
-    if (options->output) signal(SIGPIPE, SIG_IGN);
 }
 
 void cli_progress_end(cli_progress *progress) {
     if (progress->line_open) fputc('\n', stderr);
     progress->line_open = false;
-}
-
-void cli_raise_pending_signal(void) {
-    if (pending_signal) raise(pending_signal);
 }

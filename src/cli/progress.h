@@ -13,10 +13,8 @@ typedef struct {
     double first_done;
 } cli_progress;
 
-/* Sets the callbacks of `options`, and makes SIGINT, SIGTERM and SIGHUP cancel the run, so that it cleans up. */
+/* Sets the callbacks of `options`, through which a signal cancels the run. */
 void cli_progress_attach(cli_progress *progress, quern_options *options, bool quiet);
 void cli_progress_end(cli_progress *progress);
-/* If a signal cancelled the run, dies of it, which is how a shell knows to stop a script. */
-void cli_raise_pending_signal(void);
 
 #endif

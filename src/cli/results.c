@@ -42,7 +42,7 @@ static void print_summary_json(const quern_summary *s) {
     cli_json_string(s->device);
     printf(", \"rows_read\": %zu, \"rows_used\": %zu, \"rows_cut\": %zu", s->rows_read, s->rows_used, s->rows_cut);
     if (s->bits > 0) printf(", \"bits\": %.17g, \"expected_kl\": %.9g", s->bits, s->expected_kl);
-    printf(", \"pictures\": %zu", s->pictures);
+    printf(", \"pictures\": %zu, \"resumed_layers\": %zu", s->pictures, s->resumed_layers);
     cli_json_list("warnings", s->warnings, s->warning_count);
     print_fallbacks_json(s);
     printf(", \"evaluation\": %s", s->scores ? "" : "null");
@@ -75,11 +75,24 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
     for (size_t i = 0; i < s->warning_count; i++) printf("warning     %s\n", s->warnings[i]);
 }
 
+static void print_needs(const quern_forecast *f) {
+    printf("memory      about %s", cli_bytes((double)f->peak_memory).text);
+    if (f->needs_data)
+        printf(", for %zu tokens%s", f->tokens, f->tokens_counted ? "" : " (a guess: the samples were not counted)");
+    printf("\ndisk        about %s at the output", cli_bytes((double)f->disk).text);
+    if (f->spilled) printf(", with %s of hidden states that memory cannot hold", cli_bytes((double)f->spilled).text);
+    if (f->download) printf("; %s more in the hub's cache", cli_bytes((double)f->download).text);
+    printf("\n");
+}
+
 void cli_print_forecast(const quern_forecast *f, bool json) {
     if (json) {
         printf("{\"bytes_in\": %" PRIu64 ", \"bytes_out\": %" PRIu64 ", \"peak_memory\": %" PRIu64
                ", \"needs_data\": %s, \"smoothed_inputs\": %zu",
                f->bytes_in, f->contents->bytes, f->peak_memory, f->needs_data ? "true" : "false", f->smoothed_inputs);
+        printf(", \"disk\": %" PRIu64 ", \"download\": %" PRIu64 ", \"spilled\": %" PRIu64
+               ", \"tokens\": %zu, \"tokens_counted\": %s",
+               f->disk, f->download, f->spilled, f->tokens, f->tokens_counted ? "true" : "false");
         if (f->provisional_bits > 0) printf(", \"provisional_bits\": %.17g", f->provisional_bits);
         cli_json_list("warnings", f->warnings, f->warning_count);
         cli_json_contents(f->contents);
@@ -93,7 +106,8 @@ void cli_print_forecast(const quern_forecast *f, bool json) {
                f->provisional_bits);
     printf("data        %s", f->needs_data ? "needed" : "not needed");
     if (f->smoothed_inputs) printf("; %zu inputs are smoothed", f->smoothed_inputs);
-    printf("\nmemory      about %s\n", cli_bytes((double)f->peak_memory).text);
+    printf("\n");
+    print_needs(f);
     for (size_t i = 0; i < f->warning_count; i++) printf("warning     %s\n", f->warnings[i]);
 }
 

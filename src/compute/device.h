@@ -181,12 +181,20 @@ typedef struct {
     size_t tokens, width, first_id;
 } qn_logit_slice;
 
-/* Elements that are read on demand. `read` may be called from several threads at once. */
+/* Elements that are read on demand. `read` may be called from several threads at once, and always starts at a multiple
+ * of QN_FEED_STEP. */
+enum { QN_FEED_STEP = 4096 };
 typedef struct {
     qn_status (*read)(const void *context, void *to, size_t first, size_t count, qn_error *err);
     const void *context;
     qn_dtype dtype;
 } qn_feed;
+
+/* What a run will ask of a device. */
+typedef struct {
+    size_t widest_input;
+    bool runs_layers, feeds_back;
+} qn_duties;
 
 typedef struct qn_device qn_device;
 
@@ -195,6 +203,7 @@ struct qn_device {
     void (*close)(qn_device *device);
 
     /* Memory */
+    size_t (*own_bytes)(qn_device *device, qn_duties duties);            /* of the host's, beside those from `alloc` */
     QN_DEV void *(*alloc)(qn_device *device, size_t count, size_t size); /* zeros; NULL if memory runs out */
     void (*release)(qn_device *device, QN_DEV void *buffer);             /* takes NULL */
     void (*upload)(qn_device *device, QN_DEV float *to, const void *from, qn_dtype dtype, size_t count);

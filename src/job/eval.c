@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "job/budget.h"
 #include "job/describe.h"
 #include "job/scoring.h"
 
@@ -65,9 +66,11 @@ static qn_status measure(quern_scores *scores, run *r, qn_error *err) {
     qn_monitor *monitor = &r->job.monitor;
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < r->count; i++) {
-        const char *task = i ? "running the checkpoint" : "running the model";
-        if (!(rc = qn_stream_open(&r->streams[i], r->device, r->models[i], &r->samples, monitor, task, err)))
+        qn_stream_setting setting = {r->device, &r->job.room, monitor,
+                                     i ? "running the checkpoint" : "running the model"};
+        if (!(rc = qn_stream_open(&r->streams[i], setting, r->models[i], &r->samples, 0, err)))
             rc = qn_stream_run(&r->streams[i], err);
+        qn_budget_tidy();
     }
     if (rc || (rc = qn_score(scores, r->streams, r->count > 1, monitor, err))) return rc;
     if (isfinite(scores->perplexity) && isfinite(scores->source_perplexity) && isfinite(scores->kl)) return QUERN_OK;
@@ -76,20 +79,52 @@ static qn_status measure(quern_scores *scores, run *r, qn_error *err) {
                    in_checkpoint ? r->job.options.checkpoint : r->job.options.model);
 }
 
+qn_needs qn_eval_needs(const qn_model *model, qn_workload load, const qn_room *room, bool compared) {
+    qn_needs running = qn_stream_needs(model, load, room, false);
+    if (compared) {
+        /* The source's states wait, and the checkpoint may round its inputs. */
+        running = qn_needs_sum(running, qn_stream_states_needs(model, load.tokens, room, QN_FINAL_STATES));
+        size_t batch = qn_max(qn_largest_batch(load.tokens, room), qn_largest_batch(load.patches, room));
+        running.memory = qn_add(running.memory, qn_mul(batch, qn_model_widest_input(model) * sizeof(float)));
+    }
+    return qn_needs_most(running, qn_score_needs(model, load.tokens, room, compared ? 2 : 1));
+}
+
+static qn_needs own_needs(const void *context, const qn_room *room) {
+    const run *r = context;
+    const qn_model *model = r->models[0], *last = r->models[r->count - 1];
+    qn_workload load = qn_workload_of(&r->samples, model);
+    size_t held = qn_add(qn_budget_base(r->device, model, true, false), qn_workload_bytes(load, model));
+    if (last != model) held = qn_add(held, QN_READ_TENSOR_BYTES * last->store->tensors.count);
+    return qn_needs_sum(qn_eval_needs(model, load, room, last != model), qn_needs_memory(held));
+}
+
+static qn_status fit_budget(run *r, qn_error *err) {
+    qn_room *room = &r->job.room;
+    qn_needs needs = qn_budget_fit(room, &r->job, own_needs, r);
+    qn_status rc = qn_budget_check_memory(&r->job, needs.memory, err);
+    if (!rc) rc = qn_budget_check_disk(room->folder, needs.spilled, 0, "set TMPDIR to another, or raise --memory", err);
+    if (!rc) qn_budget_announce(&r->job, room, needs);
+    qn_budget_tidy();
+    return rc;
+}
+
 static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
     qn_status rc = qn_job_open_device(&r->device, &r->job, err);
     if (!rc) rc = open_models(r, err);
     if (!rc) rc = qn_eval_load_samples(&r->samples, &r->job, r->models[0], err);
     if (!rc && r->count > 1) rc = qn_stream_check(r->models[1], &r->samples, &r->job.monitor, err);
     for (size_t i = 0; !rc && i < r->count; i++) rc = bind_model(r, i, err);
+    if (!rc) rc = fit_budget(r, err);
     for (size_t i = 0; !rc && i < r->count; i++) rc = qn_model_fetch(r->models[i], &r->job.monitor, err);
     return rc ? rc : measure(scores, r, err);
 }
 
-qn_status qn_eval_written(quern_scores *scores, const qn_job *job, qn_device *device, qn_model *model,
+qn_status qn_eval_written(quern_scores *scores, const qn_job *job, qn_room room, qn_device *device, qn_model *model,
                           const qn_samples *samples, const char *folder, qn_error *err) {
     run r = {*job, device, *samples, .count = 2, .models = {model}};
     r.job.options.checkpoint = folder;
+    r.job.room = room;
     /* What there is to say of the checkpoint's config and tensors has been said of the source's. */
     r.job.monitor = (qn_monitor){.on_progress = job->monitor.on_progress, .context = job->monitor.context};
     qn_status rc = open_model(&r.models[1], &r, folder, err);

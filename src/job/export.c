@@ -44,6 +44,14 @@ static qn_status declare_module(qn_export *out, const qn_module *module, qn_erro
 qn_status qn_export_declare(qn_export *out, qn_device *device, const qn_model *model, const qn_scheme *const *schemes,
                             qn_error *err) {
     *out = (qn_export){.device = device, .model = model, .schemes = schemes};
+    return qn_export_declare_again(out, err);
+}
+
+qn_status qn_export_declare_again(qn_export *out, qn_error *err) {
+    const qn_model *model = out->model;
+    bool unsynced = out->writer.unsynced;
+    qn_writer_close(&out->writer);
+    out->writer.unsynced = unsynced;
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < model->module_count; i++) rc = declare_module(out, &model->modules[i], err);
     for (size_t i = 0; !rc && i < model->extra_count; i++)

@@ -23,7 +23,8 @@ bool qn_export_unties(const qn_model *model, const qn_scheme *const *schemes);
 /* Declares every tensor of the checkpoint to the writer, from the model's headers alone. */
 qn_status qn_export_declare(qn_export *out, qn_device *device, const qn_model *model, const qn_scheme *const *schemes,
                             qn_error *err);
-qn_status qn_export_measure(qn_export *out, qn_error *err); /* sets writer.bytes, in place of writing */
+qn_status qn_export_declare_again(qn_export *out, qn_error *err); /* having closed its files */
+qn_status qn_export_measure(qn_export *out, qn_error *err);       /* sets writer.bytes, in place of writing */
 qn_status qn_export_begin(qn_export *out, const char *folder, qn_error *err);
 /* Copies the tensors that belong to no module. */
 qn_status qn_export_extras(qn_export *out, qn_monitor *monitor, qn_error *err);

@@ -65,7 +65,8 @@ static void abridge(listing *l) {
 static bool describe(quern_fallback *out, const qn_journal *journal, const qn_fallback *first) {
     listing l = {journal, first->kind, .hit = qn_calloc(journal->model->module_count, sizeof *l.hit)};
     if (!l.hit) return false;
-    *out = (quern_fallback){.kind = first->kind, .unit = first->unit, .least = first->number, .most = first->number};
+    *out = (quern_fallback){
+        .kind = qn_strdup(first->kind), .unit = qn_strdup(first->unit), .least = first->number, .most = first->number};
     for (const qn_fallback *f = first; f < journal->fallbacks + journal->fallback_count; f++) {
         if (strcmp(f->kind, l.kind) != 0) continue;
         l.hit[f->module->index] = true;
@@ -80,7 +81,7 @@ static bool describe(quern_fallback *out, const qn_journal *journal, const qn_fa
     free(l.hit);
     if (l.text.data) qn_make_printable(l.text.data);
     out->modules = l.text.data;
-    return !l.text.failed;
+    return !l.text.failed && out->kind && out->unit;
 }
 
 static bool has_kind(const qn_fallbacks *fallbacks, const char *kind) {
@@ -102,6 +103,8 @@ qn_status qn_fallbacks_gather(qn_fallbacks *out, const qn_journal *journal, qn_e
 
 void qn_fallbacks_free(qn_fallbacks *fallbacks) {
     for (size_t i = 0; i < fallbacks->count; i++) {
+        free((char *)fallbacks->kinds[i]->kind);
+        free((char *)fallbacks->kinds[i]->unit);
         free((char *)fallbacks->kinds[i]->modules);
         free(fallbacks->kinds[i]);
     }

@@ -4,7 +4,7 @@
 
 #include "job/journal.h"
 
-/* Start from {0}. It does not borrow from the model. */
+/* Start from {0}. It does not borrow from the model or the journal. */
 typedef struct {
     quern_fallback **kinds; /* in the order of their first cases */
     size_t count, capacity;

@@ -49,10 +49,18 @@ static qn_status smooth_expert_inputs(const qn_rounding *r, const qn_stream *str
     float *factors = qn_calloc(gate->cols, sizeof *factors);
     if (!factors) return qn_fail_memory(err);
     for (size_t j = 0; j < gate->cols; j++) factors[j] = 1 / divisors[j];
-    stream->device->scale_columns(stream->device, stream->states.expert_input, factors, stream->dispatch.tokens,
-                                  gate->cols);
+    qn_table_scale_columns(stream->states.tables[QN_STATE_EXPERT_INPUT], factors);
     free(factors);
     return QUERN_OK;
+}
+
+/* Whether a Linear in this slot or a later one has the leader's input. */
+static bool leads_from(const qn_module *leader, qn_slot_id slot) {
+    for (; slot < QN_EXPERT_GATE; slot++) {
+        const qn_module *module = leader->layer->places[slot];
+        if (module && module->leader == leader) return true;
+    }
+    return false;
 }
 
 qn_status qn_feedback_round_layer(const qn_rounding *r, qn_stream *stream, bool smoothed_since, qn_error *err) {
@@ -64,7 +72,8 @@ qn_status qn_feedback_round_layer(const qn_rounding *r, qn_stream *stream, bool 
         if (!module) continue;
         /* A factor is as large as its Hessian, so only one is kept. */
         if (module->kind == QN_LINEAR && module->leader == module) {
-            if (leader) qn_hessian_unfactor(qn_hessian_of(r->hessians, leader), stream->device);
+            qn_hessian *last = leader ? qn_hessian_of(r->hessians, leader) : NULL;
+            if (last) (leads_from(leader, module->slot) ? qn_hessian_unfactor : qn_hessian_free)(last, stream->device);
             leader = module;
         }
         if (module->slot == QN_EXPERT_GATE && expert_feeds_back(r->plan, layer, module->expert)) {
@@ -92,15 +101,20 @@ qn_status qn_feedback_check_tokens(const qn_plan *plan, size_t tokens, qn_monito
 }
 
 size_t qn_feedback_bytes(const qn_plan *plan, const qn_layer *layer) {
-    size_t squares[QN_SLOTS] = {0}, floats = 0, factor = 0;
+    size_t squares[QN_SLOTS] = {0}, later = 0, most = 0;
     for (size_t i = 0; i < layer->place_count; i++) {
         const qn_module *module = layer->places[i];
         if (module && qn_plan_feeds_back(plan, module))
             squares[module->leader->slot] = qn_mul(module->cols, module->cols);
     }
-    for (size_t slot = 0; slot < QN_SLOTS; slot++) {
-        floats = qn_add(floats, squares[slot]);
-        factor = qn_max(factor, squares[slot]);
+    /* Backwards, since those before an input's turn are gone by then. The experts' come after all others. */
+    for (size_t slot = QN_SLOTS; slot--;) {
+        if (slot + 1 == QN_EXPERT_GATE) later = 0;
+        later = qn_add(later, squares[slot]);
+        size_t shared = 0;
+        for (size_t k = 0; squares[slot] && k < slot; k++)
+            if (squares[k] && leads_from(layer->places[k], (qn_slot_id)slot)) shared = qn_add(shared, squares[k]);
+        most = qn_max(most, qn_add(qn_add(later, shared), squares[slot]));
     }
-    return qn_mul(qn_add(floats, factor), sizeof(float));
+    return qn_mul(most, sizeof(float));
 }

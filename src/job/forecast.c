@@ -1,20 +1,10 @@
-/* quern_plan: what a run would write, and the memory that it would take. */
-#include "job/contents.h"
-#include "job/export.h"
-#include "job/layers.h"
-#include "job/prepare.h"
-#include "job/stream.h"
-#include "job/trial.h"
+/* quern_plan: what a run would write, and the memory and the disk that it would take. */
+#include <string.h>
 
-/* Measured with GNU time. */
-enum {
-    PROGRAM_BYTES = 12 << 20,    /* with its libraries */
-    BAND_BYTES = 8 << 20,        /* in which weights stream */
-    CALIBRATION_BYTES = 6 << 20, /* the buffers of BLAS and of the searches */
-    READ_TENSOR_BYTES = 1500,    /* of a tensor's entries in the headers and lists */
-    WRITTEN_TENSOR_BYTES = 200,
-    OBSERVED_UNIT_BYTES = 40 /* three ranges and three errors, while an observer searches */
-};
+#include "base/folder.h"
+#include "job/contents.h"
+#include "job/estimate.h"
+#include "job/trial.h"
 
 typedef struct {
     quern_forecast view; /* first, so that the caller's pointer is one to the whole */
@@ -22,52 +12,67 @@ typedef struct {
     qn_strings warnings;
 } result;
 
-static size_t most_observed_units(const qn_plan *plan) {
-    size_t most = 0;
-    for (size_t i = 0; i < plan->model->module_count; i++) {
-        const qn_module *module = &plan->model->modules[i];
-        if (!plan->groups[i] || plan->groups[i]->weight_observer.kind == QN_OBSERVE_MINMAX ||
-            (qn_plan_searches_scales(plan) && module->kind == QN_LINEAR))
-            continue;
-        qn_coding coding = qn_coding_of(&plan->schemes[i]->weights, module->cols, 0, module->dtype);
-        most = qn_max(most, qn_ceil_div(module->rows, coding.unit_rows) * qn_coding_units(&coding, module->cols));
-    }
-    return most;
+/* A pipe would be used up, and the hub's data would be a download. */
+static bool all_at_hand(const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(names[i], "-") || !(qn_is_file(names[i]) || qn_is_folder(names[i]))) return false;
+    return true;
 }
 
-static size_t peak_memory(const qn_preparation *p, const qn_export *tensors) {
-    size_t bytes = PROGRAM_BYTES + BAND_BYTES + READ_TENSOR_BYTES * p->model->store->tensors.count +
-                   WRITTEN_TENSOR_BYTES * tensors->writer.tensors.count +
-                   OBSERVED_UNIT_BYTES * most_observed_units(&p->plan);
-    if (!p->plan.needs_data) return bytes;
+/* What is wrong with the data is left for the run to say, so that a plan can come before the data does. */
+static qn_status count_samples(qn_workload *calibration, qn_workload *evaluation, bool *counted, qn_preparation *p,
+                               qn_error *err) {
     const quern_options *o = &p->job.options;
-    size_t picture_tokens = qn_stream_picture_tokens(p->model, o);
-    size_t measuring = p->mix.scheme_count ? qn_mix_bytes(&p->mix, o->samples, o->seq_len, picture_tokens) : 0;
-    return qn_add(bytes + CALIBRATION_BYTES, qn_max(qn_layers_bytes(&p->plan, o), measuring));
+    const qn_model *model = p->model;
+    qn_monitor heard = p->job.monitor;
+    p->job.monitor = (qn_monitor){.on_progress = heard.on_progress, .context = heard.context};
+    qn_samples samples = {0};
+    qn_trial trial = {0};
+    qn_status rc = QUERN_OK;
+    if (p->plan.needs_data && all_at_hand(o->data, o->data_count))
+        rc = qn_job_load_samples(&samples, &p->job, qn_source_folder(model->source), model->dims.vocab,
+                                 model->tower.sight, err);
+    if (!rc && all_at_hand(o->eval_data, qn_trial_file_count(o))) rc = qn_trial_load(&trial, p, &samples, err);
+    *counted = samples.count || !p->plan.needs_data;
+    *calibration = *counted ? qn_workload_of(&samples, model) : qn_workload_guess(o, model);
+    *evaluation = trial.samples.count ? qn_workload_of(&trial.samples, model) : qn_trial_guess(p);
+    qn_samples_free(&samples);
+    qn_trial_free(&trial);
+    qn_monitor_free(&p->job.monitor);
+    p->job.monitor = heard;
+    return rc == QUERN_EINPUT || rc == QUERN_EUNSUPPORTED ? QUERN_OK : rc;
 }
 
-/* The evaluation starts when all that quantizing held is freed, but for the lists of tensors. */
-static size_t evaluation_memory(const qn_preparation *p, const qn_export *tensors) {
-    size_t bytes = qn_trial_bytes(p), listed = p->model->store->tensors.count + tensors->writer.tensors.count;
-    return bytes ? qn_add(bytes, PROGRAM_BYTES + BAND_BYTES + CALIBRATION_BYTES + READ_TENSOR_BYTES * listed) : 0;
+/* A plan is often made on a smaller machine than the run, so only a budget that was named is held against it. */
+static qn_status check_memory(qn_job *job, size_t needed, qn_error *err) {
+    qn_status rc = qn_budget_check_memory(job, needed, err);
+    return !rc || job->options.memory ? rc : qn_warn(&job->monitor, err, "%s", err->message);
 }
 
 static qn_status forecast(result *r, qn_preparation *p, qn_error *err) {
-    qn_export tensors = {0};
-    qn_status rc = qn_export_declare(&tensors, p->device, p->model, p->plan.schemes, err);
-    if (!rc) rc = qn_export_measure(&tensors, err);
-    if (!rc) rc = qn_contents_make(&r->contents, p->model, p->plan.schemes, tensors.writer.bytes, err);
+    qn_workload calibration, evaluation;
+    qn_estimate e = {0};
+    bool counted;
+    qn_status rc = count_samples(&calibration, &evaluation, &counted, p, err);
+    size_t reading = qn_budget_measured_peak(&p->job);
+    if (!rc) rc = qn_estimate_run(&e, p, calibration, evaluation, err);
+    if (!rc) rc = check_memory(&p->job, e.memory, err);
+    if (!rc) rc = qn_contents_make(&r->contents, p->model, p->plan.schemes, e.tensor_bytes, err);
     r->warnings = p->job.monitor.warnings;
     p->job.monitor.warnings = (qn_strings){0};
     r->view = (quern_forecast){.contents = r->contents,
                                .bytes_in = p->model->store->bytes,
-                               .peak_memory = qn_max(peak_memory(p, &tensors), evaluation_memory(p, &tensors)),
+                               .peak_memory = qn_max(e.memory, reading),
                                .needs_data = p->plan.needs_data,
                                .smoothed_inputs = p->plan.smoothed_count,
                                .warnings = (const char *const *)r->warnings.items,
                                .warning_count = r->warnings.count,
-                               .provisional_bits = p->mix.bits};
-    qn_export_close(&tensors);
+                               .provisional_bits = p->mix.bits,
+                               .disk = qn_add(e.disk, e.resume_disk),
+                               .download = e.download,
+                               .spilled = e.layers.spilled,
+                               .tokens = calibration.tokens.total,
+                               .tokens_counted = counted};
     return rc;
 }
 

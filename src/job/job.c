@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "base/machine.h"
+#include "job/budget.h"
+
 enum { CALIBRATION_SAMPLES = 256, EVALUATION_SAMPLES = 16, SEQ_LEN = 512, MAX_SAMPLES = 1 << 20 };
 
 const char *quern_version(void) { return QUERN_VERSION; }
@@ -39,7 +42,9 @@ qn_status qn_job_begin(qn_job *job, const quern_options *options, qn_sample_use 
         return qn_fail(err, QUERN_EUSAGE, "the options are from a newer quern.h; link the library that came with it");
     quern_options *o = &job->options;
     memcpy(o, options, options->size);
-    job->monitor = (qn_monitor){.on_progress = o->on_progress, .on_warning = o->on_warning, .context = o->context};
+    job->monitor = (qn_monitor){
+        .on_progress = o->on_progress, .on_warning = o->on_warning, .context = o->context, .on_notice = o->on_notice};
+    qn_budget_begin(job);
     if (!o->samples) o->samples = use == QN_FOR_CALIBRATION ? CALIBRATION_SAMPLES : EVALUATION_SAMPLES;
     if (!o->seq_len) o->seq_len = SEQ_LEN;
     if (!all_named(&o->model, 1)) return qn_fail(err, QUERN_EUSAGE, "no model; name a folder, or org/name on the hub");

@@ -2,14 +2,20 @@
 #ifndef QN_JOB_JOB_H
 #define QN_JOB_JOB_H
 
-#include "compute/device.h"
 #include "data/samples.h"
+#include "model/table.h"
+
+/* Enough to make BLAS's copying of the weights negligible. */
+enum { QN_BATCH_TOKENS = 2048 };
 
 typedef struct {
     quern_options options;
     qn_sample_use use;
     qn_monitor monitor;
-    bool wants_built_in; /* so that it is worth no warning if there is no data */
+    bool wants_built_in;             /* so that it is worth no warning if there is no data */
+    size_t memory;                   /* the option's, or its default */
+    size_t host_bytes, earlier_peak; /* that the calling program held, and had held, before the call */
+    qn_room room;
 } qn_job;
 
 /* Release job->monitor afterwards, even if this fails. */

@@ -39,10 +39,16 @@ qn_status qn_journal_fallback(qn_journal *journal, qn_fallback fallback, qn_erro
     return QUERN_OK;
 }
 
+size_t *qn_journal_expert_tokens(qn_journal *journal, const qn_layer *layer) {
+    size_t **tokens = &journal->expert_tokens[layer->index];
+    if (!*tokens) *tokens = qn_calloc(layer->dims.routing.experts, sizeof **tokens);
+    return *tokens;
+}
+
 qn_status qn_journal_routing(qn_journal *journal, const qn_layer *layer, const qn_dispatch *dispatch, qn_error *err) {
     if (!journal || !layer->places[QN_EXPERT_GATE]) return QUERN_OK;
-    size_t experts = layer->dims.routing.experts, **tokens = &journal->expert_tokens[layer->index];
-    if (!*tokens && !(*tokens = qn_calloc(experts, sizeof **tokens))) return qn_fail_memory(err);
-    for (size_t e = 0; e < experts; e++) (*tokens)[e] = qn_dispatch_count(dispatch, e);
+    size_t *tokens = qn_journal_expert_tokens(journal, layer);
+    if (!tokens) return qn_fail_memory(err);
+    for (size_t e = 0; e < layer->dims.routing.experts; e++) tokens[e] = qn_dispatch_count(dispatch, e);
     return QUERN_OK;
 }

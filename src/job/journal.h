@@ -1,5 +1,5 @@
 /* What happened to each module during a run, for the summary and the report. The layer loop reaches it through its
- * qn_export. Use it from the calling thread alone. A NULL journal records nothing, and strings must be static. */
+ * qn_export. Use it from the calling thread alone. A NULL journal records nothing, and strings must outlive it. */
 #ifndef QN_JOB_JOURNAL_H
 #define QN_JOB_JOURNAL_H
 
@@ -46,5 +46,7 @@ qn_status qn_journal_fallback(qn_journal *journal, qn_fallback fallback, qn_erro
 /* Notes the tokens of each expert of a layer, if it has experts. Borrowed statistics follow from them, and
  * need no fallback of the caller's. */
 qn_status qn_journal_routing(qn_journal *journal, const qn_layer *layer, const qn_dispatch *dispatch, qn_error *err);
+/* Those counts, to be filled in; NULL if memory runs out. */
+size_t *qn_journal_expert_tokens(qn_journal *journal, const qn_layer *layer);
 
 #endif

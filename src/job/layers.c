@@ -1,32 +1,15 @@
 #include "job/layers.h"
 
+#include <string.h>
+
+#include "job/budget.h"
 #include "job/feedback.h"
 #include "job/refine.h"
 #include "job/sites.h"
-#include "job/stream_memory.h"
 
 static const char TASK[] = "quantizing";
 
 typedef qn_status module_step(const qn_rounding *r, const qn_module *module, qn_error *err);
-
-/* Takes the modules one by one, and counts progress in the bytes of their weights. */
-static qn_status for_each_module(const qn_rounding *r, const char *task, module_step *step, qn_error *err) {
-    const qn_model *model = r->plan->model;
-    const qn_module *end = model->modules + model->module_count;
-    double done = 0, total = 0;
-    for (const qn_module *module = model->modules; module < end; module++)
-        total += module->weight ? (double)module->weight->bytes : 0;
-    qn_status rc = qn_progress(r->monitor, task, QUERN_UNIT_BYTES, 0, total, err);
-    for (const qn_module *module = model->modules; !rc && module < end; module++) {
-        if ((rc = step(r, module, err)) || !module->weight) continue;
-        rc = qn_progress(r->monitor, task, QUERN_UNIT_BYTES, done += (double)module->weight->bytes, total, err);
-    }
-    return rc;
-}
-
-static qn_status check_module(const qn_rounding *r, const qn_module *module, qn_error *err) {
-    return qn_module_check(r->out->device, module, err);
-}
 
 static qn_status smooth(const qn_rounding *r, const qn_module *producer, qn_error *err) {
     return qn_sites_smooth(r->plan, producer, r->loaded, r->statistics, err);
@@ -96,8 +79,8 @@ static qn_status quantize_layer(qn_rounding r, qn_stream *stream, qn_watch *watc
 }
 
 /* `quantized` is the second stream of --refine, or NULL. */
-static qn_status calibrate_layer(qn_rounding r, qn_stream *stream, qn_stream *quantized, const qn_layer *layer,
-                                 qn_error *err) {
+static qn_status calibrate_layer(qn_rounding r, qn_stream *stream, qn_stream *quantized, qn_error *err) {
+    const qn_layer *layer = stream->next;
     qn_statistics statistics = {0};
     qn_hessians hessians = {.device = stream->device};
     qn_watch watch;
@@ -107,13 +90,13 @@ static qn_status calibrate_layer(qn_rounding r, qn_stream *stream, qn_stream *qu
     qn_status rc = start_watch(&watch, &r, layer, err);
     if (!rc) rc = qn_statistics_begin(&statistics, stream->device, layer, err);
     if (!rc && qn_sites_need_tokens(r.plan)) rc = qn_statistics_keep_tokens(&statistics, err);
-    if (!rc) rc = qn_stream_load(stream, layer, err);
+    if (!rc) rc = qn_stream_load(stream, err);
     if (!rc && !quantized) rc = quantize_layer(r, stream, &watch, err);
     if (!rc && quantized && !(rc = gather_and_smooth(&r, stream, err))) rc = qn_refine_layer(r, stream, quantized, err);
     qn_watch_free(&watch);
     qn_hessians_free(&hessians);
     qn_statistics_free(&statistics);
-    return rc;
+    return rc ? rc : qn_journal_routing(r.out->journal, layer, &(quantized ? quantized : stream)->dispatch, err);
 }
 
 /* The embedding and the head can each be larger than a layer, so they stream from the source. */
@@ -150,50 +133,113 @@ static bool only_guides_searches(const qn_plan *plan) {
     return qn_plan_searches_scales(plan) && !plan->refine;
 }
 
-static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_error *err) {
-    const qn_model *model = r->plan->model;
-    qn_stream stream = {0}, second = {0}, *quantized = r->plan->refine ? &second : NULL;
+/* A tower that stays as it is only passes the pictures on. */
+static qn_status take_layer(const qn_rounding *r, qn_stream *stream, qn_stream *quantized, qn_error *err) {
+    if (!qn_layer_in_tower(stream->next) || r->plan->calibrates_tower)
+        return calibrate_layer(*r, stream, quantized, err);
+    qn_status rc = qn_stream_advance(stream, err);
+    return rc || !quantized ? rc : qn_stream_advance(quantized, err);
+}
+
+static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_room *room, qn_resume *resume,
+                           qn_milestone *at, qn_error *err) {
+    qn_stream_setting setting = {r->out->device, room, r->monitor, TASK};
+    qn_stream streams[2] = {0};
+    const qn_states *states[] = {&streams[0].states, &streams[1].states};
+    size_t count = r->plan->refine ? 2 : 1;
     qn_status rc = qn_feedback_check_tokens(r->plan, qn_samples_tokens(samples), r->monitor, err);
-    /* One more reading of the weights costs little beside the run, which a NaN in the last layer would waste. */
-    if (!rc) rc = for_each_module(r, "checking weights", check_module, err);
-    if (!rc) rc = qn_stream_open(&stream, r->out->device, model, samples, r->monitor, TASK, err);
-    if (!rc && quantized) rc = qn_stream_open(quantized, r->out->device, model, samples, r->monitor, TASK, err);
-    for (const qn_layer *layer = r->plan->calibrates_tower ? stream.first : model->layers; !rc && layer;
-         layer = layer->next) {
-        rc = calibrate_layer(*r, &stream, quantized, layer, err);
-        if (!rc)
-            rc = qn_journal_routing(r->out->journal, layer, quantized ? &quantized->dispatch : &stream.dispatch, err);
+    for (size_t i = 0; !rc && i < count; i++)
+        rc = qn_stream_open(&streams[i], setting, r->plan->model, samples, at->layers, err);
+    if (!rc && at->layers) rc = qn_resume_restore(resume, states, count, err);
+    while (!rc && streams->next && !(rc = take_layer(r, streams, count > 1 ? &streams[1] : NULL, err))) {
+        at->layers++;
+        rc = qn_resume_save(resume, *at, states, count, err);
     }
-    qn_stream_close(&second);
-    if (!rc) rc = calibrate_ends(*r, &stream, err);
-    qn_stream_close(&stream);
-    for (const qn_module *module = model->modules; !rc && module < model->modules + model->module_count; module++)
-        if (!qn_plan_calibrates(r->plan, module) && !(rc = qn_round_ask(r, err))) rc = qn_round_module(r, module, err);
+    qn_stream_close(&streams[1]);
+    qn_budget_tidy();
+    if (!rc) rc = calibrate_ends(*r, streams, err);
+    qn_stream_close(streams);
+    qn_budget_tidy();
+    return qn_room_status(room, rc, err);
+}
+
+/* The start of a name up to its first number, such as "model.layers.3."; empty if it has none. That tells the layers
+ * apart in any architecture. */
+static size_t layer_prefix(const char *name) {
+    for (const char *dot = name; (dot = strchr(dot, '.')); dot++) {
+        size_t digits = strspn(dot + 1, "0123456789");
+        if (digits && dot[1 + digits] == '.') return (size_t)(dot - name) + digits + 2;
+    }
+    return 0;
+}
+
+static bool ends_layer(const qn_model *model, size_t index) {
+    const char *name = model->modules[index].name;
+    size_t length = layer_prefix(name);
+    return length && (index + 1 == model->module_count || strncmp(name, model->modules[index + 1].name, length) != 0);
+}
+
+static double weight_bytes(const qn_plan *plan, size_t end) {
+    double bytes = 0;
+    for (size_t i = 0; !plan->needs_data && i < end; i++)
+        bytes += plan->model->modules[i].weight ? (double)plan->model->modules[i].weight->bytes : 0;
+    return bytes;
+}
+
+/* The modules that no sample passes through stream from the source. Only a run without data counts them as progress. */
+static qn_status round_the_rest(const qn_rounding *r, qn_resume *resume, qn_milestone *at, qn_error *err) {
+    const qn_model *model = r->plan->model;
+    double done = weight_bytes(r->plan, at->modules), total = weight_bytes(r->plan, model->module_count);
+    qn_status rc = qn_progress(r->monitor, TASK, QUERN_UNIT_BYTES, done, total, err);
+    while (!rc && at->modules < model->module_count) {
+        const qn_module *module = &model->modules[at->modules++];
+        if (qn_plan_calibrates(r->plan, module) || (rc = qn_round_module(r, module, err))) continue;
+        if (ends_layer(model, module->index)) {
+            at->layers += !r->plan->needs_data;
+            rc = qn_resume_save(resume, *at, NULL, 0, err);
+        }
+        if (!rc && module->weight)
+            rc = qn_progress(r->monitor, TASK, QUERN_UNIT_BYTES, done += (double)module->weight->bytes, total, err);
+    }
     return rc;
 }
 
-qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_monitor *monitor,
-                             qn_error *err) {
-    qn_rounding r = {out, plan, monitor, .global_scales = qn_calloc(plan->model->module_count, sizeof(float))};
+qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_job *job,
+                             qn_resume *resume, qn_error *err) {
+    qn_rounding r = {out, plan, &job->monitor, .global_scales = qn_calloc(plan->model->module_count, sizeof(float))};
     if (!r.global_scales) return qn_fail_memory(err);
+    qn_milestone at =
+        resume->start.phase < QN_PHASE_CALIBRATING ? (qn_milestone){.phase = QN_PHASE_CALIBRATING} : resume->start;
+    bool calibrating = at.phase == QN_PHASE_CALIBRATING;
+    qn_status rc = calibrating && !at.layers ? qn_export_extras(out, r.monitor, err) : QUERN_OK;
     out->device->allow_coarse(out->device, only_guides_searches(plan));
-    qn_status rc = plan->needs_data ? calibrate(&r, samples, err) : for_each_module(&r, TASK, qn_round_module, err);
+    if (!rc && calibrating && plan->needs_data) rc = calibrate(&r, samples, &job->room, resume, &at, err);
     out->device->allow_coarse(out->device, false);
+    at.phase = QN_PHASE_ROUNDING;
+    if (!rc) rc = round_the_rest(&r, resume, &at, err);
     free(r.global_scales);
-    return rc;
+    return rc ? rc : qn_resume_save(resume, at, NULL, 0, err);
 }
 
-size_t qn_layers_bytes(const qn_plan *plan, const quern_options *o) {
+static size_t layer_bytes(const qn_plan *plan, const qn_layer *layer, size_t batch) {
+    size_t kept = qn_sites_need_tokens(plan) ? qn_statistics_kept_bytes(layer) : 0;
+    size_t rounding = plan->refine ? qn_refine_bytes(plan, layer, batch) : qn_feedback_bytes(plan, layer);
+    return qn_add(qn_statistics_bytes(layer) + kept, rounding);
+}
+
+qn_needs qn_layers_needs(const qn_plan *plan, qn_workload load, const qn_room *room) {
     const qn_model *model = plan->model;
-    size_t picture_tokens = qn_stream_picture_tokens(model, o), most = 0;
-    size_t longest = o->seq_len + picture_tokens, batch = qn_largest_batch(qn_mul(o->samples, longest), longest);
+    size_t most = 0;
     bool any_rehearses = false;
-    for (const qn_layer *layer = qn_model_first_layer(model, plan->calibrates_tower); layer; layer = layer->next) {
-        size_t kept = qn_sites_need_tokens(plan) ? qn_statistics_kept_bytes(layer) : 0;
-        size_t rounding = plan->refine ? qn_refine_bytes(plan, layer, batch) : qn_feedback_bytes(plan, layer);
-        most = qn_max(most, qn_add(qn_statistics_bytes(layer) + kept, rounding));
+    for (const qn_layer *layer = qn_model_first_layer(model, plan->calibrates_tower && load.patches.total); layer;
+         layer = layer->next) {
+        size_t batch = qn_largest_batch(qn_layer_in_tower(layer) ? load.patches : load.tokens, room);
+        most = qn_max(most, layer_bytes(plan, layer, batch));
         any_rehearses |= rehearses(plan, layer);
     }
-    if (plan->refine) most = qn_add(most, qn_stream_bytes(model, o->samples, o->seq_len, picture_tokens, false));
-    return qn_add(most, qn_stream_bytes(model, o->samples, o->seq_len, picture_tokens, any_rehearses));
+    qn_needs needs = qn_needs_sum(qn_stream_needs(model, load, room, any_rehearses), qn_needs_memory(most));
+    if (plan->refine) needs = qn_needs_sum(needs, qn_stream_needs(model, load, room, false));
+    qn_needs ends = qn_stream_states_needs(model, load.tokens, room, QN_FINAL_STATES);
+    ends.memory = qn_add(ends.memory, qn_feedback_bytes(plan, &model->ends));
+    return qn_needs_most(needs, ends);
 }

@@ -2,13 +2,13 @@
 #ifndef QN_JOB_LAYERS_H
 #define QN_JOB_LAYERS_H
 
-#include "job/export.h"
-#include "job/plan.h"
+#include "job/resume/resume.h"
 
-/* Writes every module. `samples` is read only if the plan needs data. */
-qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_monitor *monitor,
-                             qn_error *err);
+/* Writes the tensors from `resume->start` on, and saves after each layer. `samples` is read only if the plan needs
+ * data. */
+qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_job *job,
+                             qn_resume *resume, qn_error *err);
 /* The most that it holds at once, if the plan needs data. */
-size_t qn_layers_bytes(const qn_plan *plan, const quern_options *options);
+qn_needs qn_layers_needs(const qn_plan *plan, qn_workload load, const qn_room *room);
 
 #endif

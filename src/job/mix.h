@@ -2,7 +2,10 @@
 #ifndef QN_JOB_MIX_H
 #define QN_JOB_MIX_H
 
+#include "job/needs.h"
 #include "job/plan.h"
+
+struct qn_resume;
 
 enum { QN_MAX_MIXED = 8 };
 
@@ -20,6 +23,7 @@ typedef struct {
     size_t weights;
     bool offered[QN_MAX_MIXED];
     double kl[QN_MAX_MIXED]; /* once measured: what each offered scheme here adds. Zero outside the layers. */
+    bool ends_track;         /* while it is measured: the next set's error is in another lane */
     size_t chosen;
 } qn_mix_set;
 
@@ -45,15 +49,15 @@ qn_status qn_mix_begin(qn_mix *mix, const quern_options *options, qn_error *err)
 /* Finds the sets and what each is offered, and refuses a budget that they cannot meet. Reads no weights. */
 qn_status qn_mix_survey(qn_mix *mix, const qn_model *model, qn_job *job, qn_error *err);
 /* Fills in each set's `kl`, from some of the samples. */
-qn_status qn_mix_measure(qn_mix *mix, qn_device *device, const qn_samples *samples, qn_job *job, qn_error *err);
+qn_status qn_mix_measure(qn_mix *mix, qn_device *device, const qn_samples *samples, qn_job *job,
+                         struct qn_resume *resume, qn_error *err);
 /* Before measuring, this takes all weights to matter alike. */
 qn_status qn_mix_choose(qn_mix *mix, qn_error *err);
 /* The choice as an ordinary recipe. Free it even if this fails. */
 qn_status qn_mix_recipe(qn_recipe **out, const qn_mix *mix, qn_error *err);
 void qn_mix_free(qn_mix *mix);
 
-/* What measuring allocates, given so many full samples. */
-size_t qn_mix_bytes(const qn_mix *mix, size_t samples, size_t seq_len, size_t picture_tokens);
+qn_needs qn_mix_needs(const qn_mix *mix, qn_workload all, const qn_room *room); /* of measuring */
 
 static inline size_t qn_mix_narrowest(const qn_mix_set *set) {
     size_t k = 0;

@@ -8,8 +8,8 @@
 
 #include "job/mix_samples.h"
 #include "job/probes.h"
+#include "job/resume/resume.h"
 #include "job/scoring.h"
-#include "job/stream_memory.h"
 #include "method/awq.h"
 #include "method/knapsack.h"
 #include "model/decoder.h"
@@ -31,7 +31,7 @@ typedef struct {
     qn_probing probing;
     const qn_scheme **narrowest; /* for each module */
     qn_lane before;              /* the stream as it entered the layer; free between layers */
-    qn_lane scratch;
+    qn_resume *resume;
     track tracks[LANES]; /* the oldest first */
     size_t live;
 } measuring;
@@ -44,7 +44,7 @@ static void scale_costs(const track *t, double factor) {
 static double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 static qn_status distance(double *out, measuring *m, const track *t, qn_error *err) {
-    return qn_lane_distance(out, &t->lane, &m->stream, &m->scratch, err);
+    return qn_lane_distance(out, &t->lane, &m->stream, m->probing.rounded, err);
 }
 
 /* The pair whose sets are fewest for the age of the younger, so that tracks grow with their age. */
@@ -67,11 +67,12 @@ static qn_status merge(measuring *m, size_t at, qn_error *err) {
     qn_status rc = distance(&a, m, older, err);
     if (rc || (rc = distance(&b, m, &younger, err))) return rc;
     float gain = (float)sqrt(ratio(fmax(a, b), a + b));
-    qn_lane_blend(&older->lane, gain, &younger.lane.states, gain, &m->stream);
-    qn_lane_blend(&older->lane, 1, &m->stream.states, 1 - 2 * gain, &m->stream);
+    qn_lane_blend(&older->lane, gain, &younger.lane.own, gain);
+    qn_lane_blend(&older->lane, 1, &m->stream.states, 1 - 2 * gain);
     if ((rc = distance(&sum, m, older, err))) return rc;
     scale_costs(older, ratio(a, sum));
     scale_costs(&younger, ratio(b, sum));
+    older->end[-1].ends_track = false;
     older->end = younger.end;
     for (m->live--, at++; at < m->live; at++) m->tracks[at] = m->tracks[at + 1];
     m->tracks[m->live] = younger; /* its buffers serve again */
@@ -99,7 +100,7 @@ static qn_status try_scheme(measuring *m, size_t k, size_t fresh, qn_error *err)
         track *t = &m->tracks[i];
         if (i < fresh && !k) probes[count++] = (qn_probe){.lane = &t->lane};
         if (i < fresh || !t->first->offered[k]) continue;
-        qn_lane_copy(&t->lane, &m->before.states, &m->stream);
+        qn_lane_copy(&t->lane, &m->before.own);
         probes[count++] = (qn_probe){&t->lane, t->first, &m->mix->schemes[k].written};
     }
     qn_status rc = qn_probes_run(&m->probing, probes, count, err);
@@ -118,8 +119,9 @@ static qn_status measure_layer(measuring *m, const qn_layer *layer, qn_mix_set *
     for (qn_mix_set *set = first; set < end; set++, m->live++) {
         m->tracks[m->live].first = set;
         m->tracks[m->live].end = set + 1;
+        set->ends_track = true;
     }
-    qn_lane_copy(&m->before, &m->stream.states, &m->stream);
+    qn_lane_copy(&m->before, &m->stream.states);
     rc = qn_statistics_begin(&m->statistics, m->stream.device, layer, err);
     if (!rc) rc = qn_stream_pass(&m->stream, qn_statistics_tap(&m->statistics), QN_ADVANCE, err);
     if (!rc) rc = qn_statistics_finish(&m->statistics, err);
@@ -147,14 +149,16 @@ static bool pass_on(void *context, const quern_progress *progress) {
 
 static qn_status score(measuring *m, qn_error *err) {
     qn_stream *stream = &m->stream;
-    for (size_t i = 0; i < m->live; i++) qn_lane_finish(&m->tracks[i].lane, stream);
-    qn_status rc = qn_stream_finish(stream, err);
+    qn_status rc = QUERN_OK;
+    for (size_t i = 0; !rc && i < m->live; i++)
+        rc = qn_stream_norm_finally(stream, m->tracks[i].lane.own.tables[QN_STATE_HIDDEN], err);
+    if (!rc) rc = qn_stream_finish(stream, err);
     relay r = {stream->monitor, 0, m->live};
     qn_monitor monitor = {.on_progress = pass_on, .context = &r};
     for (; !rc && r.done < m->live; r.done++) {
         qn_stream pair[] = {*stream, *stream};
         quern_scores scores;
-        pair[1].states.hidden = m->tracks[r.done].lane.states.hidden;
+        pair[1].states = m->tracks[r.done].lane.own;
         if (!(rc = qn_score(&scores, pair, true, &monitor, err)))
             scale_costs(&m->tracks[r.done], scores.kl < 0 ? 0 : scores.kl);
     }
@@ -162,25 +166,20 @@ static qn_status score(measuring *m, qn_error *err) {
     return rc;
 }
 
-static size_t widest_input(const qn_mix *mix) {
-    size_t widest = 0;
-    for (size_t i = 0; i < mix->model->module_count; i++)
-        if (mix->set_of[i]) widest = qn_max(widest, mix->model->modules[i].cols);
-    return widest;
-}
-
-static bool allocate(measuring *m) {
+/* Once the stream is in the decoder. */
+static qn_status allocate(measuring *m, qn_error *err) {
     const qn_mix *mix = m->mix;
     qn_device *device = m->stream.device;
-    m->probing.rounded = device->alloc(device, m->stream.batch_tokens * widest_input(mix), sizeof(float));
+    if (m->narrowest || qn_layer_in_tower(m->stream.stack)) return QUERN_OK;
+    m->probing.rounded =
+        device->alloc(device, m->stream.batch_tokens * qn_model_widest_input(mix->model), sizeof(float));
     m->narrowest = qn_calloc(mix->model->module_count, sizeof *m->narrowest);
-    bool allocated = m->probing.rounded && m->narrowest && qn_lane_open(&m->before, &m->stream) &&
-                     qn_lane_open(&m->scratch, &m->stream);
-    for (size_t i = 0; allocated && i < qn_min(LANES, mix->set_count); i++)
-        allocated = qn_lane_open(&m->tracks[i].lane, &m->stream);
-    for (size_t i = 0; allocated && i < mix->model->module_count; i++)
+    qn_status rc = m->probing.rounded && m->narrowest ? qn_lane_open(&m->before, &m->stream, err) : qn_fail_memory(err);
+    for (size_t i = 0; !rc && i < qn_min(LANES, mix->set_count); i++)
+        rc = qn_lane_open(&m->tracks[i].lane, &m->stream, err);
+    for (size_t i = 0; !rc && i < mix->model->module_count; i++)
         if (mix->set_of[i]) m->narrowest[i] = &mix->schemes[qn_mix_narrowest(mix->set_of[i])].written;
-    return allocated;
+    return rc;
 }
 
 static qn_status check_costs(const qn_mix *mix, qn_error *err) {
@@ -193,49 +192,75 @@ static qn_status check_costs(const qn_mix *mix, qn_error *err) {
     return QUERN_OK;
 }
 
-/* Takes any pictures through the tower, and loads the decoder's first layer, which starts the stream of the text. */
-static qn_status reach_decoder(qn_stream *stream, qn_error *err) {
-    const qn_layer *layer = stream->first;
-    qn_status rc = QUERN_OK;
-    for (; !rc && qn_layer_in_tower(layer); layer = layer->next)
-        if (!(rc = qn_stream_load(stream, layer, err))) rc = qn_stream_pass(stream, (qn_tap){0}, QN_ADVANCE, err);
-    if (!rc) rc = qn_stream_load(stream, layer, err);
-    return rc ? rc : qn_layer_fetch(&stream->ends, stream->model->ends.places[QN_FINAL_NORM], err);
+/* Returns how many there are. */
+static size_t list_states(const qn_states *states[1 + LANES], const measuring *m) {
+    states[0] = &m->stream.states;
+    for (size_t i = 0; i < m->live; i++) states[1 + i] = &m->tracks[i].lane.own;
+    return 1 + m->live;
 }
 
-static qn_status measure(measuring *m, qn_error *err) {
-    qn_mix_set *first = m->mix->sets, *last = first + m->mix->set_count;
-    qn_status rc = reach_decoder(&m->stream, err);
-    if (!rc && !allocate(m)) rc = qn_fail_memory(err);
-    while (first < last && !first->first->layer) first++;
-    for (const qn_layer *layer = m->mix->model->layers; !rc && layer; layer = layer->next) {
-        qn_mix_set *end = first;
-        while (end < last && end->first->layer == layer) end++;
-        if (layer != m->stream.weights.layer) rc = qn_stream_load(&m->stream, layer, err);
-        if (!rc) rc = measure_layer(m, layer, first, end, err);
-        first = end;
+static qn_mix_set *first_in_layers(const qn_mix *mix) {
+    qn_mix_set *set = mix->sets;
+    while (set < mix->sets + mix->set_count && !set->first->layer) set++;
+    return set;
+}
+
+static qn_status restore(measuring *m, qn_error *err) {
+    qn_status rc = allocate(m, err);
+    qn_mix_set *first = first_in_layers(m->mix);
+    for (qn_mix_set *set = first; set < m->mix->sets + m->mix->set_count && m->live < LANES; set++) {
+        if (!set->ends_track) continue;
+        m->tracks[m->live].first = first;
+        m->tracks[m->live++].end = first = set + 1;
     }
+    const qn_states *states[1 + LANES];
+    return rc ? rc : qn_resume_restore(m->resume, states, list_states(states, m), err);
+}
+
+/* Pictures only pass through the tower. */
+static qn_status take_layer(measuring *m, qn_error *err) {
+    const qn_layer *layer = m->stream.next;
+    if (qn_layer_in_tower(layer)) return qn_stream_advance(&m->stream, err);
+    qn_mix_set *first = m->live ? m->tracks[m->live - 1].end : first_in_layers(m->mix), *end = first;
+    while (end < m->mix->sets + m->mix->set_count && end->first->layer == layer) end++;
+    qn_status rc = qn_stream_load(&m->stream, err);
+    if (!rc) rc = allocate(m, err);
+    return rc ? rc : measure_layer(m, layer, first, end, err);
+}
+
+static qn_status measure(measuring *m, size_t passed, qn_error *err) {
+    qn_status rc = passed ? restore(m, err) : QUERN_OK;
+    const qn_states *states[1 + LANES];
+    while (!rc && m->stream.next)
+        if (!(rc = take_layer(m, err)))
+            rc = qn_resume_save(m->resume, (qn_milestone){QN_PHASE_MEASURING, ++passed, 0}, states,
+                                list_states(states, m), err);
     if (!rc) rc = score(m, err);
     return rc ? rc : check_costs(m->mix, err);
 }
 
-qn_status qn_mix_measure(qn_mix *mix, qn_device *device, const qn_samples *samples, qn_job *job, qn_error *err) {
+qn_status qn_mix_measure(qn_mix *mix, qn_device *device, const qn_samples *samples, qn_job *job, qn_resume *resume,
+                         qn_error *err) {
+    if (resume->start.phase > QN_PHASE_MEASURING) return check_costs(mix, err);
     qn_samples picked = {0};
-    measuring m = {.mix = mix, .probing = {&m.stream, &m.statistics, .searched = !job->options.strict}};
+    measuring m = {
+        .mix = mix, .probing = {&m.stream, &m.statistics, .searched = !job->options.strict}, .resume = resume};
+    qn_stream_setting setting = {device, &job->room, &job->monitor, "measuring"};
+    size_t passed = qn_resume_passed(resume, QN_PHASE_MEASURING);
     qn_status rc = qn_mix_samples_pick(&picked, samples, err);
     if (!rc && qn_samples_tokens(&picked) == picked.count)
         rc = qn_fail(err, QUERN_EINPUT, "--bits: the samples have one token each; use longer data, or --seq-len");
-    if (!rc) rc = qn_stream_open(&m.stream, device, mix->model, &picked, &job->monitor, "measuring", err);
-    if (!rc) rc = measure(&m, err);
+    if (!rc) rc = qn_stream_open(&m.stream, setting, mix->model, &picked, passed, err);
+    if (!rc) rc = measure(&m, passed, err);
     if (!rc) mix->measured_tokens = qn_samples_tokens(&picked);
-    for (size_t i = 0; i < LANES; i++) qn_lane_close(&m.tracks[i].lane, &m.stream);
-    qn_lane_close(&m.before, &m.stream);
-    qn_lane_close(&m.scratch, &m.stream);
+    for (size_t i = 0; i < LANES; i++) qn_lane_close(&m.tracks[i].lane);
+    qn_lane_close(&m.before);
     device->release(device, m.probing.rounded);
     free(m.narrowest);
     qn_stream_close(&m.stream);
     qn_mix_samples_free(&picked);
-    return rc;
+    rc = qn_room_status(&job->room, rc, err);
+    return rc ? rc : qn_resume_save(resume, (qn_milestone){.phase = QN_PHASE_CALIBRATING}, NULL, 0, err);
 }
 
 /* The most weights that are rounded at once: a set's, or one expert's. */
@@ -250,15 +275,17 @@ static size_t largest_copy(const qn_mix *mix) {
     return most;
 }
 
-size_t qn_mix_bytes(const qn_mix *mix, size_t samples, size_t seq_len, size_t picture_tokens) {
+qn_needs qn_mix_needs(const qn_mix *mix, qn_workload all, const qn_room *room) {
     const qn_model *model = mix->model;
-    qn_sample_shape shape = qn_mix_samples_shape(samples, seq_len, picture_tokens);
-    size_t tokens = shape.samples * (shape.seq_len + picture_tokens), statistics = 0;
+    qn_workload load = qn_mix_samples_workload(all);
+    size_t statistics = 0;
     for (size_t i = 0; i < model->dims.layers; i++)
         statistics = qn_max(statistics, qn_statistics_bytes(&model->layers[i]));
-    size_t lanes = (qn_min(LANES, mix->set_count) + 2) * tokens * qn_lane_floats(model);
-    size_t floats = qn_add(lanes + qn_min(tokens, QN_BATCH_TOKENS) * widest_input(mix), largest_copy(mix));
-    size_t stream = qn_add(statistics, qn_stream_bytes(model, shape.samples, shape.seq_len, picture_tokens, false));
-    return qn_max(qn_add(qn_mul(floats, sizeof(float)), qn_max(stream, qn_score_bytes(model, tokens))),
-                  qn_knapsack_bytes(mix->set_count));
+    qn_needs layers = qn_stream_needs(model, load, room, false), lane = qn_lane_needs(model, load.tokens, room);
+    layers.memory = qn_add(layers.memory, qn_add(statistics, qn_mul(largest_copy(mix), sizeof(float))));
+    qn_needs needs = qn_needs_most(layers, qn_score_needs(model, load.tokens, room, 1));
+    for (size_t i = 0; i <= qn_min(LANES, mix->set_count); i++) needs = qn_needs_sum(needs, lane);
+    needs.memory = qn_add(
+        needs.memory, qn_mul(qn_largest_batch(load.tokens, room), qn_model_widest_input(mix->model) * sizeof(float)));
+    return qn_needs_most(needs, qn_needs_memory(qn_knapsack_bytes(mix->set_count)));
 }

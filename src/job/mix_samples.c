@@ -9,9 +9,13 @@ enum { ONE_TOKEN_IN = 16, FEWEST_TOKENS = 1024, MOST_TOKENS = 4096, TEXT_PER_SAM
 
 static size_t wanted_tokens(size_t all) { return qn_min(qn_max(all / ONE_TOKEN_IN, FEWEST_TOKENS), MOST_TOKENS); }
 
-qn_sample_shape qn_mix_samples_shape(size_t samples, size_t seq_len, bool pictures) {
-    size_t length = pictures ? seq_len : qn_min(seq_len, TEXT_PER_SAMPLE);
-    return (qn_sample_shape){qn_min(samples, qn_ceil_div(wanted_tokens(qn_mul(samples, seq_len)), length)), length};
+qn_workload qn_mix_samples_workload(qn_workload all) {
+    size_t longest = all.patches.total ? all.tokens.longest : qn_min(all.tokens.longest, TEXT_PER_SAMPLE);
+    size_t wanted = wanted_tokens(all.tokens.total), usual = qn_min(all.tokens.total / all.samples, longest);
+    size_t samples = qn_min(all.samples, qn_ceil_div(wanted, usual));
+    size_t tokens = qn_min(qn_min(all.tokens.total, wanted + longest), qn_mul(samples, longest));
+    size_t patches = qn_min(all.patches.total, qn_mul(samples, all.patches.longest));
+    return (qn_workload){samples, {tokens, longest}, {patches, all.patches.longest}};
 }
 
 /* The part of a sample that may be picked. */

@@ -62,13 +62,13 @@ qn_status qn_prepare(qn_preparation *p, qn_source_need need, qn_error *err) {
     return rc ? rc : qn_model_bind(p->model, NULL, &p->job.monitor, err);
 }
 
-qn_status qn_prepare_mix(qn_preparation *p, const qn_samples *samples, qn_error *err) {
+qn_status qn_prepare_mix(qn_preparation *p, const qn_samples *samples, struct qn_resume *resume, qn_error *err) {
     if (!p->mix.scheme_count) return QUERN_OK;
     qn_description_free(&p->description);
     qn_plan_free(&p->plan);
     qn_recipe_free(p->recipe);
     p->recipe = NULL;
-    qn_status rc = qn_mix_measure(&p->mix, p->device, samples, &p->job, err);
+    qn_status rc = qn_mix_measure(&p->mix, p->device, samples, &p->job, resume, err);
     if (!rc) rc = plan_mix(p, &p->job, err);
     return rc ? rc : qn_plan_take_samples(&p->plan, samples, &p->job.monitor, err);
 }

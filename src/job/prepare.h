@@ -18,7 +18,7 @@ typedef struct {
 
 qn_status qn_prepare(qn_preparation *p, qn_source_need need, qn_error *err);
 /* Measures and chooses the mix, if there is one, and plans anew. The weights must have been fetched. */
-qn_status qn_prepare_mix(qn_preparation *p, const qn_samples *samples, qn_error *err);
+qn_status qn_prepare_mix(qn_preparation *p, const qn_samples *samples, struct qn_resume *resume, qn_error *err);
 void qn_preparation_free(qn_preparation *p);
 
 #endif

@@ -17,10 +17,6 @@ static size_t slots_of(const qn_mix_set *set) {
     return count;
 }
 
-static float *expert_output(const qn_lane *lane) {
-    return lane->states.expert_output ? lane->states.expert_output : lane->states.hidden;
-}
-
 static qn_status run_stage(const qn_probing *p, qn_probe probe, stage s, size_t expert, qn_error *err) {
     qn_stream *stream = p->stream;
     qn_layer_weights weights = stream->weights; /* borrowed, but for the rounded copies */
@@ -34,10 +30,11 @@ static qn_status run_stage(const qn_probing *p, qn_probe probe, stage s, size_t 
     }
     qn_pass pass = qn_stream_pass_of(stream);
     pass.weights = &weights;
-    pass.states = &probe.lane->states;
+    qn_states states = qn_lane_states(probe.lane, stream);
+    pass.states = &states;
     pass.rounded = p->rounded;
     if (!rc && s == EXPERT)
-        rc = qn_expert_run(pass, &stream->dispatch, expert, expert_output(probe.lane), stream->batch_tokens, err);
+        rc = qn_expert_run(pass, &stream->dispatch, expert, stream->batch_tokens, err);
     else if (!rc)
         rc = qn_stream_sweep(stream, pass, s == FIRST_HALF ? qn_decoder_first_half : qn_decoder_second_half, err);
     while (made) qn_rounded_copy_free(&weights.slots[first + --made], stream->device);
@@ -54,10 +51,10 @@ static qn_status run_all(const qn_probing *p, const qn_probe *probes, size_t cou
 static qn_status run_experts(const qn_probing *p, const qn_probe *probes, size_t count, qn_error *err) {
     qn_stream *stream = p->stream;
     const qn_layer *layer = stream->weights.layer;
-    size_t floats = qn_samples_tokens(stream->samples) * layer->dims.hidden;
-    for (size_t i = 0; i < count; i++)
-        if (probes[i].lane->states.expert_output)
-            stream->device->blend(stream->device, probes[i].lane->states.expert_output, 0, NULL, 0, floats);
+    for (size_t i = 0; i < count; i++) {
+        qn_table *output = probes[i].lane->own.tables[QN_STATE_EXPERT_OUTPUT];
+        if (output) qn_table_blend(output, 0, NULL, 0);
+    }
     qn_status rc = QUERN_OK;
     for (size_t e = 0; !rc && e < layer->dims.routing.experts; e++) {
         if (!qn_dispatch_count(&stream->dispatch, e)) continue;

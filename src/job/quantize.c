@@ -1,14 +1,15 @@
 /* quern_quantize: the steps of a run, cheapest checks first. */
 #include <inttypes.h>
-#include <libgen.h>
 
 #include "checkpoint/files.h"
 #include "checkpoint/output.h"
 #include "job/bundle.h"
+#include "job/estimate.h"
 #include "job/fallbacks.h"
 #include "job/layers.h"
 #include "job/prepare.h"
 #include "job/report/report.h"
+#include "job/resume/identity.h"
 #include "job/starved.h"
 #include "job/stream.h"
 #include "job/trial.h"
@@ -20,6 +21,8 @@ typedef struct {
     qn_export tensors;
     qn_journal journal;
     qn_trial trial;
+    qn_estimate estimate;
+    qn_resume resume;
 } run;
 
 typedef struct {
@@ -41,7 +44,9 @@ static qn_status open_output(run *r, qn_error *err) {
     if (!rc && o->recipe && !qn_ends_with(o->recipe, "/" QN_RECIPE_FILE) &&
         !(r->base.recipe->bundle && qn_ends_with(o->recipe, "/" QN_MANIFEST_FILE)))
         rc = qn_output_spare(&r->output, o->recipe, "recipe", err);
-    return rc ? rc : qn_output_open(&r->output, o->force, err);
+    if (!rc) rc = qn_output_open(&r->output, o->force, &r->base.job.monitor, err);
+    r->base.job.room.folder = r->output.work.text;
+    return rc ? rc : qn_resume_open(&r->resume, &r->base, &r->output, &r->tensors, err);
 }
 
 /* A preset of 8 bits is good enough without SmoothQuant, so it runs on a model that the built-in text cannot reach. */
@@ -74,23 +79,69 @@ static qn_status load_samples(run *r, qn_error *err) {
     return can_do_without(r, rc) ? do_without_samples(r, err) : rc;
 }
 
-/* Streamed weights wait beside the output, in what room it leaves. */
-static qn_status place_stream(run *r, qn_error *err) {
-    if (!qn_source_streams(r->base.model->source)) return QUERN_OK;
-    qn_export sized = {0};
-    qn_status rc = qn_export_declare(&sized, r->base.device, r->base.model, r->base.plan.schemes, err);
-    if (!rc) rc = qn_export_measure(&sized, err);
-    qn_path final = r->output.final;
-    qn_scratch scratch = {.spoken_for = sized.writer.bytes};
-    if (!rc) rc = qn_path_format(&scratch.folder, err, "%s", dirname(final.text));
-    qn_source_stream(r->base.model->source, &scratch);
-    qn_export_close(&sized);
+static qn_status estimate(run *r, qn_error *err) {
+    const qn_model *model = r->base.model;
+    return qn_estimate_run(&r->estimate, &r->base, qn_workload_of(&r->samples, model),
+                           qn_workload_of(&r->trial.samples, model), err);
+}
+
+/* A run that cannot save its hidden states is still better than none. */
+static qn_status check_disk(run *r, qn_error *err) {
+    const qn_estimate *e = &r->estimate;
+    const char *folder = r->output.work.text;
+    size_t needed = e->disk, held = qn_output_held_bytes(&r->output);
+    if (qn_same_file_system(folder, qn_source_folder(r->base.model->source))) needed = qn_add(needed, e->download);
+    const char *remedy = needed > e->disk    ? "free some, choose another disk, or give --stream"
+                         : e->layers.spilled ? "free some, choose another disk, or raise --memory"
+                                             : "free some, or choose another disk";
+    qn_status rc = qn_budget_check_disk(r->output.final.text, needed, held, remedy, err);
+    if (rc) return rc;
+    r->resume.saves = !qn_budget_check_disk(r->output.final.text, qn_add(needed, e->resume_disk),
+                                            qn_add(held, qn_saver_held_bytes(&r->resume.saver)),
+                                            "so it saves no layers to go on from if it is stopped", err);
+    if (!r->resume.saves) qn_notify(&r->base.job.monitor, "%s", err->message);
+    return QUERN_OK;
+}
+
+/* All that can stop the run before it has cost a download. */
+static qn_status check_prospects(run *r, qn_error *err) {
+    qn_budget_tidy();
+    qn_status rc = qn_identify_call(&r->resume.facts, &r->base, &r->samples, err);
+    if (!rc) rc = qn_resume_compare(&r->resume, err);
+    if (!rc) rc = estimate(r, err);
+    if (!rc) rc = qn_budget_check_memory(&r->base.job, r->estimate.memory, err);
+    return rc ? rc : check_disk(r, err);
+}
+
+/* The size of a batch bears on the order of sums, so a run keeps to the earlier one's if that fits. */
+static qn_status take_up(run *r, qn_error *err) {
+    qn_job *job = &r->base.job;
+    qn_status rc = qn_journal_begin(r->tensors.journal = &r->journal, r->base.model, err);
+    if (!rc) rc = qn_identify_weights(&r->resume.facts, &r->base, err);
+    if (!rc) rc = qn_resume_compare(&r->resume, err);
+    if (!rc) rc = qn_resume_take_up(&r->resume, err);
+    size_t earlier = qn_min(r->resume.earlier.numbers.batch_tokens, QN_BATCH_TOKENS);
+    if (!rc && earlier && earlier < job->room.batch_tokens) {
+        job->room.batch_tokens = earlier;
+        rc = estimate(r, err);
+    }
+    if (!rc && earlier > job->room.batch_tokens && r->resume.start.phase != QN_PHASE_ROUNDING)
+        qn_notify(&job->monitor, "the run began with larger batches, so it is as accurate but can give other bytes");
+    if (!rc) qn_budget_announce(job, &job->room, r->estimate.layers);
     return rc;
 }
 
+/* Streamed weights wait beside the output, in what room the rest of the run leaves. */
+static void place_stream(run *r) {
+    size_t needed = qn_add(r->estimate.disk - r->estimate.streamed, r->resume.saves ? r->estimate.resume_disk : 0);
+    size_t held = qn_output_held_bytes(&r->output) + qn_saver_held_bytes(&r->resume.saver);
+    qn_source_stream(r->base.model->source,
+                     &(qn_scratch){.folder = r->output.work, .spoken_for = needed - qn_min(needed, held)});
+}
+
 static qn_status fetch_model(run *r, qn_error *err) {
-    qn_status rc = place_stream(r, err);
-    if (!rc) rc = qn_model_fetch(r->base.model, &r->base.job.monitor, err);
+    if (qn_source_streams(r->base.model->source)) place_stream(r);
+    qn_status rc = qn_model_fetch(r->base.model, &r->base.job.monitor, err);
     /* The source's files may be links into the output. */
     for (size_t i = 0; !rc && i < r->base.model->store->file_count; i++)
         rc = qn_output_spare(&r->output, r->base.model->store->files[i].path, "source model", err);
@@ -139,10 +190,11 @@ static qn_status write_tensors(run *r, qn_error *err) {
     r->tensors.writer.unsynced = r->base.job.options.no_sync;
     r->tensors.journal = &r->journal;
     r->tensors.monitor = &r->base.job.monitor;
-    if (!rc) rc = qn_journal_begin(&r->journal, r->base.model, err);
-    if (!rc) rc = qn_export_begin(&r->tensors, r->output.staging.text, err);
-    if (!rc) rc = qn_export_extras(&r->tensors, &r->base.job.monitor, err);
-    if (!rc) rc = qn_layers_quantize(&r->tensors, &r->base.plan, &r->samples, &r->base.job.monitor, err);
+    if (!rc) rc = qn_resume_begin_tensors(&r->resume, err);
+    if (!rc) rc = write_side_files(r, err);
+    if (!rc) rc = qn_resume_take_warnings(&r->resume, err);
+    if (!rc) rc = qn_layers_quantize(&r->tensors, &r->base.plan, &r->samples, &r->base.job, &r->resume, err);
+    if (!rc) rc = qn_resume_settle(&r->resume, err);
     if (!rc) rc = qn_starved_report(&r->journal, r->base.plan.schemes, &r->base.job.monitor, err);
     if (!rc) rc = qn_store_check_unchanged(r->base.model->store, err);
     if (!rc) rc = qn_writer_finish(&r->tensors.writer, err);
@@ -165,26 +217,30 @@ static qn_status perform(run *r, qn_error *err) {
     if (!rc) rc = open_output(r, err);
     if (!rc) rc = load_samples(r, err);
     if (!rc) rc = qn_trial_load(&r->trial, &r->base, &r->samples, err);
+    if (!rc) rc = check_prospects(r, err);
     if (!rc) rc = fetch_model(r, err);
-    if (!rc) rc = qn_prepare_mix(&r->base, &r->samples, err);
-    if (!rc) rc = write_side_files(r, err);
+    if (!rc) rc = take_up(r, err);
+    if (!rc) rc = qn_prepare_mix(&r->base, &r->samples, &r->resume, err);
+    if (!rc && r->base.mix.scheme_count) rc = estimate(r, err); /* the choice may take more than its stand-in */
+    qn_budget_tidy();
     if (!rc) rc = write_tensors(r, err);
     if (!rc && r->base.recipe->bundle)
         rc = qn_bundle_write_manifest(r->output.staging.text, &r->base.plan, &r->base.job.options, err);
     return rc ? rc : write_config(r, err);
 }
 
-/* A checkpoint that fails from here on, in whatever way, is too costly to delete and unfit to be the output. */
+/* A checkpoint that fails from here on, is too costly to delete and unfit to be the output. After a
+ * mishap it is left to the next run. */
 static qn_status conclude(run *r, const qn_fallbacks *fallbacks, qn_error *err) {
     const char *folder = r->output.staging.text;
-    qn_status rc = qn_trial_run(&r->trial, &r->base, folder, err);
+    qn_status rc = qn_trial_run(&r->trial, &r->base, r->estimate.trial_room, folder, err);
     qn_run_record record = {&r->base,      &r->samples, &r->journal, fallbacks, &r->trial, r->tensors.writer.bytes,
                             .rejected = rc};
-    qn_error lesser;
-    if (rc)
-        qn_report_write(folder, &record, &lesser);
-    else if (!(rc = qn_report_write(folder, &record, err)))
+    if (!rc && !(rc = qn_report_write(folder, &record, err)))
         return qn_output_commit(&r->output, &r->base.job.monitor, err);
+    if (r->resume.saves && qn_failure_may_pass(rc, r->base.model)) return rc;
+    qn_error lesser;
+    if (record.rejected) qn_report_write(folder, &record, &lesser);
     qn_output_set_aside(&r->output, err);
     return rc;
 }
@@ -204,6 +260,7 @@ static void summarize(result *summary, run *r, double start) {
                                     .warnings = (const char *const *)summary->warnings.items,
                                     .warning_count = summary->warnings.count,
                                     .pictures = r->samples.picture_count,
+                                    .resumed_layers = r->resume.start.layers,
                                     .rows_read = r->samples.rows_read,
                                     .rows_used = r->samples.rows_used,
                                     .rows_cut = r->samples.rows_cut,
@@ -228,6 +285,7 @@ quern_status quern_quantize(quern_summary **out, const quern_options *options, q
     summary = NULL;
 done:
     quern_summary_free((quern_summary *)summary);
+    qn_resume_close(&r.resume, rc, err);
     qn_export_close(&r.tensors);
     qn_journal_free(&r.journal);
     qn_trial_free(&r.trial);

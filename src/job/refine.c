@@ -132,7 +132,7 @@ static qn_batch catch_batch(const refining *f, size_t side, const stage *s, half
     qn_pass pass = catching(&c, f, side, s, !advances);
     pass.batch = batch;
     pass.tokens = qn_batch_tokens(batch);
-    float *hidden = qn_pass_rows(&pass, pass.states->hidden, pass.dims->hidden);
+    float *hidden = qn_pass_edit(&pass, QN_STATE_HIDDEN);
     f->device->copy(f->device, f->before[side], hidden, pass.tokens * pass.dims->hidden);
     run(&pass);
     if (!advances) f->device->copy(f->device, hidden, f->before[side], pass.tokens * pass.dims->hidden);
@@ -140,7 +140,8 @@ static qn_batch catch_batch(const refining *f, size_t side, const stage *s, half
 }
 
 static qn_status weigh_tokens(const refining *f, qn_batch batch, qn_error *err) {
-    float *states = f->streams[ORIGINAL]->states.hidden + batch.starts[0] * f->layer->dims.hidden;
+    qn_table *hidden = f->streams[ORIGINAL]->states.tables[QN_STATE_HIDDEN];
+    const float *states = qn_table_read(hidden, batch.starts[0], qn_batch_tokens(batch));
     return qn_token_weights_find(&f->token_weights, f->device, states, f->owed, qn_batch_tokens(batch), err);
 }
 
@@ -262,7 +263,7 @@ qn_status qn_refine_layer(qn_rounding rounding, qn_stream *original, qn_stream *
     if (!buffer) return qn_fail_memory(err);
     lay_out(&f, buffer, original->batch_tokens);
     qn_status rc = qn_token_weights_begin(&f.token_weights, device, original->batch_tokens, f.layer->dims.hidden, err);
-    if (!rc) rc = qn_stream_load(quantized, f.layer, err);
+    if (!rc) rc = qn_stream_load(quantized, err);
     if (!rc) rc = qn_layer_follow(&quantized->weights, &original->weights, err);
     if (!rc) rc = refine(&f, err);
     device->release(device, buffer);

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     qn_device *device;
     const qn_stream *streams;
-    size_t count, tokens, slice_ids;
+    size_t count, tokens, slice_ids, slice_tokens;
     int32_t *targets;
     side sides[MAX_STREAMS];
 } scoring;
@@ -35,7 +35,7 @@ static bool allocate(scoring *s) {
     for (size_t i = 0; i < s->count; i++) {
         side *own = &s->sides[i];
         own->head = device->alloc(device, s->slice_ids * s->streams[i].model->dims.hidden, sizeof(float));
-        own->logits = device->alloc(device, s->slice_ids * SLICE_TOKENS, sizeof(float));
+        own->logits = device->alloc(device, s->slice_ids * s->slice_tokens, sizeof(float));
         own->running = device->alloc(device, s->tokens, sizeof *own->running);
         own->sums = qn_calloc(s->tokens, sizeof *own->sums);
         if (!own->head || !own->logits || !own->running || !own->sums) return false;
@@ -49,12 +49,13 @@ static qn_status add_slice(const scoring *s, size_t first_id, size_t ids, qn_err
         qn_status rc = qn_module_load_rows(s->sides[i].head, device, s->streams[i].model->head, first_id, ids, err);
         if (rc) return rc;
     }
-    for (size_t first = 0; first < s->tokens; first += SLICE_TOKENS) {
-        size_t tokens = qn_min(SLICE_TOKENS, s->tokens - first);
+    for (size_t first = 0; first < s->tokens; first += s->slice_tokens) {
+        size_t tokens = qn_min(s->slice_tokens, s->tokens - first);
         for (size_t i = 0; i < s->count; i++) {
             const qn_dims *dims = &s->streams[i].model->dims;
-            device->linear(device, s->sides[i].logits, s->streams[i].states.hidden + first * dims->hidden,
-                           s->sides[i].head, NULL, tokens, ids, dims->hidden, false);
+            const float *hidden = qn_table_read(s->streams[i].states.tables[QN_STATE_HIDDEN], first, tokens);
+            device->linear(device, s->sides[i].logits, hidden, s->sides[i].head, NULL, tokens, ids, dims->hidden,
+                           false);
             if (dims->logit_cap > 0) device->soft_cap(device, s->sides[i].logits, dims->logit_cap, tokens * ids);
         }
         for (size_t i = 0; i < s->count; i++) {
@@ -155,9 +156,10 @@ qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared
                  .streams = streams,
                  .count = count,
                  .slice_ids = SLICE_IDS,
+                 .slice_tokens = qn_min(SLICE_TOKENS, streams->batch_tokens),
                  .tokens = qn_samples_tokens(streams->samples)};
     qn_status rc = allocate(&s) ? gather(&s, monitor, err) : qn_fail_memory(err);
-    if (!rc) *scores = average(&s);
+    if (!(rc = qn_room_status(streams->room, rc, err))) *scores = average(&s);
     for (size_t i = 0; i < count; i++) {
         s.device->release(s.device, s.sides[i].head);
         s.device->release(s.device, s.sides[i].logits);
@@ -168,8 +170,12 @@ qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared
     return rc;
 }
 
-size_t qn_score_bytes(const qn_model *model, size_t tokens) {
-    size_t hidden = model->dims.hidden, slice_ids = qn_min(SLICE_IDS, model->dims.vocab);
-    size_t floats = qn_add(qn_mul(tokens, hidden), qn_mul(slice_ids, hidden + SLICE_TOKENS));
-    return qn_mul(MAX_STREAMS, qn_add(qn_mul(floats, sizeof(float)), qn_mul(tokens, 2 * sizeof(qn_softmax_sums))));
+qn_needs qn_score_needs(const qn_model *model, qn_rows tokens, const qn_room *room, size_t streams) {
+    size_t slice_ids = qn_min(SLICE_IDS, model->dims.vocab);
+    size_t floats = qn_mul(slice_ids, model->dims.hidden + qn_min(SLICE_TOKENS, qn_largest_batch(tokens, room)));
+    size_t each = MAX_STREAMS * 2 * sizeof(qn_softmax_sums) + sizeof(int32_t);
+    qn_needs needs = qn_needs_memory(qn_add(qn_mul(floats, MAX_STREAMS * sizeof(float)), qn_mul(tokens.total, each)));
+    for (; streams; streams--)
+        needs = qn_needs_sum(needs, qn_stream_states_needs(model, tokens, room, QN_FINAL_STATES));
+    return needs;
 }

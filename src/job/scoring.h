@@ -7,7 +7,7 @@
 
 /* `streams` have run to the end on the same samples: the source, and after it a checkpoint if `compared`. */
 qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared, qn_monitor *monitor, qn_error *err);
-/* What a comparison holds while it scores, the streams' hidden states included. */
-size_t qn_score_bytes(const qn_model *model, size_t tokens);
+/* What a comparison holds while it scores, with what is left of so many finished streams. */
+qn_needs qn_score_needs(const qn_model *model, qn_rows tokens, const qn_room *room, size_t streams);
 
 #endif

@@ -4,16 +4,35 @@
 #include "model/decoder.h"
 #include "model/embedding.h"
 
-static qn_tokens tokens_of(const qn_stream *stream) {
-    return (qn_tokens){stream->samples->ids, qn_samples_tokens(stream->samples)};
+static qn_batch batch_from(const qn_stream *stream, size_t first) {
+    const qn_samples *samples = stream->samples;
+    qn_batch batch = {samples->starts + first, 1};
+    while (first + batch.count < samples->count &&
+           batch.starts[batch.count + 1] - batch.starts[0] <= stream->room->batch_tokens)
+        batch.count++;
+    return batch;
 }
 
+bool qn_stream_next_batch(const qn_stream *stream, qn_batch *batch) {
+    size_t first = batch->starts ? (size_t)(batch->starts - stream->samples->starts) + batch->count : 0;
+    if (first < stream->samples->count) *batch = batch_from(stream, first);
+    return first < stream->samples->count;
+}
+
+static qn_tokens tokens_of(const qn_stream *stream, qn_batch batch) {
+    return (qn_tokens){stream->samples->ids + batch.starts[0], qn_batch_tokens(batch)};
+}
+
+static qn_table *table_of(const qn_stream *stream, qn_state state) { return stream->states.tables[state]; }
+
 /* Rounds all tokens' inputs of a Linear outside the layers, if the checkpoint says so. */
-static qn_status round_inputs(const qn_stream *stream, const qn_module *module, float *x, qn_error *err) {
+static qn_status round_inputs(const qn_stream *stream, const qn_module *module, qn_state state, qn_error *err) {
     qn_input_rounding rounding = {0};
     qn_status rc = qn_input_rounding_load(&rounding, module, err);
-    qn_batch all = {stream->samples->starts, stream->samples->count};
-    if (!rc && rounding.active) qn_input_rounding_apply(&rounding, stream->device, x, x, all, module->cols);
+    for (qn_batch batch = {0}; !rc && rounding.active && qn_stream_next_batch(stream, &batch);) {
+        float *x = qn_table_edit(table_of(stream, state), batch.starts[0], qn_batch_tokens(batch));
+        qn_input_rounding_apply(&rounding, stream->device, x, x, batch, module->cols);
+    }
     qn_input_rounding_free(&rounding);
     return rc;
 }
@@ -21,7 +40,15 @@ static qn_status round_inputs(const qn_stream *stream, const qn_module *module, 
 static qn_status enter_tower(qn_stream *stream, qn_error *err) {
     qn_status rc = qn_arrange_patches(&stream->arrangement, stream->samples, &stream->model->tower, err);
     stream->samples = &stream->arrangement.pictures;
+    stream->stack = stream->model->tower.layers;
     return rc ? rc : qn_stream_allocate(stream, err);
+}
+
+static qn_status enter_decoder(qn_stream *stream, qn_error *err) {
+    stream->stack = stream->model->layers;
+    qn_status rc = qn_arrange_tokens(&stream->arrangement, stream->samples, &stream->model->dims, err);
+    if (!rc) rc = qn_stream_allocate(stream, err);
+    return rc ? rc : qn_layer_begin(&stream->ends, &stream->model->ends, err);
 }
 
 /* The tower made each picture's tokens tile by tile, and the text has them row by row. */
@@ -29,125 +56,122 @@ static void insert_pictures(const qn_stream *stream, const qn_arrangement *patch
     size_t merge = stream->model->tower.dims.patches.merge, width = stream->model->dims.hidden;
     for (size_t i = 0; i < patches->pictures.count; i++) {
         const qn_sample_picture *picture = &stream->samples->pictures[i];
-        for (size_t t = patches->token_starts[i]; t < patches->token_starts[i + 1]; t++) {
-            const size_t *along = patches->positions[t * merge * merge].along;
-            size_t at = picture->first_token + along[QN_HEIGHT] / merge * picture->cols + along[QN_WIDTH] / merge;
-            stream->device->copy(stream->device, stream->states.hidden + at * width, stream->states.merged + t * width,
-                                 width);
+        size_t first = patches->token_starts[i], count = patches->token_starts[i + 1] - first;
+        const float *from = qn_table_read(table_of(stream, QN_STATE_MERGED), first, count);
+        float *to = qn_table_overwrite(table_of(stream, QN_STATE_HIDDEN), picture->first_token, count);
+        for (size_t t = 0; t < count; t++) {
+            const size_t *along = patches->positions[(first + t) * merge * merge].along;
+            size_t at = along[QN_HEIGHT] / merge * picture->cols + along[QN_WIDTH] / merge;
+            stream->device->copy(stream->device, to + at * width, from + t * width, width);
         }
     }
 }
 
-static void let_go(const qn_stream *stream, float **buffer) {
-    stream->device->release(stream->device, *buffer);
-    *buffer = NULL;
-}
-
 /* `patches` is that of the tower, if it ran. */
-static qn_status enter_decoder(qn_stream *stream, const qn_arrangement *patches, qn_error *err) {
-    const qn_model *model = stream->model;
-    qn_status rc = qn_arrange_tokens(&stream->arrangement, stream->samples, &model->dims, err);
-    if (!rc) rc = qn_stream_allocate(stream, err);
-    if (!rc) rc = qn_layer_begin(&stream->ends, &model->ends, err);
-    if (!rc) rc = qn_embed_tokens(stream->states.hidden, &stream->ends, tokens_of(stream), err);
+static qn_status embed(qn_stream *stream, const qn_arrangement *patches, qn_error *err) {
+    qn_table *hidden = table_of(stream, QN_STATE_HIDDEN), *embedded = table_of(stream, QN_STATE_EMBEDDED);
+    qn_status rc = QUERN_OK;
+    for (qn_batch batch = {0}; !rc && qn_stream_next_batch(stream, &batch);)
+        rc = qn_embed_tokens(qn_table_overwrite(hidden, batch.starts[0], qn_batch_tokens(batch)), &stream->ends,
+                             tokens_of(stream, batch), err);
     if (!rc && patches) insert_pictures(stream, patches);
-    let_go(stream, &stream->states.merged);
-    if (rc || !stream->embedded) return rc;
-    stream->device->copy(stream->device, stream->embedded, stream->states.hidden,
-                         qn_samples_tokens(stream->samples) * model->dims.hidden);
-    return round_inputs(stream, model->ends.places[QN_INPUT_PROJECTION], stream->embedded, err);
+    qn_table_close(&stream->states.tables[QN_STATE_MERGED]);
+    if (rc || !embedded) return rc;
+    qn_table_blend(embedded, 0, hidden, 1);
+    return round_inputs(stream, stream->model->ends.places[QN_INPUT_PROJECTION], QN_STATE_EMBEDDED, err);
 }
 
 static qn_status leave_tower(qn_stream *stream, qn_error *err) {
     qn_arrangement patches = stream->arrangement;
-    qn_stream_release(stream);
-    let_go(stream, &stream->states.hidden);
+    qn_stream_release(stream, 1u << QN_STATE_MERGED);
     stream->samples = patches.samples;
-    stream->stack = stream->model->layers;
-    qn_status rc = enter_decoder(stream, &patches, err);
+    qn_status rc = enter_decoder(stream, err);
+    if (!rc) rc = embed(stream, &patches, err);
     qn_arrangement_free(&patches);
     return rc;
 }
 
-qn_status qn_stream_open(qn_stream *stream, qn_device *device, const qn_model *model, const qn_samples *samples,
-                         qn_monitor *monitor, const char *task, qn_error *err) {
-    *stream = (qn_stream){device, model, samples, .monitor = monitor, .task = task};
-    stream->ends.device = stream->weights.device = device;
+qn_status qn_stream_open(qn_stream *stream, qn_stream_setting setting, const qn_model *model, const qn_samples *samples,
+                         size_t passed, qn_error *err) {
+    *stream =
+        (qn_stream){setting.device, setting.room, model, samples, .monitor = setting.monitor, .task = setting.task};
+    stream->ends.device = stream->weights.device = setting.device;
     stream->states.arrangement = &stream->arrangement;
-    stream->stack = stream->first = qn_model_first_layer(model, samples->picture_count);
-    return qn_layer_in_tower(stream->first) ? enter_tower(stream, err) : enter_decoder(stream, NULL, err);
+    const qn_layer *last = stream->next = stream->first = qn_model_first_layer(model, samples->picture_count);
+    for (size_t i = 0; i < passed && stream->next; i++) {
+        last = stream->next;
+        stream->next = last->next;
+    }
+    if (qn_layer_in_tower(last)) return enter_tower(stream, err);
+    qn_status rc = enter_decoder(stream, err);
+    return rc || passed ? rc : embed(stream, NULL, err);
 }
 
 static qn_status fill_angles(qn_stream *stream, const qn_rope *rope, qn_error *err) {
     if (!rope->pairs || (stream->rope && qn_rope_equal(stream->rope, rope))) return QUERN_OK;
     const qn_position *own = stream->arrangement.positions;
-    size_t rows = own ? qn_samples_tokens(stream->samples) : qn_longest_sample(stream->samples),
-           width = 2 * rope->pairs;
+    size_t rows = own ? stream->rows.total : stream->rows.longest, width = 2 * rope->pairs;
+    qn_table **table = &stream->states.tables[QN_STATE_ANGLES];
+    qn_table_close(table);
+    stream->rope = NULL;
     float *angles = qn_calloc(width, sizeof *angles);
-    if (!angles) return qn_fail_memory(err);
-    for (size_t row = 0; row < rows; row++) {
-        qn_rope_angles(angles, rope, own ? own[row] : (qn_position){{row, row, row}});
-        stream->device->upload(stream->device, stream->angles + row * width, angles, QN_F32, width);
+    qn_status rc = angles ? qn_table_open(table, stream->device, stream->room, rows, width, stream->batch_tokens, err)
+                          : qn_fail_memory(err);
+    for (size_t first = 0; !rc && first < rows; first += stream->batch_tokens) {
+        size_t end = qn_min(first + stream->batch_tokens, rows);
+        float *to = qn_table_overwrite(*table, first, end - first);
+        for (size_t row = first; row < end; row++, to += width) {
+            qn_rope_angles(angles, rope, own ? own[row] : (qn_position){{row, row, row}});
+            stream->device->upload(stream->device, to, angles, QN_F32, width);
+        }
     }
-    stream->rope = rope;
+    if (!rc) stream->rope = rope;
     free(angles);
-    return QUERN_OK;
-}
-
-/* From the one after the loaded layer up to, but without, `end`. */
-static qn_status run_layers(qn_stream *stream, const qn_layer *end, qn_error *err) {
-    const qn_layer *layer = stream->weights.layer ? stream->weights.layer->next : stream->first;
-    qn_status rc = QUERN_OK;
-    for (; !rc && layer != end; layer = layer->next)
-        if (!(rc = qn_stream_load(stream, layer, err))) rc = qn_stream_pass(stream, (qn_tap){0}, QN_ADVANCE, err);
     return rc;
 }
 
-qn_status qn_stream_load(qn_stream *stream, const qn_layer *layer, qn_error *err) {
+static qn_status fill_layer_inputs(qn_stream *stream, const qn_layer *layer, qn_error *err) {
+    qn_table *inputs = table_of(stream, QN_STATE_LAYER_INPUT), *embedded = table_of(stream, QN_STATE_EMBEDDED);
     qn_status rc = QUERN_OK;
-    if (qn_layer_in_tower(stream->stack) && !qn_layer_in_tower(layer) && !(rc = run_layers(stream, layer, err)))
-        rc = leave_tower(stream, err);
+    for (qn_batch batch = {0}; !rc && inputs && qn_stream_next_batch(stream, &batch);) {
+        qn_tokens tokens = tokens_of(stream, batch);
+        rc = qn_embed_layer_input(qn_table_overwrite(inputs, batch.starts[0], tokens.count), &stream->ends,
+                                  layer->index, tokens, qn_table_read(embedded, batch.starts[0], tokens.count), err);
+    }
+    return rc;
+}
+
+qn_status qn_stream_load(qn_stream *stream, qn_error *err) {
+    const qn_layer *layer = stream->next;
+    stream->next = layer->next;
+    qn_status rc = qn_layer_in_tower(stream->stack) && !qn_layer_in_tower(layer) ? leave_tower(stream, err) : QUERN_OK;
     if (!rc) rc = qn_layer_load(&stream->weights, layer, err);
     if (!rc) rc = fill_angles(stream, &layer->rope, err);
-    if (rc || !stream->embedded) return rc;
-    return qn_embed_layer_input(stream->states.layer_input, &stream->ends, layer->index, tokens_of(stream),
-                                stream->embedded, err);
+    return rc ? rc : fill_layer_inputs(stream, layer, err);
 }
 
-static qn_batch batch_from(const qn_samples *samples, size_t first) {
-    qn_batch batch = {samples->starts + first, 1};
-    while (first + batch.count < samples->count && batch.starts[batch.count + 1] - batch.starts[0] <= QN_BATCH_TOKENS)
-        batch.count++;
-    return batch;
-}
-
-bool qn_stream_next_batch(const qn_stream *stream, qn_batch *batch) {
-    size_t first = batch->starts ? (size_t)(batch->starts - stream->samples->starts) + batch->count : 0;
-    if (first < stream->samples->count) *batch = batch_from(stream->samples, first);
-    return first < stream->samples->count;
-}
-
-static float *expert_output(const qn_pass *pass) {
-    return pass->states->expert_output ? pass->states->expert_output : pass->states->hidden;
+qn_status qn_stream_advance(qn_stream *stream, qn_error *err) {
+    qn_status rc = qn_stream_load(stream, err);
+    return rc ? rc : qn_stream_pass(stream, (qn_tap){0}, QN_ADVANCE, err);
 }
 
 qn_status qn_stream_dispatch(qn_stream *stream, qn_pass pass, qn_error *err) {
-    size_t tokens = qn_samples_tokens(stream->samples);
-    if (pass.states->expert_output)
-        stream->device->blend(stream->device, pass.states->expert_output, 0, NULL, 0, tokens * pass.dims->hidden);
-    return qn_dispatch_make(&stream->dispatch, &pass, tokens, err);
+    qn_table *output = pass.states->tables[QN_STATE_EXPERT_OUTPUT];
+    if (output) qn_table_blend(output, 0, NULL, 0);
+    return qn_dispatch_make(&stream->dispatch, &pass, stream->rows.total, err);
 }
 
 qn_status qn_stream_run_expert(qn_stream *stream, qn_pass pass, size_t expert, qn_error *err) {
-    return qn_expert_run(pass, &stream->dispatch, expert, expert_output(&pass), stream->batch_tokens, err);
+    return qn_expert_run(pass, &stream->dispatch, expert, stream->batch_tokens, err);
 }
 
 /* `layers_done` are those of the present stack. */
 static qn_status report(const qn_stream *stream, double layers_done, qn_error *err) {
     size_t in_tower = qn_layer_in_tower(stream->first) ? stream->model->tower.layer_count : 0;
     if (stream->stack != stream->first) layers_done += (double)in_tower;
-    return qn_progress(stream->monitor, stream->task, QUERN_UNIT_LAYERS, layers_done,
-                       (double)(in_tower + stream->model->dims.layers), err);
+    qn_status rc = qn_progress(stream->monitor, stream->task, QUERN_UNIT_LAYERS, layers_done,
+                               (double)(in_tower + stream->model->dims.layers), err);
+    return qn_room_status(stream->room, rc, err);
 }
 
 /* The part of a layer's progress that a step spans. */
@@ -166,7 +190,7 @@ static qn_status run_batches(const qn_stream *stream, qn_pass pass, void (*step)
     for (qn_batch batch = {0}; qn_stream_next_batch(stream, &batch);) {
         pass.batch = batch;
         pass.tokens = qn_batch_tokens(batch);
-        qn_status rc = report_within(stream, s, batch.starts[0], qn_samples_tokens(stream->samples), err);
+        qn_status rc = report_within(stream, s, batch.starts[0], stream->rows.total, err);
         if (rc) return rc;
         step(&pass);
     }
@@ -188,8 +212,13 @@ static void both_halves(const qn_pass *pass) {
 }
 
 qn_pass qn_stream_pass_of(qn_stream *stream) {
-    return (qn_pass){stream->device,       &stream->weights.layer->dims, &stream->weights,        &stream->states,
-                     .work = stream->work, .rounded = stream->rounded,   .angles = stream->angles};
+    return (qn_pass){stream->device,
+                     &stream->weights.layer->dims,
+                     &stream->weights,
+                     &stream->states,
+                     .work = stream->work,
+                     .rounded = stream->rounded,
+                     .longest = stream->rows.longest};
 }
 
 qn_status qn_stream_sweep(const qn_stream *stream, qn_pass pass, void (*step)(const qn_pass *), qn_error *err) {
@@ -197,17 +226,16 @@ qn_status qn_stream_sweep(const qn_stream *stream, qn_pass pass, void (*step)(co
 }
 
 qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_error *err) {
-    qn_device *device = stream->device;
     const qn_dims *dims = &stream->weights.layer->dims;
     qn_states states = stream->states;
     qn_pass pass = qn_stream_pass_of(stream);
     pass.states = &states;
     pass.tap = tap;
     if (kind == QN_REHEARSE) {
-        size_t floats = qn_samples_tokens(stream->samples) * dims->hidden;
-        if (!stream->rehearsed && !(stream->rehearsed = device->alloc(device, floats, sizeof(float))))
-            return qn_fail_memory(err);
-        device->copy(device, states.hidden = stream->rehearsed, stream->states.hidden, floats);
+        qn_table *hidden = table_of(stream, QN_STATE_HIDDEN);
+        qn_status rc = stream->rehearsed ? QUERN_OK : qn_table_open_like(&stream->rehearsed, hidden, err);
+        if (rc) return rc;
+        qn_table_blend(states.tables[QN_STATE_HIDDEN] = stream->rehearsed, 0, hidden, 1);
     }
     double end = kind == QN_REHEARSE ? 0 : 1;
     if (!qn_dims_have(dims, QN_EXPERTS)) return run_batches(stream, pass, both_halves, (span){0, end}, err);
@@ -216,38 +244,43 @@ qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_er
     return rc ? rc : run_batches(stream, pass, qn_decoder_second_half, (span){0.9 * end, end}, err);
 }
 
+qn_status qn_stream_norm_finally(qn_stream *stream, qn_table *hidden, qn_error *err) {
+    qn_status rc = qn_layer_fetch(&stream->ends, stream->model->ends.places[QN_FINAL_NORM], err);
+    for (qn_batch batch = {0}; !rc && qn_stream_next_batch(stream, &batch);) {
+        qn_pass pass = {stream->device, &stream->model->dims, &stream->ends, .tokens = qn_batch_tokens(batch)};
+        float *x = qn_table_edit(hidden, batch.starts[0], pass.tokens);
+        qn_block_norm(&pass, QN_FINAL_NORM, x, x);
+    }
+    return rc;
+}
+
 qn_status qn_stream_finish(qn_stream *stream, qn_error *err) {
-    const qn_model *model = stream->model;
-    const qn_samples *samples = stream->samples;
-    qn_pass all = {stream->device, &model->dims, &stream->ends, .tokens = qn_samples_tokens(samples)};
-    qn_status rc = qn_layer_fetch(&stream->ends, model->ends.places[QN_FINAL_NORM], err);
-    if (!rc) qn_block_norm(&all, QN_FINAL_NORM, stream->states.hidden, stream->states.hidden);
-    if (!rc) rc = round_inputs(stream, model->head, stream->states.hidden, err);
-    qn_stream_release(stream);
-    return rc ? rc : report(stream, (double)model->dims.layers, err);
+    qn_status rc = qn_stream_norm_finally(stream, table_of(stream, QN_STATE_HIDDEN), err);
+    if (!rc) rc = round_inputs(stream, stream->model->head, QN_STATE_HIDDEN, err);
+    qn_stream_release(stream, QN_FINAL_STATES);
+    return rc ? rc : report(stream, (double)stream->model->dims.layers, err);
 }
 
 void qn_stream_show(const qn_stream *stream, qn_tap tap) {
     const qn_model *model = stream->model;
+    qn_table *hidden = table_of(stream, QN_STATE_HIDDEN), *embedded = table_of(stream, QN_STATE_EMBEDDED);
     for (qn_batch batch = {0}; qn_stream_next_batch(stream, &batch);) {
-        size_t at = batch.starts[0] * model->dims.hidden;
-        tap.see(tap.context, model->head, stream->states.hidden + at, batch);
-        if (stream->embedded)
-            tap.see(tap.context, model->ends.places[QN_INPUT_PROJECTION], stream->embedded + at, batch);
+        size_t first = batch.starts[0], count = qn_batch_tokens(batch);
+        tap.see(tap.context, model->head, qn_table_read(hidden, first, count), batch);
+        if (embedded)
+            tap.see(tap.context, model->ends.places[QN_INPUT_PROJECTION], qn_table_read(embedded, first, count), batch);
     }
 }
 
 qn_status qn_stream_run(qn_stream *stream, qn_error *err) {
-    qn_status rc = run_layers(stream, NULL, err);
+    qn_status rc = QUERN_OK;
+    while (!rc && stream->next) rc = qn_stream_advance(stream, err);
     return rc ? rc : qn_stream_finish(stream, err);
 }
 
 void qn_stream_close(qn_stream *stream) {
     if (!stream->device) return;
-    qn_stream_release(stream);
-    let_go(stream, &stream->states.hidden);
-    let_go(stream, &stream->states.merged);
-    let_go(stream, &stream->embedded);
+    qn_stream_release(stream, 0);
     qn_arrangement_free(&stream->arrangement);
     *stream = (qn_stream){0};
 }

@@ -1,5 +1,5 @@
 /* Whether samples fit a model. */
-#include "job/stream_memory.h"
+#include "job/stream.h"
 
 /* They may have been made for another model, of which this one should be a checkpoint. */
 static qn_status check_pictures(const qn_model *model, const qn_samples *samples, qn_error *err) {
@@ -24,7 +24,7 @@ static qn_status check_pictures(const qn_model *model, const qn_samples *samples
 
 qn_status qn_stream_check(const qn_model *model, const qn_samples *samples, qn_monitor *monitor, qn_error *err) {
     if (check_pictures(model, samples, err)) return err->status;
-    size_t longest = qn_longest_sample(samples), positions = model->dims.positions;
+    size_t longest = qn_workload_of(samples, model).tokens.longest, positions = model->dims.positions;
     for (const qn_layer *layer = model->layers; layer < model->layers + model->dims.layers; layer++)
         if (layer->rope.pairs && longest > layer->rope.longest)
             return qn_fail(err, QUERN_EUNSUPPORTED,

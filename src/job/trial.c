@@ -6,7 +6,6 @@
 
 #include "job/eval.h"
 #include "job/overlap.h"
-#include "job/scoring.h"
 
 static bool is_built_in(const char *name) { return !strcmp(name, QUERN_BUILT_IN_TEXT); }
 
@@ -117,10 +116,10 @@ qn_status qn_trial_load(qn_trial *trial, qn_preparation *p, const qn_samples *ca
     return rc ? rc : warn_of_overlap(&trial->samples, calibration, &p->job.monitor, err);
 }
 
-qn_status qn_trial_run(qn_trial *trial, qn_preparation *p, const char *folder, qn_error *err) {
+qn_status qn_trial_run(qn_trial *trial, qn_preparation *p, qn_room room, const char *folder, qn_error *err) {
     const quern_options *o = &p->job.options;
     if (!qn_trial_is_wanted(o)) return QUERN_OK;
-    qn_status rc = qn_eval_written(&trial->scores, &p->job, p->device, p->model, &trial->samples, folder, err);
+    qn_status rc = qn_eval_written(&trial->scores, &p->job, room, p->device, p->model, &trial->samples, folder, err);
     trial->scored = !rc;
     if (rc || o->max_kl == 0 || trial->scores.kl <= o->max_kl) return rc;
     return qn_fail(err, QUERN_EINACCURATE,
@@ -128,17 +127,13 @@ qn_status qn_trial_run(qn_trial *trial, qn_preparation *p, const char *folder, q
                    trial->scores.kl, o->max_kl);
 }
 
-size_t qn_trial_bytes(const qn_preparation *p) {
-    if (!qn_trial_is_wanted(&p->job.options)) return 0;
+qn_workload qn_trial_guess(const qn_preparation *p) {
+    if (!qn_trial_is_wanted(&p->job.options)) return (qn_workload){0};
     qn_job job;
     qn_error ignored; /* the options were checked */
     begin_job(&job, &p->job.options, &ignored);
-    size_t samples = job.options.samples, seq_len = job.options.seq_len;
     qn_monitor_free(&job.monitor);
-    /* The source's hidden states wait for the checkpoint's, as a rehearsal's do. */
-    size_t picture_tokens = qn_stream_picture_tokens(p->model, &job.options);
-    return qn_max(qn_stream_bytes(p->model, samples, seq_len, picture_tokens, true),
-                  qn_score_bytes(p->model, qn_mul(samples, qn_add(seq_len, picture_tokens))));
+    return qn_workload_guess(&job.options, p->model);
 }
 
 void qn_trial_free(qn_trial *trial) { qn_samples_free(&trial->samples); }

@@ -21,8 +21,8 @@ qn_status qn_trial_check_model(const quern_options *o, const qn_model *model, qn
 /* `calibration` may have no samples. */
 qn_status qn_trial_load(qn_trial *trial, qn_preparation *p, const qn_samples *calibration, qn_error *err);
 /* Scores the checkpoint in `folder`. Fails with QUERN_EINACCURATE, and `scored` set, if it is beyond the limit. */
-qn_status qn_trial_run(qn_trial *trial, qn_preparation *p, const char *folder, qn_error *err);
-size_t qn_trial_bytes(const qn_preparation *p); /* that it allocates for full samples */
+qn_status qn_trial_run(qn_trial *trial, qn_preparation *p, qn_room room, const char *folder, qn_error *err);
+qn_workload qn_trial_guess(const qn_preparation *p); /* for data that is not read */
 
 void qn_trial_free(qn_trial *trial);
 

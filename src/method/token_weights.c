@@ -19,7 +19,7 @@ qn_status qn_token_weights_begin(qn_token_weights *weights, qn_device *device, s
     return QUERN_OK;
 }
 
-qn_status qn_token_weights_find(const qn_token_weights *weights, qn_device *device, float *states, float *scratch,
+qn_status qn_token_weights_find(const qn_token_weights *weights, qn_device *device, const float *states, float *scratch,
                                 size_t tokens, qn_error *err) {
     qn_view rows = qn_rows_of(states, weights->width);
     device->gate(device, scratch, QN_IDENTITY, rows, rows, tokens, weights->width);

@@ -16,7 +16,7 @@ typedef struct {
 qn_status qn_token_weights_begin(qn_token_weights *weights, qn_device *device, size_t most_tokens, size_t width,
                                  qn_error *err);
 /* `scratch` is as large as `states`. */
-qn_status qn_token_weights_find(const qn_token_weights *weights, qn_device *device, QN_DEV float *states,
+qn_status qn_token_weights_find(const qn_token_weights *weights, qn_device *device, const QN_DEV float *states,
                                 QN_DEV float *scratch, size_t tokens, qn_error *err);
 void qn_token_weights_free(qn_token_weights *weights, qn_device *device);
 

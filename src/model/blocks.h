@@ -4,6 +4,7 @@
 
 #include "model/arrangement.h"
 #include "model/layer.h"
+#include "model/table.h"
 
 /* Sees the input of each Linear and each cache, [tokens, module->cols]. */
 typedef struct {
@@ -17,17 +18,38 @@ typedef struct {
     bool reached;
 } qn_stop;
 
-/* What outlasts a batch. Each has a row for every token of all samples, or is NULL if the model has no use for it. */
+/* What outlasts a batch, with a row for every token of all samples. */
+typedef enum {
+    QN_STATE_HIDDEN, /* the residual stream */
+    QN_STATE_KEYS,   /* these four are lent to later layers */
+    QN_STATE_VALUES,
+    QN_STATE_WINDOW_KEYS,
+    QN_STATE_WINDOW_VALUES,
+    QN_STATE_EMBEDDED, /* the first hidden states, if each layer needs them */
+    QN_STATE_MERGED,   /* a tower's result, whose rows are tokens where those of the others are patches */
+    /* Those above outlast a layer too. A resumed run finds them saved in this order. */
+    QN_LASTING_STATES,
+    QN_STATE_EXPERT_INPUT = QN_LASTING_STATES,
+    QN_STATE_EXPERT_OUTPUT, /* where that is normed before it joins the stream */
+    QN_STATE_LAYER_INPUT,
+    QN_STATE_ANGLES, /* unless each token has a position of its own, the rows are the positions in a sample */
+    QN_STATES
+} qn_state;
+
+static inline qn_state qn_lent_keys(const qn_dims *dims) { return dims->window ? QN_STATE_WINDOW_KEYS : QN_STATE_KEYS; }
+static inline qn_state qn_lent_values(const qn_dims *dims) { return qn_lent_keys(dims) + 1; }
+
 typedef struct {
-    float *hidden; /* the residual stream */
-    float *expert_input;
-    float *expert_output; /* where that is normed before it joins the stream */
+    qn_table *tables[QN_STATES]; /* NULL if the model has no use for it */
     qn_route *routes;
-    float *layer_input;
-    float *keys[2], *values[2]; /* that are lent, without and with a window */
-    float *merged;              /* a tower's result, whose rows are tokens where those of the others are patches */
     const qn_arrangement *arrangement;
 } qn_states;
+
+/* To which the experts add their results. */
+static inline qn_table *qn_expert_output(const qn_states *states) {
+    qn_table *own = states->tables[QN_STATE_EXPERT_OUTPUT];
+    return own ? own : states->tables[QN_STATE_HIDDEN];
+}
 
 /* One batch on its way through one layer. */
 typedef struct {
@@ -39,17 +61,24 @@ typedef struct {
     size_t tokens;
     float *work;
     float *rounded; /* room for the widest input, if the model quantizes or clips any */
-    const float *angles;
-    qn_tap tap;    /* `see` may be NULL */
-    qn_stop *stop; /* may be NULL */
+    size_t longest; /* of all samples */
+    qn_tap tap;     /* `see` may be NULL */
+    qn_stop *stop;  /* may be NULL */
 } qn_pass;
 
 static inline bool qn_pass_stopped(const qn_pass *pass) { return pass->stop && pass->stop->reached; }
 
 /* The batch's rows in one of the states. */
-static inline float *qn_pass_rows(const qn_pass *pass, float *state, size_t width) {
-    return state + pass->batch.starts[0] * width;
+static inline const float *qn_pass_read(const qn_pass *pass, qn_state state) {
+    return qn_table_read(pass->states->tables[state], pass->batch.starts[0], pass->tokens);
 }
+static inline float *qn_pass_edit(const qn_pass *pass, qn_state state) {
+    return qn_table_edit(pass->states->tables[state], pass->batch.starts[0], pass->tokens);
+}
+static inline float *qn_pass_overwrite(const qn_pass *pass, qn_state state) {
+    return qn_table_overwrite(pass->states->tables[state], pass->batch.starts[0], pass->tokens);
+}
+
 static inline bool qn_pass_has(const qn_pass *pass, qn_slot_id slot) { return pass->weights->layer->places[slot]; }
 static inline const float *qn_pass_weight(const qn_pass *pass, qn_slot_id slot) {
     return pass->weights->slots[slot].weight; /* NULL if the layer has no such module */

@@ -9,7 +9,7 @@ typedef struct {
 
 static rows rows_of(const qn_pass *pass) {
     size_t width = pass->dims->hidden;
-    return (rows){qn_pass_rows(pass, pass->states->hidden, width), pass->work, pass->work + pass->tokens * width};
+    return (rows){qn_pass_edit(pass, QN_STATE_HIDDEN), pass->work, pass->work + pass->tokens * width};
 }
 
 static void add(const qn_pass *pass, float *y, const float *x) {
@@ -33,7 +33,7 @@ static void route(const qn_pass *pass, rows r) {
     qn_device *device = pass->device;
     size_t width = pass->dims->hidden;
     bool own_norms = qn_pass_has(pass, QN_EXPERT_NORM);
-    float *input = qn_pass_rows(pass, pass->states->expert_input, width);
+    float *input = qn_pass_overwrite(pass, QN_STATE_EXPERT_INPUT);
     qn_block_norm(pass, own_norms ? QN_EXPERT_NORM : QN_FEED_NORM, input, r.hidden);
     if (own_norms) {
         qn_block_norm(pass, QN_ROUTER_NORM, r.branch, r.hidden);
@@ -71,7 +71,7 @@ static void multiply_rows(const qn_pass *pass, float *y, qn_activation activatio
 
 /* An MLP that is one more expert, which every token gets. The others are in the stream already. */
 static void add_shared_expert(const qn_pass *pass, rows r) {
-    const float *input = qn_pass_rows(pass, pass->states->expert_input, pass->dims->hidden);
+    const float *input = qn_pass_read(pass, QN_STATE_EXPERT_INPUT);
     qn_block_mlp(pass, qn_into(r.branch), input, r.work);
     if (qn_pass_has(pass, QN_MLP_GATE)) {
         qn_block_linear(pass, QN_MLP_GATE, qn_into(r.work), input);
@@ -85,15 +85,14 @@ static void add_mlp_and_experts(const qn_pass *pass, rows r) {
     qn_block_norm(pass, QN_FEED_NORM, r.branch, r.hidden);
     qn_block_mlp(pass, qn_into(r.branch), r.branch, r.work);
     qn_block_norm(pass, QN_POST_MLP_NORM, r.branch, r.branch);
-    float *routed = qn_pass_rows(pass, pass->states->expert_output, pass->dims->hidden);
-    qn_block_norm(pass, QN_POST_EXPERT_NORM, r.work, routed);
+    qn_block_norm(pass, QN_POST_EXPERT_NORM, r.work, qn_pass_read(pass, QN_STATE_EXPERT_OUTPUT));
     add(pass, r.branch, r.work);
     join(pass, r, QN_POST_FEED_NORM);
 }
 
 static void add_layer_input(const qn_pass *pass, rows r) {
     size_t width = pass->dims->layer_input;
-    qn_view input = qn_rows_of(qn_pass_rows(pass, pass->states->layer_input, width), width);
+    qn_view input = qn_rows_of(qn_pass_read(pass, QN_STATE_LAYER_INPUT), width);
     qn_block_linear(pass, QN_INPUT_GATE, qn_into(r.work), r.hidden);
     pass->device->gate(pass->device, r.work, pass->dims->activation, qn_rows_of(r.work, width), input, pass->tokens,
                        width);

@@ -78,19 +78,17 @@ void qn_expert_run_rows(qn_pass pass, const qn_expert_rows *rows) {
     size_t starts[] = {0, rows->count}, width = pass.dims->hidden;
     pass.batch = (qn_batch){starts, 1};
     pass.tokens = rows->count;
-    pass.device->gather(pass.device, pass.work, pass.states->expert_input, rows->rows, rows->count, width);
+    qn_table_gather(pass.states->tables[QN_STATE_EXPERT_INPUT], pass.work, rows->rows, rows->count);
     qn_block_expert(&pass, qn_into(pass.work), pass.work, pass.work + rows->count * width);
 }
 
-qn_status qn_expert_run(qn_pass pass, const qn_dispatch *dispatch, size_t expert, float *output, size_t most_tokens,
-                        qn_error *err) {
+qn_status qn_expert_run(qn_pass pass, const qn_dispatch *dispatch, size_t expert, size_t most_tokens, qn_error *err) {
     qn_expert_rows rows = qn_expert_rows_of(dispatch, expert, most_tokens, pass.tap.see != NULL);
     qn_status rc = rows.own || rows.borrowed_count ? qn_expert_fetch(pass.weights, expert, err) : QUERN_OK;
     while (!rc && qn_expert_next_rows(&rows)) {
         qn_expert_run_rows(pass, &rows);
         if (rows.weights)
-            pass.device->scatter(pass.device, output, pass.work, rows.rows, rows.weights, rows.count,
-                                 pass.dims->hidden);
+            qn_table_scatter(qn_expert_output(pass.states), pass.work, rows.rows, rows.weights, rows.count);
     }
     return rc;
 }

@@ -41,8 +41,7 @@ qn_status qn_expert_fetch(qn_layer_weights *weights, size_t expert, qn_error *er
 /* Leaves the fetched expert's result at the start of the work. To a tap, the rows are one sample. */
 void qn_expert_run_rows(qn_pass pass, const qn_expert_rows *rows);
 
-/* Loads the expert, and adds its share to `output`, [tokens, hidden]. `pass` has work for `most_tokens`. */
-qn_status qn_expert_run(qn_pass pass, const qn_dispatch *dispatch, size_t expert, QN_DEV float *output,
-                        size_t most_tokens, qn_error *err);
+/* Loads the expert, and adds its share to the states. `pass` has work for `most_tokens`. */
+qn_status qn_expert_run(qn_pass pass, const qn_dispatch *dispatch, size_t expert, size_t most_tokens, qn_error *err);
 
 #endif

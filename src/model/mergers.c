@@ -11,16 +11,14 @@ static qn_pass by_tokens(const qn_pass *pass) {
     return merged;
 }
 
-static qn_sink tokens_of(const qn_pass *merged) {
-    return qn_into(qn_pass_rows(merged, merged->states->merged, merged->dims->patches.token_width));
-}
+static qn_sink tokens_of(const qn_pass *merged) { return qn_into(qn_pass_overwrite(merged, QN_STATE_MERGED)); }
 
 /* A token's patches stand side by side, so they are one row already. */
 void qn_block_merger(const qn_pass *pass) {
     qn_pass merged = by_tokens(pass);
     size_t width = qn_dims_size(pass->dims, QN_DIM_SQUARE);
     float *normed = pass->work, *up = normed + merged.tokens * width;
-    qn_block_norm(pass, QN_MERGE_NORM, normed, qn_pass_rows(pass, pass->states->hidden, pass->dims->hidden));
+    qn_block_norm(pass, QN_MERGE_NORM, normed, qn_pass_read(pass, QN_STATE_HIDDEN));
     qn_block_linear(&merged, QN_MERGE_UP, qn_into(up), normed);
     pass->device->gate(pass->device, up, QN_GELU, qn_rows_of(up, width), (qn_view){0}, merged.tokens, width);
     qn_block_linear(&merged, QN_MERGE_DOWN, tokens_of(&merged), up);
@@ -31,7 +29,7 @@ void qn_block_pooler(const qn_pass *pass) {
     qn_device *device = pass->device;
     qn_pass merged = by_tokens(pass);
     size_t width = pass->dims->hidden, each = pass->tokens / merged.tokens, count = merged.tokens * width;
-    const float *hidden = qn_pass_rows(pass, pass->states->hidden, width);
+    const float *hidden = qn_pass_read(pass, QN_STATE_HIDDEN);
     float *pooled = pass->work, *part = pooled + count;
     device->blend(device, pooled, 0, NULL, 0, count);
     for (size_t i = 0; i < each; i++) {

@@ -17,9 +17,11 @@ static void place_heads(const qn_pass *pass, qn_slot_id norm, float *y, qn_view 
     if (qn_pass_has(pass, norm))
         device->normalize(device, y, from, pass->tokens * heads, dim, qn_pass_norm(pass, norm));
     const qn_rope *rope = &pass->weights->layer->rope;
+    if (!rope->pairs) return;
     bool per_token = pass->states->arrangement->positions;
-    qn_rotation rotation = {pass->angles + (per_token ? pass->batch.starts[0] * 2 * rope->pairs : 0),
-                            rope->pairs / rope->parts, rope->parts, per_token};
+    const float *angles = per_token ? qn_pass_read(pass, QN_STATE_ANGLES)
+                                    : qn_table_read(pass->states->tables[QN_STATE_ANGLES], 0, pass->longest);
+    qn_rotation rotation = {angles, rope->pairs / rope->parts, rope->parts, per_token};
     device->rope(device, y, pass->batch, heads, dim, rotation);
 }
 
@@ -74,8 +76,8 @@ void qn_block_attention(const qn_pass *pass, qn_sink out, const float *x, float 
     float *q = take(pass, &work, dims->heads * dim), *mixed = take(pass, &work, dims->heads * dim);
     float *k = take(pass, &work, cache_width), *v = take(pass, &work, cache_width), *projected = gated ? work : q;
     if (dims->traits & (QN_LENDS_CACHE | QN_BORROWS_CACHE)) {
-        k = qn_pass_rows(pass, pass->states->keys[dims->window != 0], cache_width);
-        v = qn_pass_rows(pass, pass->states->values[dims->window != 0], cache_width);
+        k = qn_pass_edit(pass, qn_lent_keys(dims));
+        v = qn_pass_edit(pass, qn_lent_values(dims));
     }
     if (qn_pass_has(pass, QN_QKV)) {
         qn_block_linear(pass, QN_QKV, qn_into(work), x);

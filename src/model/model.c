@@ -146,3 +146,10 @@ void qn_model_close(qn_model *model) {
     qn_source_close(model->source);
     free(model);
 }
+
+size_t qn_model_widest_input(const qn_model *model) {
+    size_t widest = 0;
+    for (size_t i = 0; i < model->module_count; i++)
+        if (model->modules[i].kind == QN_LINEAR) widest = qn_max(widest, model->modules[i].cols);
+    return widest;
+}

@@ -87,7 +87,7 @@ void qn_block_patches(const qn_pass *pass) {
     qn_device *device = pass->device;
     const size_t *starts = pass->batch.starts;
     size_t width = pass->dims->hidden, values = qn_dims_size(pass->dims, QN_DIM_PATCH);
-    float *hidden = qn_pass_rows(pass, pass->states->hidden, width);
+    float *hidden = qn_pass_overwrite(pass, QN_STATE_HIDDEN);
     qn_error later; /* the device keeps its own failures, and cutting has none */
     for (size_t i = 0; i < pass->batch.count; i++) {
         cutting c = cutting_of(pass, i);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/digest.h"
+
 static qn_status check_finite(qn_device *device, const qn_tensor *tensor, const void *values, size_t first,
                               size_t count, qn_error *err) {
     if (device->all_finite(device, values, tensor->dtype, count)) return QUERN_OK;
@@ -50,7 +52,6 @@ static qn_status read_part(const void *context, void *to, size_t first, size_t c
     return qn_tensor_read_finite(to, part->device, part->tensor, part->first + first, count, err);
 }
 
-/* With no `to`, this only checks the values. */
 static qn_status load_dense(float *to, qn_device *device, const qn_tensor *tensor, size_t first, size_t count,
                             qn_error *err) {
     tensor_part part = {device, tensor, first};
@@ -164,8 +165,31 @@ qn_status qn_module_load_bounds(float to[QN_BOUNDS], const qn_module *module, qn
                    module->bounds[0]->file->path, module->name);
 }
 
-qn_status qn_module_check(qn_device *device, const qn_module *module, qn_error *err) {
-    if (!module->weight) return QUERN_OK;
-    qn_status rc = load_dense(NULL, device, module->weight, 0, module->rows * module->cols, err);
-    return rc || !module->bias ? rc : qn_module_load_bias(NULL, device, module, err);
+typedef struct {
+    qn_device *device;
+    const qn_tensor *tensor;
+    bool checked;
+    size_t size; /* of what the feed counts */
+    uint64_t seed, *sum;
+} survey;
+
+/* The digests of steps are added up, so neither the device nor its threads change the sum. */
+static qn_status survey_part(const void *context, void *to, size_t first, size_t count, qn_error *err) {
+    const survey *s = context;
+    qn_status rc = s->checked ? qn_tensor_read_finite(to, s->device, s->tensor, first, count, err)
+                              : qn_tensor_read(s->tensor, first, to, count, err);
+    uint64_t sum = 0;
+    for (size_t at = 0; !rc && at < count; at += QN_FEED_STEP)
+        sum += qn_digest((char *)to + at * s->size, qn_min(QN_FEED_STEP, count - at) * s->size, s->seed + first + at);
+#pragma omp atomic
+    *s->sum += sum;
+    return rc;
+}
+
+qn_status qn_tensor_survey(uint64_t *sum, qn_device *device, const qn_tensor *tensor, bool checked, qn_error *err) {
+    qn_dtype dtype = checked ? tensor->dtype : QN_U8;
+    survey s = {device, tensor, checked, qn_dtype_size(dtype),
+                .seed = qn_digest(tensor->name, strlen(tensor->name), tensor->offset)};
+    s.sum = sum;
+    return device->upload_feed(device, NULL, (qn_feed){survey_part, &s, dtype}, tensor->bytes / s.size, err);
 }

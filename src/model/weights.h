@@ -26,8 +26,8 @@ qn_status qn_module_load_bounds(float to[QN_BOUNDS], const qn_module *module, qn
 /* The least number of rows, from `wanted` up, at which the module can be cut as it is stored. */
 size_t qn_module_cut(const qn_module *module, size_t wanted);
 
-/* Reads a module of an unquantized model, only to refuse NaN and infinity. */
-qn_status qn_module_check(qn_device *device, const qn_module *module, qn_error *err);
+/* Reads a tensor only to add a digest of it to `sum`, and if it is `checked` to refuse NaN and infinity. */
+qn_status qn_tensor_survey(uint64_t *sum, qn_device *device, const qn_tensor *tensor, bool checked, qn_error *err);
 /* The device's upload_feed, for a feed that reads `tensor`. */
 qn_status qn_tensor_upload(QN_DEV float *to, qn_device *device, const qn_tensor *tensor, qn_feed from, size_t count,
                            qn_error *err);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/file.h"
+#include "base/digest.h"
 #include "recipe/modifiers.h"
 
 enum { MAX_KEY_TABLES = 2 };
@@ -191,6 +191,7 @@ qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor,
     rc = manifest.data ? qn_recipe_from_manifest(out, qn_span_of(&manifest), path, monitor, err)
                        : read_yaml(out, qn_span_of(&bytes), path, monitor, err);
     if (!rc) (*out)->saved_with_refine = was_saved_with_refine(bytes.data);
+    if (!rc) (*out)->digest = qn_digest(bytes.data, bytes.length, 0);
     qn_text_free(&manifest);
     qn_text_free(&bytes);
     return rc;

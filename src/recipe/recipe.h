@@ -74,6 +74,7 @@ typedef struct {
     size_t earlier_count;
     bool refine;            /* it has an AutoRoundModifier, as which all modifiers but GPTQ's are written */
     bool saved_with_refine; /* by the comment with which quern starts a recipe */
+    uint64_t digest;        /* of the file, if it was read from one */
     size_t work;            /* that matching has taken so far */
     qn_manifest *bundle;    /* NULL unless it makes one. Then it has one group, without targets, and nothing else */
 } qn_recipe;

@@ -25,3 +25,8 @@ foreach(source ${probes})
   add_executable(${name} ${source})
   target_link_libraries(${name} internals)
 endforeach()
+
+if(NOT QUERN_SANITIZE)
+  add_library(shim_sudden_death MODULE shim_sudden_death.c)
+  target_link_libraries(shim_sudden_death ${CMAKE_DL_LIBS})
+endif()

@@ -11,7 +11,8 @@ static qn_status write_logits(const qn_stream *stream, const char *path, qn_erro
     float *w = device->alloc(device, head->rows * head->cols + count, sizeof *w),
           *logits = qn_calloc(count, sizeof *logits);
     qn_status rc = w && logits ? qn_module_load_rows(w + count, device, head, 0, head->rows, err) : qn_fail_memory(err);
-    if (!rc) device->linear(device, w, stream->states.hidden, w + count, NULL, tokens, head->rows, head->cols, false);
+    const float *hidden = qn_table_read(stream->states.tables[QN_STATE_HIDDEN], 0, tokens);
+    if (!rc) device->linear(device, w, hidden, w + count, NULL, tokens, head->rows, head->cols, false);
     if (!rc && stream->model->dims.logit_cap > 0) device->soft_cap(device, w, stream->model->dims.logit_cap, count);
     if (!rc) rc = device->download(device, logits, QN_F32, w, count, err);
     if (!rc) rc = qn_write_whole(path, logits, count * sizeof *logits, err);
@@ -38,7 +39,9 @@ int main(int argc, char **argv) {
     if (!rc) rc = qn_model_bind(model, description.schemes, &job.monitor, &err);
     if (!rc) rc = qn_model_fetch(model, &job.monitor, &err);
     if (!rc) rc = qn_job_load_samples(&samples, &job, options.model, model->dims.vocab, model->tower.sight, &err);
-    if (!rc) rc = qn_stream_open(&stream, device, model, &samples, &job.monitor, "running", &err);
+    if (!rc)
+        rc = qn_stream_open(&stream, (qn_stream_setting){device, &job.room, &job.monitor, "running"}, model, &samples,
+                            0, &err);
     if (!rc) rc = qn_stream_run(&stream, &err);
     if (!rc) rc = write_logits(&stream, argv[3], &err);
     if (rc) fprintf(stderr, "%s\n", err.message);

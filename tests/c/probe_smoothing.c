@@ -14,8 +14,7 @@ static qn_status write_smoothed(qn_job *job, qn_plan *plan, const char *folder, 
     if (!rc) rc = qn_plan_take_samples(plan, &samples, &job->monitor, err);
     if (!rc) rc = qn_export_declare(&out, device, model, no_schemes, err);
     if (!rc) rc = qn_export_begin(&out, folder, err);
-    if (!rc) rc = qn_export_extras(&out, &job->monitor, err);
-    if (!rc) rc = qn_layers_quantize(&out, plan, &samples, &job->monitor, err);
+    if (!rc) rc = qn_layers_quantize(&out, plan, &samples, job, &(qn_resume){0}, err);
     if (!rc) rc = qn_writer_finish(&out.writer, err);
     qn_export_close(&out);
     qn_samples_free(&samples);

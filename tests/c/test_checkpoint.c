@@ -123,7 +123,7 @@ TEST(a_finished_checkpoint_is_kept_if_its_place_was_taken) {
     qn_output output = {0};
     qn_monitor monitor = {0};
     assert_ok(qn_output_locate(&output, "new/out/", &test_error));
-    assert_ok(qn_output_open(&output, false, &test_error));
+    assert_ok(qn_output_open(&output, false, &monitor, &test_error));
     qn_path staging = output.staging;
     assert_ok(qn_folder_make("new/out/theirs", &test_error));
     assert_fails(qn_output_commit(&output, &monitor, &test_error), QUERN_EIO, staging.text);

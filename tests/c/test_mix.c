@@ -70,15 +70,19 @@ static qn_samples numbered(size_t count, size_t length) {
 }
 
 TEST(the_picked_samples_are_spread_and_as_many_as_forecast) {
-    const qn_sample_shape shapes[] = {{1, 1}, {3, 100}, {32, 512}, {256, 512}, {5000, 7}, {2, 9000}};
-    for (const qn_sample_shape *s = shapes; s < shapes + QN_COUNT(shapes); s++) {
+    const struct shape {
+        size_t samples, seq_len;
+    } shapes[] = {{1, 1}, {3, 100}, {32, 512}, {256, 512}, {5000, 7}, {2, 9000}};
+    for (const struct shape *s = shapes; s < shapes + QN_COUNT(shapes); s++) {
         qn_samples all = numbered(s->samples, s->seq_len), picked;
-        qn_sample_shape want = qn_mix_samples_shape(s->samples, s->seq_len, false);
+        qn_workload want =
+            qn_mix_samples_workload((qn_workload){s->samples, .tokens = {s->samples * s->seq_len, s->seq_len}});
         assert_ok(qn_mix_samples_pick(&picked, &all, &test_error));
         assert_int_equal(picked.count, want.samples);
+        assert_int_equal(qn_samples_tokens(&picked), want.tokens.total);
         for (size_t i = 0; i < picked.count; i++) {
             size_t first = (size_t)picked.ids[picked.starts[i]], source = first / s->seq_len;
-            assert_int_equal(picked.starts[i + 1] - picked.starts[i], want.seq_len);
+            assert_int_equal(picked.starts[i + 1] - picked.starts[i], want.tokens.longest);
             assert_int_equal(first % s->seq_len, 0);
             assert_near((double)source / (double)s->samples, (double)i / (double)picked.count,
                         1.0 / (double)picked.count);

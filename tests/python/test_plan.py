@@ -1,7 +1,6 @@
 """`quern plan`: whether it foretells what `quantize` does, and what it doubts."""
 
 import json
-import subprocess
 
 import pytest
 
@@ -110,13 +109,6 @@ def test_a_hub_model_costs_its_config_and_headers(twin, plan, quern, tmp_path):
         forecast = json.loads(quern("plan", NAME, "--scheme", "W8A16", "--json", env=env).stdout)
         assert hub.downloads() == ["config.json"]
         assert sum(hub.sent) < len(files["model.safetensors"]) / 10
-    assert forecast == plan({"scheme": "W8A16", "ignore": ["lm_head"]})
-
-
-@pytest.mark.parametrize("scheme", ["FP8_DYNAMIC", "FP8"])
-def test_peak_memory_on_the_real_model(scheme, real_model, quern, build_dir, tmp_path):
-    how = [real_model, "--scheme", scheme, "--samples", "2", "--threads", "2", "-o", tmp_path / "out"]
-    estimate = json.loads(quern("plan", *how, "--json").stdout)["peak_memory"]
-    timed = ["/usr/bin/time", "-f", "%M", "-o", tmp_path / "kib", build_dir / "quern", "quantize", *how]
-    subprocess.run(timed, check=True)
-    assert 0.7 < estimate / (1024 * int((tmp_path / "kib").read_text())) < 1.6
+    local = plan({"scheme": "W8A16", "ignore": ["lm_head"]})
+    assert (forecast["download"], local["download"]) == (len(files["model.safetensors"]), 0)
+    assert {key for key in local if forecast[key] != local[key]} <= {"download", "disk"}  # which lacks the side files

@@ -212,7 +212,7 @@ def test_a_failed_write_leaves_nothing(model, refused):
 def test_a_stopped_run_leaves_no_checkpoint(number, real_model, build_dir, tmp_path):
     command = [build_dir / "quern", "quantize", real_model, "--scheme", "W4A16", "--group-size", "32"]
     with subprocess.Popen([*command, "-o", tmp_path / "out"]) as process:
-        while process.poll() is None and not list(tmp_path.glob("*/model.safetensors")):
+        while process.poll() is None and not list(tmp_path.glob("*/*/model.safetensors")):
             time.sleep(0.01)
         process.send_signal(number)
     assert process.returncode == -number

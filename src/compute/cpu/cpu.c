@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "compute/cpu/blas.h"
 
+enum { FEED_PIECE = 16 * QN_FEED_STEP };
+
 bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
     enum { PAGE = 4096 };
     size_t stride = qn_mul(qn_ceil_div(qn_mul(floats, sizeof(float)), PAGE), PAGE);
@@ -22,6 +24,15 @@ bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
 
 qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err) {
     return cpu->out_of_memory ? qn_fail_memory(err) : QUERN_OK;
+}
+
+/* Each thread has a stack, a scratch and, if it multiplies, the buffers of BLAS. */
+static size_t own_bytes(qn_device *device, qn_duties duties) {
+    enum { STACK = 128 << 10, BLAS = 3 << 20 };
+    size_t floats =
+        qn_max(qn_max(FEED_PIECE, qn_cpu_packing_floats(duties)), duties.runs_layers ? QN_PRODUCT_SCRATCH : 0);
+    size_t each = qn_add(qn_mul(floats, sizeof(float)), STACK + (duties.runs_layers ? BLAS : 0));
+    return qn_mul(each, (size_t)qn_cpu_of(device)->threads);
 }
 
 static void *alloc(qn_device *device, size_t count, size_t size) {
@@ -49,16 +60,15 @@ static void upload(qn_device *device, float *to, const void *from, qn_dtype dtyp
 
 /* Each thread reads pieces that fit its cache, and widens them while they are there. */
 static qn_status upload_feed(qn_device *device, float *to, qn_feed from, size_t count, qn_error *err) {
-    enum { PIECE = 4 * QN_CPU_GRAIN };
     qn_cpu *cpu = qn_cpu_of(device);
-    if (!qn_cpu_reserve(cpu, PIECE)) return qn_cpu_status(cpu, err);
+    if (!qn_cpu_reserve(cpu, FEED_PIECE)) return qn_cpu_status(cpu, err);
     size_t failed_at = SIZE_MAX;
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, 2 * count))
-    for (size_t at = 0; at < count; at += PIECE) {
+    for (size_t at = 0; at < count; at += FEED_PIECE) {
         float *piece = qn_cpu_scratch(cpu, omp_get_thread_num());
         qn_error own;
-        if (!from.read(from.context, piece, at, qn_min(PIECE, count - at), &own)) {
-            if (to) cpu->kernels->widen(to + at, piece, from.dtype, qn_min(PIECE, count - at));
+        if (!from.read(from.context, piece, at, qn_min(FEED_PIECE, count - at), &own)) {
+            if (to) cpu->kernels->widen(to + at, piece, from.dtype, qn_min(FEED_PIECE, count - at));
             continue;
         }
 #pragma omp critical
@@ -140,6 +150,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
              cpu->threads == 1 ? "" : "s", kernels->name, core);
     cpu->device = (qn_device){.description = cpu->description,
                               .close = close_cpu,
+                              .own_bytes = own_bytes,
                               .alloc = alloc,
                               .release = release,
                               .upload = upload,

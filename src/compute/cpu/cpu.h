@@ -45,6 +45,8 @@ qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err);
 /* Elements in one piece of elementwise work, and the steps that are worth waking other threads for. */
 enum { QN_CPU_GRAIN = 1 << 14, QN_CPU_LEAST_SHARED = 1 << 19 };
 
+size_t qn_cpu_packing_floats(qn_duties duties); /* of a thread's scratch, at most */
+
 void qn_cpu_fill_forward(qn_device *device);
 void qn_cpu_fill_attention(qn_device *device);
 void qn_cpu_fill_elementwise(qn_device *device);

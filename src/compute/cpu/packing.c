@@ -194,6 +194,15 @@ static qn_status quantize_with_feedback(qn_cpu *cpu, const qn_packed *out, const
     return QUERN_OK;
 }
 
+size_t qn_cpu_packing_floats(qn_duties duties) {
+    enum { NARROWEST_UNIT = 16 };
+    qn_packed rows = {.coding.unit = qn_max(1, duties.widest_input), .cols = duties.widest_input}, groups = rows;
+    groups.coding.unit = NARROWEST_UNIT;
+    size_t fed = qn_add(fed_band_floats(&groups, TALLEST_FED_BAND),
+                        qn_feedback_scratch(&groups.coding, TALLEST_FED_BAND, groups.cols));
+    return qn_add(band_floats(&rows), duties.feeds_back ? fed : 0);
+}
+
 static qn_status quantize(qn_device *device, const qn_packed *out, const float *w, const qn_scale_source *source,
                           qn_error *err) {
     qn_cpu *cpu = qn_cpu_of(device);

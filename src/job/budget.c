@@ -1,0 +1,104 @@
+#include "job/budget.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "base/machine.h"
+
+enum { MIB = 1 << 20, SMALLEST_BATCH = 128 };
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { SANITIZED = true };
+#else
+enum { SANITIZED = false };
+#endif
+
+/* Measured with GNU time. */
+enum {
+    PROGRAM_BYTES = 13 * MIB, /* with its libraries */
+    BAND_BYTES = 7 * MIB,     /* in which weights stream */
+    JITTER_BYTES = 2 * MIB    /* between two runs of one command, while they read their data */
+};
+
+/* Other programs, and the system's cache of the files, need some of what is free. */
+static size_t default_memory(size_t host_bytes) {
+    size_t available = qn_machine_free_memory();
+    available -= qn_min(available, host_bytes);
+    return available - available / 10;
+}
+
+void qn_budget_begin(qn_job *job) {
+    size_t resident = qn_machine_resident();
+    const char *temporary = getenv("TMPDIR"); /* /tmp is often in memory */
+    job->host_bytes = resident - qn_min(resident, PROGRAM_BYTES);
+    job->earlier_peak = qn_machine_peak_resident();
+    job->memory = job->options.memory ? job->options.memory : default_memory(job->host_bytes);
+    job->room = (qn_room){.batch_tokens = QN_BATCH_TOKENS, .folder = temporary && *temporary ? temporary : "/var/tmp"};
+}
+
+qn_needs qn_budget_fit(qn_room *room, const qn_job *job, qn_needs_fn *needs, const void *context) {
+    room->spills = false;
+    qn_room trial = *room;
+    qn_needs least = needs(context, room);
+    for (trial.spills = true; least.memory > job->memory && trial.batch_tokens >= SMALLEST_BATCH;
+         trial.batch_tokens /= 2) {
+        qn_needs own = needs(context, &trial);
+        if (own.memory >= least.memory) continue;
+        least = own;
+        *room = trial;
+    }
+    return least;
+}
+
+size_t qn_budget_measured_peak(const qn_job *job) {
+    size_t peak = qn_machine_peak_resident();
+    return peak > job->earlier_peak && !SANITIZED ? peak - job->host_bytes : 0;
+}
+
+qn_status qn_budget_check_memory(const qn_job *job, size_t needed, qn_error *err) {
+    size_t reading = qn_budget_measured_peak(job);
+    if (qn_max(needed, job->options.memory ? reading : 0) <= job->memory) return QUERN_OK;
+    size_t least = qn_ceil_div(qn_max(needed, reading + reading / 50 + JITTER_BYTES), MIB);
+    const char *lessen = reading > needed ? "which reading the tokenizer and the data takes"
+                                          : "for one layer in float32, its statistics and one sample";
+    if (job->options.memory)
+        return qn_fail(err, QUERN_ENOMEM, "--memory: %s is too little; the least that works is --memory %zuM, %s",
+                       qn_size_print(job->memory).text, least, lessen);
+    return qn_fail(
+        err, QUERN_ENOMEM,
+        "this run needs %zu MiB of memory, %s, and %s is free; free some, or give --memory %zuM to run anyway", least,
+        lessen, qn_size_print(job->memory).text, least);
+}
+
+qn_status qn_budget_check_disk(const char *folder, size_t needed, size_t held, const char *remedy, qn_error *err) {
+    size_t available = qn_add(qn_machine_free_disk(folder), held);
+    if (needed <= available) return QUERN_OK;
+    return qn_fail(err, QUERN_EIO, "%s: the run needs %s on this disk, and %s is free; %s", folder,
+                   qn_size_print(needed).text, qn_size_print(available).text, remedy);
+}
+
+void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs) {
+    if (needs.spilled)
+        qn_notify(&job->monitor, "to stay within %s of memory, %s of hidden states go to disk%s",
+                  qn_size_print(job->memory).text, qn_size_print(needs.spilled).text,
+                  qn_machine_is_in_memory(room->folder)
+                      ? ", but the folder for them is itself in memory (tmpfs), so choose another if memory runs out"
+                      : "");
+    if (room->batch_tokens < QN_BATCH_TOKENS)
+        qn_notify(&job->monitor, "to stay within %s of memory, batches have %zu tokens or one sample, in place of %d",
+                  qn_size_print(job->memory).text, room->batch_tokens, QN_BATCH_TOKENS);
+}
+
+size_t qn_budget_base(qn_device *device, const qn_model *model, bool runs_layers, bool feeds_back) {
+    size_t own = device->own_bytes(device, (qn_duties){qn_model_widest_input(model), runs_layers, feeds_back});
+    return qn_add(own, PROGRAM_BYTES + BAND_BYTES + QN_READ_TENSOR_BYTES * model->store->tensors.count);
+}
+
+void qn_budget_tidy(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}

@@ -1,0 +1,162 @@
+"""--memory is kept, spilling changes no byte, and `plan` foretells the memory and the disk."""
+
+import json
+import re
+import resource
+import shutil
+import subprocess
+
+import pytest
+
+from common import quantization, random_rows, usual_and_long, write_recipe, write_rows
+from jobs import AWQ, JOBS, MIX, assert_same_files, files_of
+
+MIB = 1 << 20
+CALIBRATED = [name for name, job in JOBS.items() if job.data]
+SPILLED = [name for name in CALIBRATED if "mix" not in name and name not in ("plain tower, refined", "refined experts")]
+
+
+def forecast(quern, words, *more):
+    return json.loads(quern("plan", *words[1:], *more, "--json").stdout)
+
+
+def least_memory(quern, words, output):
+    message = quern(*words, "-o", output, "--memory", "1M", status=1).stderr
+    assert not output.with_name(output.name + ".partial").exists()
+    return int(re.search(r"the least that works is --memory (\d+)M", message)[1]) * MIB
+
+
+def measured(build_dir, words, folder):
+    """The peak of resident bytes, and the standard error."""
+    timed = ["/usr/bin/time", "-f", "%M", "-o", folder / "kib", build_dir / "quern", *map(str, words)]
+    done = subprocess.run(timed, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return 1024 * int((folder / "kib").read_text()), done.stderr
+
+
+@pytest.mark.parametrize("job", usual_and_long(SPILLED, CALIBRATED))
+def test_spilling_changes_no_byte(job, twin, quern, tmp_path):
+    """The data fills more than one batch, and so does the sixteenth on which a mix is measured."""
+    words = JOBS[job].command(twin, tmp_path, scale=140 if "mix" in job else 12)
+    quern(*words, "-o", tmp_path / "held")
+    roomy = forecast(quern, words)
+    assert roomy["spilled"] == 0
+    done = quern(*words, "-o", tmp_path / "spilled", "--memory", roomy["peak_memory"] - 1)
+    assert "hidden states go to disk" in done.stderr
+    assert "batches" not in done.stderr
+    assert_same_files(tmp_path / "spilled", files_of(tmp_path / "held"))
+
+
+@pytest.mark.parametrize("job", usual_and_long(["experts", "mix with pictures"], CALIBRATED))
+def test_the_least_budget_works_under_the_sanitizers(job, twin, sanitized_quern, quern, tmp_path):
+    words = [*JOBS[job].command(twin, tmp_path, scale=5), "--max-kl", 9, "--eval-samples", 4, "--seq-len", 128]
+    roomy = json.loads(quern(*words, "-o", tmp_path / "held", "--json").stdout)
+    least = least_memory(sanitized_quern, words, tmp_path / "out")
+    done = sanitized_quern(*words, "-o", tmp_path / "out", "--memory", least, "--json")
+    assert "batches have" in done.stderr
+    assert json.loads(done.stdout)["evaluation"]["kl"] == pytest.approx(roomy["evaluation"]["kl"], rel=0.25)
+
+
+def test_eval_spills_too(twin, quern, tmp_path):
+    words = ["eval", twin("gemma4_e"), twin("gemma4_e", seed=1), "--samples", 5, "--json"]
+    least = re.search(r"--memory (\d+M)", quern(*words, "--memory", "1M", status=1).stderr)[1]
+    done = quern(*words, "--memory", least, env={"TMPDIR": tmp_path})
+    assert "go to disk" in done.stderr
+    assert json.loads(done.stdout) == pytest.approx(json.loads(quern(*words).stdout), rel=1e-4)
+    assert list(tmp_path.iterdir()) == []
+
+
+REAL_JOBS = {
+    "AWQ": AWQ,
+    "no data": ["--scheme", "FP8_DYNAMIC"],
+    "SmoothQuant": ["--scheme", "W8A8"],
+    "GPTQ": {"GPTQModifier": quantization()},
+    "refined": [*AWQ, "--refine"],
+    "mix": MIX,
+    "evaluated": ["--scheme", "FP8_DYNAMIC", "--eval", "builtin"],
+    "many threads": [*AWQ, "--threads", 16],
+}
+
+
+@pytest.mark.parametrize("job", usual_and_long(["AWQ", "no data", "GPTQ"], REAL_JOBS))
+def test_the_forecast_and_the_least_budget_hold(job, twin, quern, build_dir, tmp_path):
+    """On the real model's widths."""
+    shape = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
+    how = REAL_JOBS[job]
+    how = ["--recipe", write_recipe(tmp_path, **how)] if isinstance(how, dict) else how
+    data = write_rows(tmp_path, random_rows(*[512] * 12))
+    words = ["quantize", twin("llama", layers=2, head_dim=64, **shape), "--threads", 2, *how, "--data", data]
+    peak, _ = measured(build_dir, [*words, "-o", tmp_path / "roomy"], tmp_path)
+    assert peak <= forecast(quern, words)["peak_memory"] <= 1.2 * peak
+    least = least_memory(quern, words, tmp_path / "tight")
+    peak, _ = measured(build_dir, [*words, "-o", tmp_path / "tight", "--memory", least], tmp_path)
+    assert peak <= least <= 1.35 * peak
+
+
+def test_four_times_the_layers_cost_no_more_memory(twin, build_dir, tmp_path):
+    data, peaks = write_rows(tmp_path, random_rows(*[256] * 8)), []
+    for layers in (3, 12):
+        model = twin("llama", layers=layers, hidden_size=512, intermediate_size=1024)
+        words = ["quantize", model, *AWQ, "--data", data, "--threads", 2, "-o", tmp_path / str(layers)]
+        peaks.append(measured(build_dir, words, tmp_path)[0])
+    assert peaks[1] - peaks[0] < MIB  # a layer has 7
+
+
+@pytest.mark.long
+def test_ten_times_the_samples_fit_250_mib(real_model, build_dir, tmp_path):
+    data = write_rows(tmp_path, random_rows(*[512] * 320, vocab=49152))
+    words = ["quantize", real_model, *AWQ, "--data", data, "--samples", 320, "--memory", "250M", "-o", tmp_path / "out"]
+    peak, said = measured(build_dir, words, tmp_path)
+    assert peak <= 250 * MIB
+    assert "go to disk" in said
+
+
+def test_plan_counts_the_samples_that_are_at_hand(twin, quern, tmp_path):
+    words = ["quantize", twin("llama"), *AWQ, "--data"]
+    counted = forecast(quern, words, write_rows(tmp_path, random_rows(40, 600)))
+    assert (counted["tokens"], counted["tokens_counted"]) == (552, True)
+    for absent in ("-", "hf:org/name", tmp_path / "absent"):
+        guessed = forecast(quern, words, absent)
+        assert (guessed["tokens"], guessed["tokens_counted"]) == (256 * 512, False)
+    assert "the least that works" in quern("plan", *words[1:], "-", "--memory", "10M", status=1).stderr
+
+
+def test_plan_foretells_the_disk(twin, quern, build_dir, tmp_path):
+    words = JOBS["lent keys, refined"].command(twin, tmp_path, scale=4)
+    die = {"DIE_AFTER": 3, "DIE_AT": "rename", "DIE_OF": 9, "LD_PRELOAD": build_dir / "tests/c/libshim_sudden_death.so"}
+    quern(*words, "-o", tmp_path / "out", status=-9, env=die)
+    used = sum(map(len, files_of(tmp_path / "out.partial").values()))
+    assert used <= forecast(quern, words)["disk"] <= 1.1 * used
+
+
+def test_a_disk_that_is_too_small_is_refused_before_any_weight_is_read(twin, sanitized_quern, tmp_path):
+    """The weights are a hole in a sparse file, too large to read in the time of a test."""
+    model, rows = shutil.copytree(twin("llama"), tmp_path / "model"), 2 * shutil.disk_usage(tmp_path).free
+    with (model / "model.safetensors").open("r+b") as file:
+        length = int.from_bytes(file.read(8), "little")
+        header, tensors = json.loads(file.read(length)), file.read()
+        header["extra"] = {"dtype": "U8", "shape": [rows], "data_offsets": [len(tensors), len(tensors) + rows]}
+        text = json.dumps(header).encode()
+        file.seek(0)
+        file.write(len(text).to_bytes(8, "little") + text + tensors)
+        file.truncate(file.tell() + rows)
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
+
+    done = sanitized_quern("quantize", model, *AWQ, "-o", tmp_path / "out", status=1, preexec_fn=limit_files)
+    assert re.search(r"out: the run needs \S+ [GT]iB on this disk, and \S+ \S+ is free; free some", done.stderr)
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [("2M", "2.0 MiB"), ("1.5mib", "1.5 MiB"), ("2MB", "1.9 MiB"), ("512k", "512.0 KiB"), ("2097152", "2.0 MiB")],
+)
+def test_sizes(text, shown, twin, quern):
+    assert f"{shown} is too little" in quern("plan", twin("llama"), *AWQ, "--memory", text, status=1).stderr
+
+
+@pytest.mark.parametrize("text", ["0", "-1G", "G", "", "1e9", "0x10", "2X", "2Gx", "inf", "99999999999T", "50%"])
+def test_what_is_no_size(text, quern):
+    assert "expected a size" in quern("plan", "model", *AWQ, f"--memory={text}", status=2).stderr
