@@ -2,7 +2,7 @@
 
 The cases named after large models run quern alone on a few layers, and compare it with the machine's sgemm.
 Prints a table for each case, and saves all that was measured as JSON. Run it on an otherwise idle machine.
-Exits 1 if tensors differ that should be equal, or if drawing samples takes too much memory.
+Exits 1 if tensors differ that should be equal, or if a case takes more memory than it may.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 import torch  # noqa: F401 (before pyarrow and its like, which would load a libstdc++ too old for conda's torch)
 
 import wikitext
+from budgeted import BudgetedCase
 from calibrated import CalibratedCase
 from data_free import DataFreeCase
 from drawing import DrawingCase
@@ -29,7 +30,7 @@ from tokenizing import TokenizingCase
 from true_width import TrueWidthCase
 
 TOOLS = ["quern", "llm-compressor"]
-CASES: dict[str, CalibratedCase | DataFreeCase | DrawingCase | TokenizingCase | TrueWidthCase] = {
+CASES: dict[str, BudgetedCase | CalibratedCase | DataFreeCase | DrawingCase | TokenizingCase | TrueWidthCase] = {
     "fp8-dynamic": DataFreeCase("fp8-dynamic.yaml"),
     "w4a16": DataFreeCase("w4a16.yaml"),
     "nvfp4a16": DataFreeCase("nvfp4a16.yaml"),
@@ -41,6 +42,8 @@ CASES: dict[str, CalibratedCase | DataFreeCase | DrawingCase | TokenizingCase | 
         "hand-mix.yaml", REAL_MODEL, how=("--scheme=NVFP4", "--scheme=FP8_DYNAMIC", "--bits=7")
     ),
     "smoothquant-w8a8": CalibratedCase("smoothquant-w8a8.yaml", REAL_MODEL, presets=("W8A8", "W8A8_SMOOTH")),
+    "many-samples": BudgetedCase(REAL_MODEL, 32, (32, 320), 250),
+    "llama3-8b": BudgetedCase(None, 128, (4,), 2048),
     **{name: TrueWidthCase(name) for name in MODELS},
 }
 

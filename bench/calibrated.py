@@ -10,7 +10,7 @@ from pydoc_data.topics import topics
 
 import wikitext
 from measure import Json, Setting, measure, settle
-from places import JUDGES, RECIPES, ROOT, VLLM_PYTHON, model_folder
+from places import JUDGES, RECIPES, VLLM_PYTHON, model_folder
 from windows import windows
 
 
@@ -21,8 +21,7 @@ class Trial:
         self.case, self.folder, self.program, self.threads = case, setting.folder, setting.program, setting.threads
         self.model = model_folder(case.model)
         self.recipe = RECIPES / case.recipe
-        beside = ROOT.parent / "shared/data"
-        texts = setting.texts or (beside if beside.is_dir() else wikitext.download(self.folder.parent / "texts"))
+        texts = wikitext.find(setting)
         self.evaluation = texts / wikitext.EVALUATION
         self.far_text = self.folder / "python-reference.txt"
         self.far_text.write_text("\n".join(topics.values()), encoding="utf-8")

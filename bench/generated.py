@@ -49,7 +49,8 @@ def shapes(config: dict[str, Any]) -> Shapes:
     modules: Shapes = {"embed_tokens": (config["vocab_size"], hidden)}
     modules |= {f"layers.{i}.{name}": layer[name] for i in range(config["num_hidden_layers"]) for name in layer}
     modules["norm"] = (hidden,)
-    return {f"model.{name}.weight": shape for name, shape in modules.items()}
+    head: Shapes = {} if config["tie_word_embeddings"] else {"lm_head.weight": modules["embed_tokens"]}
+    return {f"model.{name}.weight": shape for name, shape in modules.items()} | head
 
 
 def size(shape: tuple[int, ...]) -> int:

@@ -9,6 +9,9 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 from pyarrow import parquet
 
+from measure import Setting
+from places import ROOT
+
 CALIBRATION, EVALUATION = "wikitext-calibration.txt", "wikitext-evaluation.txt"
 CALIBRATION_ARTICLES = 40
 # Two lines of a formula look like titles too. They are counted, as they were for the published figures.
@@ -31,3 +34,9 @@ def download(folder: Path) -> Path:
     table = hf_hub_download("Salesforce/wikitext", "wikitext-2-raw-v1/test-00000-of-00001.parquet", repo_type="dataset")
     cut(Path(table), folder)
     return folder
+
+
+def find(setting: Setting) -> Path:
+    """The folder of both texts."""
+    beside = ROOT.parent / "shared/data"
+    return setting.texts or (beside if beside.is_dir() else download(setting.folder.parent / "texts"))
