@@ -1,29 +1,12 @@
 /* quern_quantize: the steps of a run, cheapest checks first. */
-#include <inttypes.h>
-
 #include "checkpoint/files.h"
-#include "checkpoint/output.h"
 #include "job/bundle.h"
-#include "job/estimate.h"
 #include "job/fallbacks.h"
 #include "job/layers.h"
-#include "job/prepare.h"
+#include "job/quantizing.h"
 #include "job/report/report.h"
-#include "job/resume/identity.h"
 #include "job/starved.h"
 #include "job/stream.h"
-#include "job/trial.h"
-
-typedef struct {
-    qn_preparation base;
-    qn_samples samples;
-    qn_output output;
-    qn_export tensors;
-    qn_journal journal;
-    qn_trial trial;
-    qn_estimate estimate;
-    qn_resume resume;
-} run;
 
 typedef struct {
     quern_summary view; /* first, so that the caller's pointer is one to the whole */
@@ -33,7 +16,7 @@ typedef struct {
     quern_scores scores;
 } result;
 
-static qn_status open_output(run *r, qn_error *err) {
+static qn_status open_output(qn_quantizing *r, qn_error *err) {
     const quern_options *o = &r->base.job.options;
     qn_status rc = qn_output_locate(&r->output, o->output, err);
     if (!rc) rc = qn_output_spare(&r->output, qn_source_folder(r->base.model->source), "source model", err);
@@ -50,13 +33,13 @@ static qn_status open_output(run *r, qn_error *err) {
 }
 
 /* A preset of 8 bits is good enough without SmoothQuant, so it runs on a model that the built-in text cannot reach. */
-static bool can_do_without(const run *r, qn_status fault) {
+static bool can_do_without(const qn_quantizing *r, qn_status fault) {
     const quern_options *o = &r->base.job.options;
     return (fault == QUERN_EINPUT || fault == QUERN_EUNSUPPORTED) && !o->recipe && !o->data_count &&
            o->scheme_count == 1 && r->base.recipe->smoothquant && !r->base.recipe->awq && !r->base.plan.refine;
 }
 
-static qn_status do_without_samples(run *r, qn_error *err) {
+static qn_status do_without_samples(qn_quantizing *r, qn_error *err) {
     qn_samples_free(&r->samples);
     qn_plan_drop_smoothing(&r->base.plan, r->base.recipe);
     return qn_warn(&r->base.job.monitor, err,
@@ -64,7 +47,7 @@ static qn_status do_without_samples(run *r, qn_error *err) {
                    r->base.recipe->place, err->message);
 }
 
-static qn_status load_samples(run *r, qn_error *err) {
+static qn_status load_samples(qn_quantizing *r, qn_error *err) {
     qn_job *job = &r->base.job;
     if (!r->base.plan.needs_data) {
         if (!job->options.data_count) return QUERN_OK;
@@ -79,119 +62,13 @@ static qn_status load_samples(run *r, qn_error *err) {
     return can_do_without(r, rc) ? do_without_samples(r, err) : rc;
 }
 
-static qn_status estimate(run *r, qn_error *err) {
-    const qn_model *model = r->base.model;
-    return qn_estimate_run(&r->estimate, &r->base, qn_workload_of(&r->samples, model),
-                           qn_workload_of(&r->trial.samples, model), err);
-}
-
-/* A run that cannot save its hidden states is still better than none. */
-static qn_status check_disk(run *r, qn_error *err) {
-    const qn_estimate *e = &r->estimate;
-    const char *folder = r->output.work.text;
-    size_t needed = e->disk, held = qn_output_held_bytes(&r->output);
-    if (qn_same_file_system(folder, qn_source_folder(r->base.model->source))) needed = qn_add(needed, e->download);
-    const char *remedy = needed > e->disk    ? "free some, choose another disk, or give --stream"
-                         : e->layers.spilled ? "free some, choose another disk, or raise --memory"
-                                             : "free some, or choose another disk";
-    qn_status rc = qn_budget_check_disk(r->output.final.text, needed, held, remedy, err);
-    if (rc) return rc;
-    r->resume.saves = !qn_budget_check_disk(r->output.final.text, qn_add(needed, e->resume_disk),
-                                            qn_add(held, qn_saver_held_bytes(&r->resume.saver)),
-                                            "so it saves no layers to go on from if it is stopped", err);
-    if (!r->resume.saves) qn_notify(&r->base.job.monitor, "%s", err->message);
-    return QUERN_OK;
-}
-
-/* All that can stop the run before it has cost a download. */
-static qn_status check_prospects(run *r, qn_error *err) {
-    qn_budget_tidy();
-    qn_status rc = qn_identify_call(&r->resume.facts, &r->base, &r->samples, err);
-    if (!rc) rc = qn_resume_compare(&r->resume, err);
-    if (!rc) rc = estimate(r, err);
-    if (!rc) rc = qn_budget_check_memory(&r->base.job, r->estimate.memory, err);
-    return rc ? rc : check_disk(r, err);
-}
-
-/* The size of a batch bears on the order of sums, so a run keeps to the earlier one's if that fits. */
-static qn_status take_up(run *r, qn_error *err) {
-    qn_job *job = &r->base.job;
-    qn_status rc = qn_journal_begin(r->tensors.journal = &r->journal, r->base.model, err);
-    if (!rc) rc = qn_identify_weights(&r->resume.facts, &r->base, err);
-    if (!rc) rc = qn_resume_compare(&r->resume, err);
-    if (!rc) rc = qn_resume_take_up(&r->resume, err);
-    size_t earlier = qn_min(r->resume.earlier.numbers.batch_tokens, QN_BATCH_TOKENS);
-    if (!rc && earlier && earlier < job->room.batch_tokens) {
-        job->room.batch_tokens = earlier;
-        rc = estimate(r, err);
-    }
-    if (!rc && earlier > job->room.batch_tokens && r->resume.start.phase != QN_PHASE_ROUNDING)
-        qn_notify(&job->monitor, "the run began with larger batches, so it is as accurate but can give other bytes");
-    if (!rc) qn_budget_announce(job, &job->room, r->estimate.layers);
-    return rc;
-}
-
-/* Streamed weights wait beside the output, in what room the rest of the run leaves. */
-static void place_stream(run *r) {
-    size_t needed = qn_add(r->estimate.disk - r->estimate.streamed, r->resume.saves ? r->estimate.resume_disk : 0);
-    size_t held = qn_output_held_bytes(&r->output) + qn_saver_held_bytes(&r->resume.saver);
-    qn_source_stream(r->base.model->source,
-                     &(qn_scratch){.folder = r->output.work, .spoken_for = needed - qn_min(needed, held)});
-}
-
-static qn_status fetch_model(run *r, qn_error *err) {
-    if (qn_source_streams(r->base.model->source)) place_stream(r);
-    qn_status rc = qn_model_fetch(r->base.model, &r->base.job.monitor, err);
-    /* The source's files may be links into the output. */
-    for (size_t i = 0; !rc && i < r->base.model->store->file_count; i++)
-        rc = qn_output_spare(&r->output, r->base.model->store->files[i].path, "source model", err);
-    return rc;
-}
-
-static bool has_tokenizer(const char *folder) {
-    static const char *const names[] = {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "tekken.json"};
-    qn_path path;
-    qn_error ignored;
-    for (size_t i = 0; i < QN_COUNT(names); i++)
-        if (!qn_path_format(&path, &ignored, "%s/%s", folder, names[i]) && qn_is_file(path.text)) return true;
-    return false;
-}
-
-static qn_status write_recipe(run *r, qn_error *err) {
-    qn_text recipe = {0};
-    const quern_options *o = &r->base.job.options;
-    qn_text_printf(&recipe, QN_RECIPE_SIGNATURE QUERN_VERSION "%s", o->strict ? ", with --strict" : "");
-    if (o->refine) qn_text_printf(&recipe, QN_RECIPE_REFINED);
-    if (o->engine == QUERN_ENGINE_TRANSFORMERS) qn_text_printf(&recipe, ", with --engine transformers");
-    if (o->bits > 0) qn_text_printf(&recipe, ", chosen with --bits %g", o->bits);
-    if (r->samples.count)
-        qn_text_printf(&recipe, ", calibrated on %s with --samples %zu --seq-len %zu --seed %" PRIu64,
-                       o->data_count ? "the given data" : "its built-in text", o->samples, o->seq_len, o->seed);
-    if (r->samples.picture_count && o->max_pixels) qn_text_printf(&recipe, " --max-pixels %zu", o->max_pixels);
-    if (r->samples.count && o->no_pictures) qn_text_printf(&recipe, " --no-pictures");
-    qn_text_printf(&recipe, "\n");
-    qn_status rc = qn_recipe_write(&recipe, r->base.recipe, err);
-    if (!rc) rc = qn_write_text_in(r->output.staging.text, QN_RECIPE_FILE, &recipe, err);
-    qn_text_free(&recipe);
-    return rc;
-}
-
-static qn_status write_side_files(run *r, qn_error *err) {
-    qn_status rc = r->base.recipe->bundle ? QUERN_OK : write_recipe(r, err); /* a manifest is its own recipe */
-    const char *folder = qn_source_folder(r->base.model->source);
-    if (!rc) rc = qn_output_copy_side_files(&r->output, folder, &r->base.job.monitor, err);
-    if (rc || has_tokenizer(r->output.staging.text)) return rc;
-    return qn_warn(&r->base.job.monitor, err,
-                   "%s has no tokenizer files, so the checkpoint has none; add them before serving it", folder);
-}
-
-static qn_status write_tensors(run *r, qn_error *err) {
+static qn_status write_tensors(qn_quantizing *r, qn_error *err) {
     qn_status rc = qn_export_declare(&r->tensors, r->base.device, r->base.model, r->base.plan.schemes, err);
     r->tensors.writer.unsynced = r->base.job.options.no_sync;
     r->tensors.journal = &r->journal;
     r->tensors.monitor = &r->base.job.monitor;
     if (!rc) rc = qn_resume_begin_tensors(&r->resume, err);
-    if (!rc) rc = write_side_files(r, err);
+    if (!rc) rc = qn_quantizing_write_side_files(r, err);
     if (!rc) rc = qn_resume_take_warnings(&r->resume, err);
     if (!rc) rc = qn_layers_quantize(&r->tensors, &r->base.plan, &r->samples, &r->base.job, &r->resume, err);
     if (!rc) rc = qn_resume_settle(&r->resume, err);
@@ -203,25 +80,24 @@ static qn_status write_tensors(run *r, qn_error *err) {
 }
 
 /* This comes after the tensors: without it, what a killed run leaves behind cannot be loaded. */
-static qn_status write_config(run *r, qn_error *err) {
+static qn_status write_config(qn_quantizing *r, qn_error *err) {
     const qn_model *model = r->base.model;
     return qn_quantization_write(r->output.staging.text, &model->config, &r->base.description.quantization,
                                  qn_export_unties(model, r->base.plan.schemes),
                                  model->family ? model->family->tie_key : NULL, err);
 }
 
-static qn_status perform(run *r, qn_error *err) {
+static qn_status perform(qn_quantizing *r, qn_error *err) {
     const char *output = r->base.job.options.output;
     if (!output || !*output) return qn_fail(err, QUERN_EUSAGE, "no output folder; name one with -o");
     qn_status rc = qn_prepare(&r->base, QN_NEED_SIDE_FILES, err);
     if (!rc) rc = open_output(r, err);
     if (!rc) rc = load_samples(r, err);
     if (!rc) rc = qn_trial_load(&r->trial, &r->base, &r->samples, err);
-    if (!rc) rc = check_prospects(r, err);
-    if (!rc) rc = fetch_model(r, err);
-    if (!rc) rc = take_up(r, err);
+    if (!rc) rc = qn_quantizing_admit(r, err);
     if (!rc) rc = qn_prepare_mix(&r->base, &r->samples, &r->resume, err);
-    if (!rc && r->base.mix.scheme_count) rc = estimate(r, err); /* the choice may take more than its stand-in */
+    /* A mix's choice may take more than its stand-in. */
+    if (!rc && r->base.mix.scheme_count) rc = qn_quantizing_estimate(r, err);
     qn_budget_tidy();
     if (!rc) rc = write_tensors(r, err);
     if (!rc && r->base.recipe->bundle)
@@ -231,7 +107,7 @@ static qn_status perform(run *r, qn_error *err) {
 
 /* A checkpoint that fails from here on, is too costly to delete and unfit to be the output. After a
  * mishap it is left to the next run. */
-static qn_status conclude(run *r, const qn_fallbacks *fallbacks, qn_error *err) {
+static qn_status conclude(qn_quantizing *r, const qn_fallbacks *fallbacks, qn_error *err) {
     const char *folder = r->output.staging.text;
     qn_status rc = qn_trial_run(&r->trial, &r->base, r->estimate.trial_room, folder, err);
     qn_run_record record = {&r->base,      &r->samples, &r->journal, fallbacks, &r->trial, r->tensors.writer.bytes,
@@ -245,7 +121,7 @@ static qn_status conclude(run *r, const qn_fallbacks *fallbacks, qn_error *err) 
     return rc;
 }
 
-static void summarize(result *summary, run *r, double start) {
+static void summarize(result *summary, qn_quantizing *r, double start) {
     summary->warnings = r->base.job.monitor.warnings;
     r->base.job.monitor.warnings = (qn_strings){0};
     summary->scores = r->trial.scores;
@@ -273,7 +149,7 @@ static void summarize(result *summary, run *r, double start) {
 
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err) {
     double start = qn_seconds();
-    run r = {0};
+    qn_quantizing r = {0};
     result *summary = qn_calloc(1, sizeof *summary);
     qn_status rc = summary ? qn_job_begin(&r.base.job, options, QN_FOR_CALIBRATION, err) : qn_fail_memory(err);
     if (!rc) rc = perform(&r, err);

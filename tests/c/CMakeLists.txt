@@ -26,7 +26,10 @@ foreach(source ${probes})
   target_link_libraries(${name} internals)
 endforeach()
 
+# A shim is preloaded into the program, which a sanitizer would not allow.
 if(NOT QUERN_SANITIZE)
-  add_library(shim_sudden_death MODULE shim_sudden_death.c)
-  target_link_libraries(shim_sudden_death ${CMAKE_DL_LIBS})
+  foreach(name shim_small_machine shim_sudden_death)
+    add_library(${name} MODULE ${name}.c)
+    target_link_libraries(${name} ${CMAKE_DL_LIBS})
+  endforeach()
 endif()

@@ -2,13 +2,11 @@
 
 import json
 import re
-import resource
-import shutil
 import subprocess
 
 import pytest
 
-from common import quantization, random_rows, usual_and_long, write_recipe, write_rows
+from common import changed_copy, quantization, random_rows, usual_and_long, write_recipe, write_rows
 from jobs import AWQ, JOBS, MIX, assert_same_files, files_of
 
 MIB = 1 << 20
@@ -129,24 +127,42 @@ def test_plan_foretells_the_disk(twin, quern, build_dir, tmp_path):
     assert used <= forecast(quern, words)["disk"] <= 1.1 * used
 
 
-def test_a_disk_that_is_too_small_is_refused_before_any_weight_is_read(twin, sanitized_quern, tmp_path):
-    """The weights are a hole in a sparse file, too large to read in the time of a test."""
-    model, rows = shutil.copytree(twin("llama"), tmp_path / "model"), 2 * shutil.disk_usage(tmp_path).free
-    with (model / "model.safetensors").open("r+b") as file:
-        length = int.from_bytes(file.read(8), "little")
-        header, tensors = json.loads(file.read(length)), file.read()
-        header["extra"] = {"dtype": "U8", "shape": [rows], "data_offsets": [len(tensors), len(tensors) + rows]}
-        text = json.dumps(header).encode()
-        file.seek(0)
-        file.write(len(text).to_bytes(8, "little") + text + tensors)
-        file.truncate(file.tell() + rows)
+@pytest.fixture
+def small_machine(build_dir, tmp_path):
+    def call(memory=1 << 40, disk=1 << 40):
+        (tmp_path / "meminfo").write_text(f"MemAvailable: {memory >> 10} kB\n")
+        shim = build_dir / "tests/c/libshim_small_machine.so"
+        return {"LD_PRELOAD": shim, "MEMINFO": tmp_path / "meminfo", "FREE_DISK": disk}
 
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
+    return call
 
-    done = sanitized_quern("quantize", model, *AWQ, "-o", tmp_path / "out", status=1, preexec_fn=limit_files)
-    assert re.search(r"out: the run needs \S+ [GT]iB on this disk, and \S+ \S+ is free; free some", done.stderr)
-    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+def test_the_default_follows_what_is_free(twin, quern, small_machine, tmp_path):
+    words = [*JOBS["dense"].command(twin, tmp_path, scale=300), "-o", tmp_path / "out"]
+    assert "go to disk" in quern(*words, env=small_machine(memory=50 * MIB)).stderr
+    starved = small_machine(memory=MIB)
+    least = re.search(
+        r"is free; .* --memory (\d+M) to run anyway", quern(*words, "--force", status=1, env=starved).stderr
+    )
+    assert least[0] in quern("plan", *words[1:], env=starved).stdout
+
+
+def test_the_disk_is_checked_before_any_weight_is_read(twin, quern, small_machine, tmp_path):
+    def damage(tensors):
+        tensors["model.embed_tokens.weight"][0, 0] = float("nan")
+
+    model = changed_copy(twin("llama"), tmp_path / "model", damage)
+    done = quern("quantize", model, *AWQ, "-o", tmp_path / "out", status=1, env=small_machine(disk=100 << 10))
+    assert re.search(r"out: the run needs \S+ \S+ on this disk, and 100.0 KiB is free; free some", done.stderr)
+    assert list(tmp_path.glob("out*")) == []
+
+
+def test_a_disk_too_small_for_resuming_still_serves(twin, quern, small_machine, tmp_path):
+    words = JOBS["dense"].command(twin, tmp_path, scale=4)
+    quern(*words, "-o", tmp_path / "roomy")
+    done = quern(*words, "-o", tmp_path / "out", env=small_machine(disk=forecast(quern, words)["disk"] - 8192))
+    assert "saves no layers" in done.stderr
+    assert_same_files(tmp_path / "out", files_of(tmp_path / "roomy"))
 
 
 @pytest.mark.parametrize(
