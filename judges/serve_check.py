@@ -1,6 +1,7 @@
 """Load a checkpoint with vLLM's own code, without a GPU, and print what became of it as JSON. Exits 1 on a fault.
 
-Several checkpoints give a line each, in order, and share the time that vLLM's imports take.
+Several checkpoints give a line each, in order, and share the time that vLLM's imports take. So do the calls that
+--serve reads, one JSON list of arguments a line; each answer ends with a line that holds its exit status.
 Real: vLLM's config parsing, model class, name mapping, choice of scheme and kernel, and load_weights, on one rank.
 Added: vLLM starts up in spite of many faults, so its copies are watched. "missing" are parameters not wholly
 written, "unexpected" are tensors it dropped, "misread" are tensors it cropped, cast or gave another's global scale.
@@ -18,6 +19,7 @@ Run it in the environment that `scripts/environment.sh vllm` makes.
 """
 
 import argparse
+import gc
 import json
 import math
 import multiprocessing
@@ -134,22 +136,42 @@ def check_apart(checkpoint: Path, args: argparse.Namespace) -> int:
     return int(child.exitcode != 0)
 
 
-def main() -> int:
+def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("checkpoints", type=Path, nargs="+", metavar="checkpoint")
+    parser.add_argument("checkpoints", type=Path, nargs="*", metavar="checkpoint")
     parser.add_argument("--capability", type=int, default=89, help="80 is an A100, 89 an L4, 90 an H100, 100 a B200")
     parser.add_argument("--source", help="the unquantized model (a folder, or a name already cached), for logits")
     parser.add_argument("--text", type=Path, help="the text on which to compare logits")
-    args = parser.parse_args()
+    parser.add_argument("--serve", action="store_true", help="take calls from standard input, all at this capability")
+    args = parser.parse_args(words)
+    if args.serve == bool(args.checkpoints):
+        parser.error("give checkpoints or --serve")
     if bool(args.source) != bool(args.text):
         parser.error("--source and --text go together")
     for checkpoint in args.checkpoints:
         if not (checkpoint / "config.json").is_file():
             parser.error(f"{checkpoint} has no config.json")
+    return args
+
+
+def check_all(args: argparse.Namespace) -> int:
+    return max([check_apart(checkpoint, args) for checkpoint in args.checkpoints])
+
+
+def main() -> int:
+    args = parse(sys.argv[1:])
     pretend_gpu(args.capability)
     for module in SLOW_IMPORTS:
         import_module(module)
-    return max([check_apart(checkpoint, args) for checkpoint in args.checkpoints])
+    gc.freeze()  # or each fork's collector would touch, and so copy, all that was imported
+    if not args.serve:
+        return check_all(args)
+    for line in sys.stdin:
+        call = parse(["--capability", str(args.capability), *json.loads(line)])
+        if call.capability != args.capability:
+            sys.exit("the capability is fixed when vLLM is imported; give it beside --serve")
+        print(check_all(call), flush=True)
+    return 0
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import subprocess
 import pytest
 import torch  # noqa: F401 (before pyarrow and its like, which would load a libstdc++ too old for conda's torch)
 
-from places import REAL_MODEL, ROOT, VLLM_PYTHON, model_folder
+from places import REAL_MODEL, ROOT, model_folder
+from vllm_loader import run_serve_check
 
 TIMEOUT_SECONDS = 1800
 # A sanitizer exits with 1 by default, which a test of bad input would take for quern's own refusal.
@@ -80,10 +81,8 @@ def twin(tmp_path_factory):
 def serve_check():
     """serve_check(checkpoint, *options) gives the report and the exit status of judges/serve_check.py."""
 
-    def call(*args):
-        done = run([VLLM_PYTHON, ROOT / "judges/serve_check.py", *args])
-        print(done.stderr)  # pytest shows it if the test fails
-        assert done.stdout, f"serve_check.py exited with {done.returncode} and no report"
+    def call(*args, **options):
+        done = run_serve_check(*args, **options)
         return json.loads(done.stdout), done.returncode
 
     return call

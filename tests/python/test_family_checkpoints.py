@@ -20,9 +20,9 @@ from common import (
 from conftest import run
 from judge import distance, judge, load, load_in_float32
 from peer import run_oneshot
-from places import ROOT, VLLM_PYTHON
 from stand_in_hub import NAME, StandInHub
 from twins import FULL_DEPTH, NEW_FAMILIES
+from vllm_loader import run_serve_check
 from windows import windows
 
 ROWS = random_rows(*[128] * 8)
@@ -65,7 +65,7 @@ def quern_kl(quern, source, checkpoint, folder):
 
 
 def assert_served(checkpoints):
-    done = run([VLLM_PYTHON, ROOT / "judges/serve_check.py", *checkpoints])
+    done = run_serve_check(*checkpoints)
     reports = [json.loads(line) for line in done.stdout.splitlines()]
     assert done.returncode == 0, [(path.name, report) for path, report in zip(checkpoints, reports, strict=True)]
     assert len(reports) == len(checkpoints)

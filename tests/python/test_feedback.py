@@ -20,10 +20,10 @@ from common import (
 from conftest import run
 from judge import image_prompts, verdict
 from peer import run_oneshot
-from places import ROOT, VLLM_PYTHON
 from schemes import PRESETS, fp8, group, groups, int8, preset_group
 from twins import BY_NAME, FULL_DEPTH
 from twins.pictures import write_picture_rows, write_pictures
+from vllm_loader import run_serve_check
 from windows import windows
 
 ROWS = random_rows(*[128] * 24)
@@ -71,7 +71,7 @@ def judged(model, checkpoint, prompts=HELD_OUT):
 
 
 def assert_served(*checkpoints):
-    done = run([VLLM_PYTHON, ROOT / "judges/serve_check.py", *checkpoints])
+    done = run_serve_check(*checkpoints)
     assert done.returncode == 0, done.stdout + done.stderr
     assert len(done.stdout.splitlines()) == len(checkpoints)
 

@@ -10,9 +10,8 @@ import torch
 from transformers import Qwen3MoeConfig, Qwen3MoeForCausalLM
 
 from common import changed_copy, random_rows, read_config, weights, write_recipe, write_rows
-from conftest import run
 from peer import run_oneshot
-from places import JUDGES, VLLM_PYTHON
+from vllm_loader import run_serve_check
 
 LAYER = "model.layers.1"
 Q, K, V, OUT = (f"{LAYER}.self_attn.{letter}_proj" for letter in "qkvo")
@@ -286,7 +285,7 @@ def test_vllm_finds_no_more(quern, sound, tmp_path, names):
     bases = sorted({DAMAGES[name].base for name in names} - {"mxfp6"})
     folders = {base: sound(base) for base in bases}
     folders |= {name: damaged(sound(DAMAGES[name].base), tmp_path / name, DAMAGES[name].change) for name in names}
-    lines = run([VLLM_PYTHON, JUDGES / "serve_check.py", *folders.values()]).stdout.splitlines()
+    lines = run_serve_check(*folders.values()).stdout.splitlines()
     noticed = []
     for (name, folder), report in zip(folders.items(), map(json.loads, lines), strict=True):
         if "error" in report or any(report[kind]["count"] for kind in ("missing", "unexpected", "misread")):

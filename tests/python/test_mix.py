@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 from common import assert_same_tensors, changed_copy, random_rows, read_config, read_tensors, write_recipe, write_rows
-from conftest import run
 from judge import distance, judge, load, load_in_float32
 from peer import run_oneshot
-from places import RECIPES, ROOT, VLLM_PYTHON
+from places import RECIPES
 from schemes import groups, preset_group
 from twins import NEW_FAMILIES, PICTURE_FAMILIES
 from twins.pictures import draw_picture
+from vllm_loader import run_serve_check
 
 ROWS = random_rows(*[64] * 12)
 CALIBRATION, HELD_OUT = ROWS[:6], ROWS[6:]
@@ -183,7 +183,7 @@ def test_llm_compressor_runs_the_saved_recipe(family, twin, quantize, tmp_path):
 @pytest.mark.parametrize("families", [MOE[:1], *long(NEW_FAMILIES)])
 def test_vllm_loads_the_mixes(families, planted, family_mix):
     checkpoints = [planted[1], *(family_mix(family)[0] for family in families)]
-    done = run([VLLM_PYTHON, ROOT / "judges/serve_check.py", *checkpoints, "--capability", 100])
+    done = run_serve_check(*checkpoints, capability=100)
     reports = [json.loads(line) for line in done.stdout.splitlines()]
     assert done.returncode == 0, reports
     assert len(reports) == len(checkpoints)

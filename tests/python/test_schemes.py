@@ -1,7 +1,6 @@
 """Every scheme from end to end: what transformers and vLLM's loader make of it, and whether `quern eval` agrees."""
 
 import json
-import subprocess
 from collections import Counter
 from statistics import geometric_mean
 
@@ -11,8 +10,8 @@ import torch
 from common import random_rows, read_config, read_tensors, write_recipe, write_rows
 from judge import judge
 from peer import run_oneshot
-from places import JUDGES, VLLM_PYTHON
 from schemes import ATTENTION, DOWN, EMBEDDING, GATE_UP, PRESETS, fp8, group, groups, int8, mix, preset, preset_group
+from vllm_loader import run_serve_check
 from windows import windows
 
 SAMPLES, LENGTH = 8, 256
@@ -125,8 +124,7 @@ def test_eval_reads_a_packed_embedding_as_it_reads_the_same_codes_unpacked(check
 @pytest.mark.parametrize("capability", long_unless([89], SERVED))
 def test_vllm_loads_it(capability, checkpoint):
     names = SERVED[capability]
-    command = [VLLM_PYTHON, JUDGES / "serve_check.py", *map(checkpoint, names), "--capability", str(capability)]
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    done = run_serve_check(*map(checkpoint, names), capability=capability)
     reports = dict(zip(names, map(json.loads, done.stdout.splitlines()), strict=True))
     assert done.returncode == 0, "\n".join(f"{name}: {report}" for name, report in reports.items())
     layers = {name: sum(report["schemes"].values()) for name, report in reports.items()}
@@ -188,5 +186,5 @@ def test_the_same_split_on_the_real_model(real_model, quern, serve_check, evalua
     expected = {"NVFP4": 30, torch.float8_e4m3fn: 180}
     # Input scales that differ by under 1% move this model's KL on four windows by 8%, so it takes sixteen.
     output = check_split(real_model, recipe, expected, quern, evaluation_text, tmp_path, samples=16)
-    report, status = serve_check(output, "--capability", 100)
+    report, status = serve_check(output, capability=100)
     assert (status, sorted(report["schemes"].values())) == (0, [15, 105]), report

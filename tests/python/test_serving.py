@@ -1,12 +1,11 @@
 """The serving rules: what each engine is spared, and whether vLLM's own loader agrees."""
 
 import json
-import subprocess
 
 import pytest
 
 from common import random_rows, read_config, write_recipe, write_rows
-from places import JUDGES, VLLM_PYTHON
+from vllm_loader import run_serve_check
 
 HEAD, EMBEDDING = ["lm_head"], ["model.embed_tokens"]
 RAGGED = {"head_dim": 24, "intermediate_size": 200, "vocab_size": 500}
@@ -133,8 +132,7 @@ def test_vllms_loader_agrees(run, tmp_path):
     names = [*SERVED, *REFUSED_BY_THE_LOADER]
     for name in names:
         run("quantize", name, "vllm" if name in SERVED else "transformers")
-    command = [VLLM_PYTHON, JUDGES / "serve_check.py", "--capability", "90", *(tmp_path / name for name in names)]
-    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    lines = run_serve_check(*(tmp_path / name for name in names), capability=90).stdout.splitlines()
     reports = dict(zip(names, map(json.loads, lines), strict=True))
     faults = ("missing", "unexpected", "misread")
     sound = [name for name, r in reports.items() if "error" not in r and not any(r[kind]["count"] for kind in faults)]

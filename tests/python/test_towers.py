@@ -21,11 +21,10 @@ from common import (
     write_recipe,
     write_rows,
 )
-from conftest import run
 from judge import distance, load, load_in_float32
-from places import ROOT, VLLM_PYTHON
 from twins import REMOVE
 from twins.pictures import picture_prompts, write_picture_rows
+from vllm_loader import run_serve_check
 
 WIDE_GEMMA = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 4}
 AXIAL = {"rope_type": "axial", "rope_theta": 30.0}
@@ -200,7 +199,7 @@ def test_transformers_and_eval_agree_on_a_checkpoint(name, made, quern, tmp_path
 
 @pytest.mark.long
 def test_vllm_loads_the_checkpoints(made):
-    done = run([VLLM_PYTHON, ROOT / "judges/serve_check.py", *[checkpoint for _, checkpoint, _ in made.values()]])
+    done = run_serve_check(*[checkpoint for _, checkpoint, _ in made.values()])
     assert done.returncode == 0, done.stdout
     assert [bool(json.loads(line)["schemes"]) for line in done.stdout.splitlines()] == [True] * len(made)
 
