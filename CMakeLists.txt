@@ -64,6 +64,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   list(FILTER sources EXCLUDE REGEX "/kernels_avx[0-9]*[.]c$")
 endif()
+if(QUERN_SANITIZE)
+  set(numeric ${sources})
+  list(FILTER numeric INCLUDE REGEX "/src/(compute/cpu|scheme)/")
+  # Unoptimized, every vector passes through checked memory. Without the second flag GCC omits vzeroupper, which slows
+  # all scalar code that follows a kernel.
+  set_property(SOURCE ${numeric} APPEND PROPERTY COMPILE_OPTIONS -Og $<$<C_COMPILER_ID:GNU>:-fexpensive-optimizations>)
+endif()
 set(libraries PkgConfig::DEPS OpenMP::OpenMP_C Threads::Threads m)
 add_library(objects OBJECT ${sources})
 target_include_directories(objects PRIVATE include src)

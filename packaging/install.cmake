@@ -37,6 +37,8 @@ install_described(quern.fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d 
 add_custom_target(manual ALL DEPENDS ${described})
 
 set(CPACK_GENERATOR DEB)
+# These components alone: a module would make the package depend on all that the module needs.
+set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} quern program / ${PROJECT_BINARY_DIR} quern library /)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
                                                 WORLD_EXECUTE)
