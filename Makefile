@@ -5,7 +5,7 @@
 # make deb        a Debian package, in build/dist
 # make wheel      a wheel that holds the program and its libraries, in build/dist
 # make demo       install them, build, then quantize and evaluate a small model
-# make test       install what the tests need, then lint, C tests and Python tests
+# make test       install what the tests need, then C tests, and Python tests beside the linters
 # make test-long  the Python tests that take minutes each
 # make lint       formatters and linters, changing nothing
 # make format     format all C and Python in place
@@ -25,6 +25,9 @@ RELEASE := cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DQUERN_SANITIZE=OFF
 SANITIZED := cmake -S . -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DQUERN_SANITIZE=ON
 PLAIN := -DQUERN_TESTS=OFF -DQUERN_WERROR=OFF
 STRICT := -DQUERN_TESTS=ON -DQUERN_WERROR=ON
+
+# Makes two targets at once, so that each uses the processors that the other leaves idle. Fails if either does.
+together = echo $(1) $(2) | xargs -n 1 -P 2 $(MAKE)
 
 MAKEFLAGS += --no-print-directory
 # Prerequisites run in the order written. The builds and clang-tidy are parallel within themselves.
@@ -56,17 +59,17 @@ demo: deps all
 	build/quern quantize $(DEMO_MODEL) --scheme W4A16 --group-size 32 -o build/demo --force
 	build/quern eval $(DEMO_MODEL) build/demo
 
-test: lint test-builds
+test: test-builds
 	cd build && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 	cd build/sanitize && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
-	$(PYTEST) $(PYTEST_ARGS)
+	@$(call together,run-pytest,run-linters)
 
 test-long: test-builds
 	$(PYTEST) -m long $(PYTEST_ARGS)
 
 lint: test-deps
 	$(RELEASE) $(STRICT)
-	JOBS=$(JOBS) scripts/lint.sh check "$(JUDGE)"
+	@$(MAKE) run-linters
 
 format: test-deps
 	scripts/lint.sh format "$(JUDGE)"
@@ -79,13 +82,30 @@ bench: test-deps
 clean:
 	rm -rf build
 
-test-deps:
+# The steps of the targets above.
+.PHONY: test-packages environments c-builds run-pytest run-linters
+
+test-deps: test-packages environments
+
+test-builds: test-packages
+	@$(call together,environments,c-builds)
+
+test-packages:
 	@scripts/packages.sh install test
+
+environments:
 	@scripts/environment.sh judge
 	@scripts/environment.sh vllm
 
-test-builds: test-deps
+c-builds:
 	$(RELEASE) $(STRICT)
 	cmake --build build --parallel $(JOBS)
 	$(SANITIZED) $(STRICT)
 	cmake --build build/sanitize --parallel $(JOBS)
+
+run-pytest:
+	$(PYTEST) $(PYTEST_ARGS)
+
+# Their work comes in small pieces, so they give way to the tests and fill the gaps.
+run-linters:
+	JOBS=$(JOBS) nice scripts/lint.sh check "$(JUDGE)"

@@ -131,9 +131,9 @@ def test_the_real_model_by_name(real_model, quern, serve_check, evaluation_text,
         "quantize", real_model, "--recipe", write_recipe(tmp_path, QuantizationModifier=quantization()), "-o", rounded
     )
     distance = kl(real_model, output, evaluation_text, 4, 512)
-    assert distance < 0.5 * kl(real_model, rounded, evaluation_text, 4, 512)
-    scores = json.loads(quern("eval", real_model, output, "--samples", 4, "--json").stdout)
-    assert scores["kl"] == pytest.approx(distance, rel=0.01)
+    ours, plain = (quern("eval", real_model, made, "--samples", 4, "--json").stdout for made in (output, rounded))
+    assert json.loads(ours)["kl"] == pytest.approx(distance, rel=0.01)
+    assert distance < 0.5 * json.loads(plain)["kl"]
     report, status = serve_check(output)
     assert (status, sum(report["schemes"].values())) == (0, 120), report
 
