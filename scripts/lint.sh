@@ -46,10 +46,11 @@ failed=()
 c_files '*.[ch]' | xargs -0 "$clang_format" --dry-run --Werror || failed+=(clang-format)
 "$bin/ruff" format --check || failed+=("ruff format")
 "$bin/ruff" check || failed+=("ruff check")
-"$bin/mypy" || failed+=(mypy)
+"$bin/mypy" & # it takes a while on one processor
 shellcheck --severity=warning scripts/*.sh .ci/run || failed+=(shellcheck)
 layering || failed+=(layering)
 tidy || failed+=(clang-tidy)
+wait $! || failed+=(mypy)
 if ((${#failed[@]})); then
     printf 'Lint failed: %s\n' "${failed[@]}" >&2
     exit 1
