@@ -16,7 +16,3 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS ca-certificates)
-# dpkg-shlibdeps would settle for any flavour of OpenBLAS.
-if(CPACK_QUERN_LIBRARIES MATCHES "/openblas-(openmp|pthread|serial)/")
-  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", libopenblas0-${CMAKE_MATCH_1}")
-endif()

@@ -167,7 +167,7 @@ def test_the_debian_package(build_dir, twin, reference, tmp_path):
     output_of("cpack", "--config", build_dir / "CPackConfig.cmake", "-B", tmp_path)
     [package] = tmp_path.glob(f"quern_{VERSION}_*.deb")
     output_of("dpkg-deb", "--extract", package, tmp_path / "root")
-    usr = tmp_path / "root/usr"
+    [usr] = (tmp_path / "root").iterdir()
     assert {"include/quern.h", "share/man/man1/quern.1.gz", "share/zsh/vendor-completions/_quern"} < files_in(usr)
     output_of(usr / "bin/quern", "quantize", twin("llama"), *W4, "-o", tmp_path / "out", env=BARE)
     assert_same_tensors(read_tensors(tmp_path / "out"), reference[1])
@@ -178,8 +178,7 @@ def test_the_debian_package(build_dir, twin, reference, tmp_path):
     paths = ["*" + os.path.realpath(loaded[name]).removeprefix("/usr") for name in needed]
     owners = {line.split(":")[0] for line in output_of("dpkg-query", "--search", *paths).splitlines()}
     assert "libc6" in owners
-    assert owners | {"ca-certificates"} <= depends
-    assert [name for name in depends if name.endswith("-dev") or "python" in name] == []
+    assert depends == owners | {"ca-certificates"}
 
 
 def test_a_build_by_pip_names_the_missing_packages(tmp_path):
