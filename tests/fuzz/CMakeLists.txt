@@ -1,0 +1,18 @@
+# Without libFuzzer the targets are only listed, for clang-tidy's sake.
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+add_library(harness OBJECT EXCLUDE_FROM_ALL harness.c fixtures.c)
+add_library(mutator OBJECT EXCLUDE_FROM_ALL mutator.c)
+target_link_libraries(harness PUBLIC internals)
+target_link_libraries(mutator PUBLIC internals)
+add_custom_target(fuzzers)
+
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} harness)
+  if(NOT name MATCHES "csv|parquet|orientation|template")
+    target_link_libraries(${name} mutator)
+  endif()
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers ${name})
+endforeach()
