@@ -7,6 +7,7 @@
 # make demo       install them, build, then quantize and evaluate a small model
 # make test       install what the tests need, then C tests, and Python tests beside the linters
 # make test-long  the Python tests that take minutes each
+# make fuzz       a brief turn of each fuzz target; FUZZ_ARGS="--seconds 600 csv" gives a long one
 # make lint       formatters and linters, changing nothing
 # make format     format all C and Python in place
 # make bench      quern beside llm-compressor; BENCH_ARGS="--only quern" leaves the slow one out
@@ -32,7 +33,7 @@ together = echo $(1) $(2) | xargs -n 1 -P 2 $(MAKE)
 MAKEFLAGS += --no-print-directory
 # Prerequisites run in the order written. The builds and clang-tidy are parallel within themselves.
 .NOTPARALLEL:
-.PHONY: all deps install uninstall deb wheel demo test test-long lint format bench clean test-deps test-builds
+.PHONY: all deps install uninstall deb wheel demo test test-long fuzz lint format bench clean test-deps test-builds
 
 all:
 	@scripts/packages.sh check build
@@ -59,13 +60,20 @@ demo: deps all
 	build/quern quantize $(DEMO_MODEL) --scheme W4A16 --group-size 32 -o build/demo --force
 	build/quern eval $(DEMO_MODEL) build/demo
 
-test: test-builds
+test: test-builds fuzz
 	cd build && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 	cd build/sanitize && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 	@$(call together,run-pytest,run-linters)
 
 test-long: test-builds
 	$(PYTEST) -m long $(PYTEST_ARGS)
+
+fuzz: test-deps
+	$(RELEASE) $(STRICT)
+	cmake --build build --parallel $(JOBS) --target cli
+	cmake -S . -B build/fuzz -DCMAKE_C_COMPILER=clang -DQUERN_TESTS=ON -DQUERN_FUZZ_ARCHIVE=build/libquern.a
+	cmake --build build/fuzz --parallel $(JOBS) --target fuzzers
+	PYTHONPATH=judges:tests/python "$(JUDGE)/python" tests/fuzz/run.py build/quern build/fuzz --jobs $(JOBS) $(FUZZ_ARGS)
 
 lint: test-deps
 	$(RELEASE) $(STRICT)

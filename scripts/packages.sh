@@ -12,6 +12,7 @@ need() {
 }
 
 has_c_compiler() { echo '#include <stdio.h>' | ${CC:-cc} -E -; }
+has_libfuzzer() { echo 'int LLVMFuzzerTestOneInput;' | clang -fopenmp -fsanitize=fuzzer,address -xc - -o /dev/null; }
 has_certificates() { [[ -s /etc/ssl/certs/ca-certificates.crt || -s /etc/pki/tls/certs/ca-bundle.crt ]]; }
 can_make_environments() { command -v micromamba || python3 -c 'import ensurepip, venv'; }
 apt_offers() { apt-cache show "$1" 2>/dev/null | grep '^Package:' >/dev/null; }
@@ -38,6 +39,7 @@ find_missing() {
     [[ $purpose == test ]] || return 0
 
     need libcmocka-dev libcmocka-devel cmocka pkg-config --exists cmocka
+    need "clang libclang-rt-dev libomp-dev" "clang compiler-rt libomp-devel" "clang compiler-rt openmp" has_libfuzzer
     need python3-venv python3 python can_make_environments
     need shellcheck ShellCheck shellcheck command -v shellcheck
     need zsh zsh zsh command -v zsh

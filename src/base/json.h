@@ -9,6 +9,9 @@
 
 typedef struct json_object qn_json;
 
+/* To json-c a value is about 100 bytes and an object 800, however short its text, so their number has a limit. */
+enum { QN_JSON_MAX_VALUES = 1 << 23, QN_JSON_OBJECT_VALUES = 8 };
+
 /* Parses one value that fills `text`, which starts on line `first_line` of `place`. JSON's null is NULL.
  * Release the result with qn_json_free. */
 qn_status qn_json_parse(qn_json **out, const char *text, size_t length, const char *place, size_t first_line,

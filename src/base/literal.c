@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/utf8.h"
 
-enum { DEEPEST = 64, MOST_VALUES = 1 << 23, REPLACEMENT = 0xFFFD };
+enum { DEEPEST = 64, REPLACEMENT = 0xFFFD };
 
 /* After a failure, the functions return what they have, for the outermost to free. */
 typedef struct {
@@ -203,7 +203,9 @@ static qn_json *parse_any(parser *p) {
 
 static qn_json *parse_value(parser *p) {
     if (p->depth > DEEPEST) return fail(p, "it is nested deeper than the limit of 64");
-    if (++p->values > MOST_VALUES) return fail(p, "it has more values than the limit of 8,388,608");
+    p->values += peek(p) == '{' ? QN_JSON_OBJECT_VALUES : 1;
+    if (p->values > QN_JSON_MAX_VALUES)
+        return fail(p, "it has more values than the limit of 8,388,608, with 8 for an object");
     p->depth++;
     qn_json *value = parse_any(p);
     p->depth--;

@@ -1,4 +1,4 @@
-/* Unicode regular expressions on PCRE2, with a bound on the work of one search. Not for sharing among threads. */
+/* Unicode regular expressions on PCRE2, with bounds on the work of searching. Not for sharing among threads. */
 #ifndef QN_BASE_REGEX_H
 #define QN_BASE_REGEX_H
 

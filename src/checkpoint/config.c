@@ -29,20 +29,29 @@ void qn_config_free(qn_config *config) {
     config->json = NULL;
 }
 
+/* Whether a string, with its quotes, is this key. Escapes may spell it. */
+static bool spells(const char *string, size_t length, const char *key) {
+    if (!memchr(string, '\\', length)) return length == strlen(key) + 2 && !memcmp(string + 1, key, length - 2);
+    qn_json *json = NULL;
+    qn_error ignored;
+    bool same = !qn_json_parse(&json, string, length, "", 1, &ignored) && !strcmp(qn_json_string(json), key);
+    qn_json_free(json);
+    return same;
+}
+
 /* Where the last value of a key starts in the valid JSON object that `text` starts with, or NULL. */
 static const char *find_value(const char *text, const char *key) {
     const char *found = NULL;
-    size_t length = strlen(key), depth = 0;
-    for (; *text; text++) {
+    for (size_t depth = 0; *text; text++) {
         if (*text == '{') depth++;
         if (*text == '}' && !--depth) break;
         if (*text != '"') continue;
-        const char *start = ++text;
+        const char *start = text++;
         while (*text && *text != '"') text += text[0] == '\\' && text[1] ? 2 : 1;
         if (!*text) break;
-        if (depth != 1 || (size_t)(text - start) != length || strncmp(start, key, length) != 0) continue;
         const char *colon = text + 1 + strspn(text + 1, BLANKS);
-        if (*colon == ':') found = colon + 1 + strspn(colon + 1, BLANKS);
+        if (depth == 1 && *colon == ':' && spells(start, (size_t)(text + 1 - start), key))
+            found = colon + 1 + strspn(colon + 1, BLANKS);
     }
     return found;
 }

@@ -26,12 +26,16 @@ bool qn_is_side_file(const char *name) {
     return name[0] != '.' && !strchr(name, '/') && !qn_is_weight_file(name);
 }
 
-static qn_status add_entry(qn_index *index, const char *tensor, const char *shard, const char *path, qn_error *err) {
+/* The keys of `seen` are the shards so far. */
+static qn_status add_entry(qn_index *index, qn_json *seen, const char *tensor, const char *shard, const char *path,
+                           qn_error *err) {
     if (!shard || !qn_path_stays_inside(shard))
         return qn_fail(err, QUERN_EINPUT, "%s: tensor %s is not in a file inside the model's folder; mend the index",
                        path, tensor);
-    if (!qn_strings_add(&index->tensors, tensor) || !qn_strings_add(&index->shard_of, shard) ||
-        (!qn_strings_contain(&index->shards, shard) && !qn_strings_add(&index->shards, shard)))
+    if (!qn_strings_add(&index->tensors, tensor) || !qn_strings_add(&index->shard_of, shard))
+        return qn_fail_memory(err);
+    if (qn_json_has(seen, shard)) return QUERN_OK;
+    if (qn_json_put_nullable(seen, shard, NULL, err) || !qn_strings_add(&index->shards, shard))
         return qn_fail_memory(err);
     if (index->shards.count > MAX_SHARDS)
         return qn_fail(err, QUERN_EINPUT, "%s: more than %d shards; save the model in larger ones", path, MAX_SHARDS);
@@ -42,12 +46,13 @@ qn_status qn_index_read(qn_index *index, const char *path, qn_error *err) {
     qn_json *json = NULL;
     qn_status rc = qn_json_read_object(&json, path, MAX_INDEX_BYTES, err);
     if (rc) return rc;
-    qn_json *map = qn_json_get(json, "weight_map");
+    qn_json *map = qn_json_get(json, "weight_map"), *seen = json_object_new_object();
     if (json_object_is_type(map, json_type_object)) {
         json_object_object_foreach(map, tensor, shard) {
-            if ((rc = add_entry(index, tensor, qn_json_string(shard), path, err))) break;
+            if ((rc = add_entry(index, seen, tensor, qn_json_string(shard), path, err))) break;
         }
     }
+    qn_json_free(seen);
     qn_json_free(json);
     if (!rc && !index->tensors.count)
         return qn_fail(err, QUERN_EINPUT, "%s: 'weight_map' is missing or empty; fetch the file again", path);

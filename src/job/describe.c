@@ -6,6 +6,8 @@
 #include "model/assumed.h"
 #include "model/towers.h"
 
+enum { MAX_PATTERNS = 50000 };
+
 static qn_config_group *group_for(qn_quantization *q, const qn_scheme *scheme) {
     for (size_t i = 0; i < q->group_count; i++)
         if (qn_scheme_equal(&q->groups[i].scheme, scheme)) return &q->groups[i];
@@ -115,8 +117,20 @@ static qn_status add_targets(qn_targets *targets, const qn_strings *texts, const
     return rc;
 }
 
+static size_t count_patterns(const qn_strings *texts) {
+    size_t count = 0;
+    for (size_t i = 0; i < texts->count; i++) count += qn_starts_with(texts->items[i], "re:");
+    return count;
+}
+
 static qn_status make_recipe(qn_description *d, const char *place, qn_error *err) {
     const qn_quantization *q = &d->quantization;
+    size_t patterns = count_patterns(&q->ignore);
+    for (size_t i = 0; i < q->group_count; i++) patterns += count_patterns(&q->groups[i].targets);
+    if (patterns > MAX_PATTERNS)
+        return qn_fail(err, QUERN_EUNSUPPORTED,
+                       "%s: the quantized modules take more than the limit of %d patterns; treat more of them alike",
+                       place, MAX_PATTERNS);
     qn_recipe *recipe = d->recipe = qn_calloc(1, sizeof *recipe);
     if (!recipe || !(recipe->place = qn_strdup(place)) ||
         !(recipe->groups = qn_calloc(q->group_count, sizeof *recipe->groups)))

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 
-enum { MAX_EXPERTS = 4096, MAX_EXPERTS_IN_ALL = 1 << 17, MAX_TAPS = 256 };
+enum { MAX_EXPERTS = 4096, MAX_EXPERTS_IN_ALL = 1 << 17, MAX_TAPS = 256, MAX_HEAD_DIM = 4096 };
 
 static void check_activation(const qn_dims *dims, qn_settings *config) {
     if (dims->activation == QN_GELU_TANH) {
@@ -44,8 +44,8 @@ void qn_dims_check(const qn_dims *dims, qn_settings *config) {
     const qn_delta_rule *delta = &dims->delta;
     const qn_routing *routing = &dims->routing;
     limit(config, dims->heads % dims->kv_heads, "num_key_value_heads", "but must divide num_attention_heads; mend it");
-    limit(config, dims->head_dim % 2 || dims->heads * dims->head_dim > QN_MAX_SETTING, "head_dim",
-          "but heads must have an even size, and at most 16777216 channels in all; mend it");
+    limit(config, dims->head_dim % 2 || dims->head_dim > MAX_HEAD_DIM || dims->heads * dims->head_dim > QN_MAX_SETTING,
+          "head_dim", "but heads must have an even size up to 4096, and at most 16777216 channels in all; mend it");
     limit(config, !dims->mlp, "intermediate_size", "but with the keys that adjust it the MLP has no width; mend them");
     limit(config, dims->layers * dims->layer_input > QN_MAX_SETTING, "hidden_size_per_layer_input",
           "but all layers together may have at most 16777216 channels; mend it");

@@ -114,6 +114,7 @@ static void check_extension(const char *before, const char *after) {
 TEST(a_config_only_gains_its_key) {
     check_extension("{\"z\": 1e-05,\"a\":{}\r\n}\n", "{\"z\": 1e-05,\"a\":{},\n  \"q\": 7\r\n}\n");
     check_extension("{\"q\":true,\"r\":1}", "{\"q\":7,\"r\":1}");
+    check_extension("{\"q\":null,\"\\u0071\":null}", "{\"q\":null,\"\\u0071\":7}");
     check_extension("{ }", "{\n  \"q\": 7 }");
     check_extension("{\"a\": {\"q\": null}, \"\\\"{\": \"q\", \"q\" : null}",
                     "{\"a\": {\"q\": null}, \"\\\"{\": \"q\", \"q\" : 7}");

@@ -70,6 +70,55 @@ TEST(replacing_has_a_limit_over_all_steps) {
     qn_ids_free(&ids);
 }
 
+/* The fields `before` a list of `count` items, in which # stands for the item's number, and those `after` it. */
+static qn_status encode_with_list(const char *before, const char *item, int count, const char *after,
+                                  const char *text) {
+    qn_text fields = {0};
+    qn_ids ids = {0};
+    int head = (int)strcspn(item, "#");
+    qn_text_printf(&fields, MODEL ", %s", before);
+    for (int i = 0; i < count; i++) {
+        qn_text_printf(&fields, "%c%.*s", i ? ',' : '[', head, item);
+        if (item[head]) qn_text_printf(&fields, "%d%s", i, item + head + 1);
+    }
+    qn_text_printf(&fields, "]%s", after);
+    qn_status rc = encode_repeated(fields.data, text, 1, &ids);
+    qn_ids_free(&ids);
+    qn_text_free(&fields);
+    return rc;
+}
+
+TEST(small_descriptions_cannot_ask_for_much) {
+    const char *splitters = "\"pre_tokenizer\": {\"type\": \"Sequence\", \"pretokenizers\": ";
+    const char *doubling = "{\"type\": \"ByteLevel\", \"use_regex\": false}";
+    assert_ok(encode_with_list(splitters, doubling, 3, "}", "\xC3\xA9"));
+    assert_fails(encode_with_list(splitters, doubling, 14, "}", "\xC3\xA9"), QUERN_EUNSUPPORTED,
+                 "pre-tokenizer makes a text longer than the limit of 32 times");
+
+    const char *template = "\"post_processor\": {\"type\": \"TemplateProcessing\", \"single\": [{\"Sequence\": {}}, "
+                           "{\"SpecialToken\": {\"id\": \"a\"}}], \"special_tokens\": {\"a\": {\"ids\": ";
+    assert_ok(encode_with_list(template, "0", 1024, "}}}", "a"));
+    assert_fails(encode_with_list(template, "0", 1025, "}}}", "a"), QUERN_EUNSUPPORTED,
+                 "length of the 'post_processor'");
+
+    char *token = qn_format("{\"content\": \"%01000d#\"}", 0);
+    assert_fails(encode_with_list("\"added_tokens\": ", token, 8400, "", "a"), QUERN_EUNSUPPORTED,
+                 "length of 'added_tokens'");
+    free(token);
+}
+
+TEST(slow_work_is_limited_over_a_whole_text) {
+    qn_ids ids = {0};
+    const char *word = "aaaaaaaaaaaaaaaaaaa "; /* on which each search stays below its own limit */
+    assert_ok(encode_repeated(SPLIT("(?:a+)+b|."), word, 1, &ids));
+    assert_fails(encode_repeated(SPLIT("(?:a+)+b|."), word, 1000, &ids), QUERN_EINPUT, "backtracks less");
+    /* Marks that are not of the category Mn, and are sorted among those that are. */
+    assert_fails(encode_repeated(MODEL ", \"normalizer\": {\"type\": \"NFKC\"}", "\xCC\x81\xF0\x9D\x85\xA5\xEF\xBE\x9E",
+                                 1400, &ids),
+                 QUERN_EINPUT, "4096 combining marks");
+    qn_ids_free(&ids);
+}
+
 static bool keep_report(void *context, const quern_progress *progress) {
     *(double *)context = progress->done;
     return true;
@@ -164,6 +213,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(tokens_may_hold_nul),
         IN_FOLDER(replacing_has_a_limit_over_all_steps),
+        IN_FOLDER(small_descriptions_cannot_ask_for_much),
+        IN_FOLDER(slow_work_is_limited_over_a_whole_text),
         IN_FOLDER(long_words_are_merged_up_to_the_limits),
         IN_FOLDER(batches_keep_their_order_and_name_the_first_failure),
         IN_FOLDER(an_unknown_decoder_hinders_only_decoding),

@@ -69,7 +69,8 @@ qn_status inspect_scratch(const qn_monitor *monitor, qn_error *err) {
 qn_status plan_recipe(const char *path, const qn_monitor *monitor, qn_error *err) {
     qn_text list = {0};
     for (size_t i = 0; i < QN_COUNT(LLAMA_TENSORS); i++)
-        qn_text_printf(&list, "%c\"%s.weight\": [\"BF16\", %s]", i ? ',' : '{', LLAMA_TENSORS[i][0], LLAMA_TENSORS[i][1]);
+        qn_text_printf(&list, "%c\"%s.weight\": [\"BF16\", %s]", i ? ',' : '{', LLAMA_TENSORS[i][0],
+                       LLAMA_TENSORS[i][1]);
     qn_text_printf(&list, "}");
     REQUIRE(!put_tensors(QN_WEIGHTS_FILE, qn_span_of(&list), err));
     qn_text_free(&list);

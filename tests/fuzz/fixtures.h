@@ -4,8 +4,8 @@
 
 #include "harness.h"
 
-/* Writes a safetensors file of zeros from a list such as {"norm.weight": ["BF16", 64]}, which stays sound under far more
- * mutations than a header does. */
+/* Writes a safetensors file of zeros from a list such as {"norm.weight": ["BF16", 64]}, which stays sound under far
+ * more mutations than a header does. */
 qn_status put_tensors(const char *name, qn_span list, qn_error *err);
 /* As `quern inspect` does, with the scratch folder. */
 qn_status inspect_scratch(const qn_monitor *monitor, qn_error *err);

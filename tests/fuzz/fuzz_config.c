@@ -34,7 +34,8 @@ qn_status fuzz(qn_span input, qn_monitor *monitor, qn_error *err) {
         rc = inspect_scratch(monitor, err);
     else if (!(rc = plan(preset, monitor, err)))
         add_block(&model->config, err);
-    if (!rc && model->tower.sight.kind) rc = qn_processor_read(&(qn_processor){0}, scratch(), model->tower.sight, 0, err);
+    if (!rc && model->tower.sight.kind)
+        rc = qn_processor_read(&(qn_processor){0}, scratch(), model->tower.sight, 0, err);
     qn_model_close(model);
     return rc;
 }

@@ -26,7 +26,8 @@ qn_status fuzz(qn_span input, qn_monitor *monitor, qn_error *err) {
         char *bytes = qn_calloc(tensor->bytes, 1);
         REQUIRE(bytes && !qn_tensor_read(tensor, 0, bytes, tensor->bytes, err));
         REQUIRE(qn_tensors_find(&store->tensors, tensor->name) == tensor);
-        REQUIRE(qn_starts_with(tensor->file->path, scratch()) && !strstr(tensor->file->path + strlen(scratch()), "/../"));
+        REQUIRE(qn_starts_with(tensor->file->path, scratch()) &&
+                !strstr(tensor->file->path + strlen(scratch()), "/../"));
         free(bytes);
     }
     qn_store_close(store);

@@ -1,5 +1,5 @@
-/* Mutations that leave JSON sound, and YAML's flow style too. Changes of single bytes seldom get past json-c or libyaml,
- * whose code gives the fuzzer no guidance. Keys and words come from the file that -dict names. */
+/* Mutations that leave JSON sound, and YAML's flow style too. Changes of single bytes seldom get past json-c or
+ * libyaml, whose code gives the fuzzer no guidance. Keys and words come from the file that -dict names. */
 #include "base/file.h"
 #include "harness.h"
 
@@ -8,9 +8,10 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsi
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 
 static const char *const VALUES[] = {
-    "null", "true", "false", "[]", "{}", "\"\"", "[0]", "[[]]", "[null]", "0", "1", "2", "3", "4", "8", "32", "-1", "0.5",
-    "4096", "65536", "16777216", "2147483647", "4294967296", "4611686018427387904", "1e308", "1e-320", "\"\\u0000\"",
-    "\"\\ud800\"", "\"\\u001b\""};
+    "null",   "true",   "false",       "[]",          "{}",         "\"\"",       "[0]",        "[[]]",
+    "[null]", "0",      "1",           "2",           "3",          "4",          "8",          "32",
+    "-1",     "0.5",    "4096",        "65536",       "16777216",   "2147483647", "4294967296", "4611686018427387904",
+    "1e308",  "1e-320", "\"\\u0000\"", "\"\\ud800\"", "\"\\u001b\""};
 
 static qn_text dictionary;
 
@@ -59,7 +60,9 @@ static void append(qn_text *out, qn_span text) { qn_text_append(out, text.data, 
 static void append_value(qn_text *out, qn_span text, unsigned *seed) {
     size_t kind = below(seed, 4);
     qn_text_printf(out, " ");
-    append(out, !kind ? any_word(seed) : kind == 1 ? any_after(text, ":[", seed) : span(VALUES[below(seed, QN_COUNT(VALUES))]));
+    append(out, !kind       ? any_word(seed)
+                : kind == 1 ? any_after(text, ":[", seed)
+                            : span(VALUES[below(seed, QN_COUNT(VALUES))]));
 }
 
 /* Gives the piece of `text` that `out` is to replace. */
@@ -71,7 +74,8 @@ static qn_span change(qn_text *out, qn_span text, unsigned *seed) {
         append_value(out, text, seed);
         return piece;
     }
-    if (kind == DROP) return (qn_span){piece.data, piece.length + (piece.data + piece.length < text.data + text.length)};
+    if (kind == DROP)
+        return (qn_span){piece.data, piece.length + (piece.data + piece.length < text.data + text.length)};
     append(out, kind == ADD ? any_word(seed) : below(seed, 2) ? piece : any_after(text, "{[,", seed));
     if (kind == ADD) {
         qn_text_printf(out, ":");

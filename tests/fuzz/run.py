@@ -15,19 +15,21 @@ from seeds import Seeds
 
 # For each target: the runs of a brief turn, and the sources whose strings make its dictionary.
 TARGETS = {
-    "config": (600, ["checkpoint/quantization_read.c", "model/**/*.c", "scheme/*.c", "data/pictures/processor.c"]),
-    "recipe": (1000, ["recipe/*.c", "scheme/*.c"]),
-    "tokenizer": (1000, ["data/tokenizer/*.c"]),
-    "template": (2000, ["data/template/**/*.c"]),
-    "parquet": (2000, ["data/rows/columns.c"]),
-    "csv": (500, ["data/rows/*.c", "data/containers/*.c"]),
-    "rows": (500, ["data/rows/*.c", "data/containers/json_rows.c"]),
-    "bundle": (300, ["recipe/manifest.[ch]", "checkpoint/quantization*.[ch]"]),
-    "safetensors": (2000, ["checkpoint/safetensors.c", "checkpoint/files.c", "scheme/dtype.c"]),
-    "card": (1000, ["checkpoint/hub/card.c", "checkpoint/hub/splits.c", "checkpoint/hub/glob.c"]),
-    "literal": (5000, ["data/rows/literal.c"]),
-    "orientation": (5000, ["data/pictures/orientation.c"]),
+    "config": (1800, ["checkpoint/quantization_read.c", "model/**/*.c", "scheme/*.c", "data/pictures/processor.c"]),
+    "recipe": (3000, ["recipe/*.c", "scheme/*.c"]),
+    "tokenizer": (3000, ["data/tokenizer/*.c"]),
+    "template": (6000, ["data/template/**/*.c"]),
+    "parquet": (6000, ["data/rows/columns.c"]),
+    "csv": (1500, ["data/rows/*.c", "data/containers/*.c"]),
+    "rows": (1500, ["data/rows/*.c", "data/containers/json_rows.c"]),
+    "bundle": (900, ["recipe/manifest.[ch]", "checkpoint/quantization*.[ch]"]),
+    "safetensors": (6000, ["checkpoint/safetensors.c", "checkpoint/files.c", "scheme/dtype.c"]),
+    "card": (3000, ["checkpoint/hub/card.c", "checkpoint/hub/splits.c", "checkpoint/hub/glob.c"]),
+    "literal": (15000, ["data/rows/literal.c"]),
+    "orientation": (15000, ["data/pictures/orientation.c"]),
 }
+# The values that code compares include addresses, which differ from run to run.
+REPEATABLE = ["-seed=1", "-reload=0", "-use_cmp=0"]
 LIMITS = ["-timeout=120", "-malloc_limit_mb=1100", "-rss_limit_mb=2500"]
 
 
@@ -52,7 +54,7 @@ def run(name, program, folder, seconds):
     if not seconds:
         for found in (folder / "corpus").iterdir():
             found.unlink()
-    length = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={TARGETS[name][0]}", "-reload=0"]
+    length = [f"-max_total_time={seconds}"] if seconds else [*REPEATABLE, f"-runs={TARGETS[name][0]}"]
     options = [f"-dict={folder}/dictionary", f"-artifact_prefix={folder}/", "-print_final_stats=1", "-print_funcs=0"]
     command = [program, *length, *LIMITS, *options, folder / "corpus", folder / "seeds"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
@@ -69,18 +71,19 @@ def run(name, program, folder, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", type=Path, help="a build with QUERN_FUZZ")
+    parser.add_argument("quern", type=Path, help="the program, which makes some seeds")
+    parser.add_argument("build", type=Path, help="the build that has the targets")
     parser.add_argument("targets", nargs="*", help=f"default: {' '.join(TARGETS)}")
     parser.add_argument("--seconds", type=int, help="for each target, from a random seed and the corpus found so far")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     built = options.build / "tests/fuzz"
     every = {path.stem.removeprefix("fuzz_") for path in Path(__file__).parent.glob("fuzz_*.c")}
     if unknown := (every | set(options.targets)) - set(TARGETS):
         parser.error(f"not in the table of targets: {' '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.jobs) as pool:
-        os.environ |= {"TMPDIR": scratch, "UBSAN_OPTIONS": "print_stacktrace=1"}
-        seeds, results = Seeds(options.build / "quern", Path(scratch)), []
+        os.environ |= {"TMPDIR": scratch, "ASAN_OPTIONS": "allow_addr2line=1", "UBSAN_OPTIONS": "print_stacktrace=1"}
+        seeds, results = Seeds(options.quern, Path(scratch)), []
         for name in options.targets or TARGETS:
             prepare(name, built / name, seeds)
             results.append(pool.submit(run, name, built / f"fuzz_{name}", built / name, options.seconds))

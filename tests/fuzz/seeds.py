@@ -179,7 +179,12 @@ a_stage:
         ]
         text = "<s>the the  aaa 11 he a é e\u0301\u0323 中\n<x></s>"
         yield from (joined(each, text) for each in descriptions)
-        for each, name, family in [(0, "Qwen2", "qwen2"), (1, "Llama", "llama"), (2, "Gemma", "gemma3"), (3, "GPT2", "")]:
+        for each, name, family in [
+            (0, "Qwen2", "qwen2"),
+            (1, "Llama", "llama"),
+            (2, "Gemma", "gemma3"),
+            (3, "GPT2", ""),
+        ]:
             config = {"tokenizer_class": f"{name}Tokenizer", "eos_token": {"content": "</s>"}, "add_eos_token": True}
             listed = {"added_tokens_decoder": {"20": {"content": "<x>", "special": True}}} if each % 2 else {}
             specials = {"bos_token": "<s>", "additional_special_tokens": ["<y>"]}
@@ -221,7 +226,9 @@ a_stage:
         for number in range(48):
             table = parquet_random.random_table(rng, rng.choice([2, 9])).select([0])
             options = {"write_page_checksum": number == 0, "write_page_index": False}
-            parquet_random.write_with_pyarrow(rng, table, path, **options, **({"compression": "none"} if number % 2 else {}))
+            parquet_random.write_with_pyarrow(
+                rng, table, path, **options, **({"compression": "none"} if number % 2 else {})
+            )
             yield path.read_bytes()
         for row in ROWS:
             pq.write_table(pa.Table.from_pylist([row] * 2), path, compression="none", store_schema=False)

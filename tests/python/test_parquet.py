@@ -224,6 +224,19 @@ def test_a_row_of_countless_nulls_is_refused(build_dir, path):
     assert "row is larger than the limit of 64 MiB" in answer["error"]
 
 
+def test_all_columns_together_have_a_limit_on_memory(build_dir, path):
+    # A zstd frame of four plain bytes, which asks for a window of 128 MiB.
+    greedy = Page(1, b"\x28\xb5\x2f\xfd\x00\x88\x21\x00\x00\x07\x00\x00\x00", size=4)
+
+    def answer(count):
+        fields = [group("a", REQUIRED, count), *(integer(f"f{i}", REQUIRED) for i in range(count))]
+        write(path, fields, 1, [[greedy]] * count, codec=6)
+        return json.loads(runner(build_dir / PROBE)(input=as_lines([{"path": path}])).stdout)
+
+    assert answer(2)["rows"] == [{"a": {"f0": 7, "f1": 7}}]
+    assert "the columns need more than the limit of 4 GiB" in answer(40)["error"]
+
+
 @pytest.mark.long
 def test_all_rows_together_have_a_limit(build_dir, path):
     texts = pa.DictionaryArray.from_arrays([0] * 5000, ["x" * 2**20])

@@ -159,6 +159,10 @@ void qn_pq_codec_start(qn_pq_codec *codec, const qn_file *file, qn_pq_packed pac
     }
 }
 
+size_t qn_pq_codec_memory(const qn_pq_codec *codec) {
+    return codec->out.capacity + codec->in.capacity + codec->piece.capacity + ZSTD_sizeof_DCtx(codec->zstd);
+}
+
 void qn_pq_codec_free(qn_pq_codec *codec) {
     qn_pq_bytes_free(&codec->out);
     qn_pq_bytes_free(&codec->in);

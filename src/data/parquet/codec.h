@@ -23,6 +23,7 @@ typedef struct {
 
 /* Refuses a codec that it lacks, by name. */
 void qn_pq_codec_start(qn_pq_codec *codec, const qn_file *file, qn_pq_packed packed, qn_error *fault);
+size_t qn_pq_codec_memory(const qn_pq_codec *codec); /* in bytes */
 void qn_pq_codec_free(qn_pq_codec *codec);
 
 #endif

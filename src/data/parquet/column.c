@@ -3,6 +3,7 @@
 struct qn_pq_column {
     const qn_file *file;
     qn_error *fault;
+    size_t *memory, own_memory;
     qn_pq_bytes chunk;
     size_t codec_number, later_entries; /* those in the pages after this one */
     qn_pq_dictionary dictionary;
@@ -16,7 +17,7 @@ struct qn_pq_column {
     qn_pq_values values;
 };
 
-qn_pq_column *qn_pq_column_new(const qn_pq_node *leaf, const qn_file *file, qn_error *fault) {
+qn_pq_column *qn_pq_column_new(const qn_pq_node *leaf, const qn_file *file, size_t *memory, qn_error *fault) {
     qn_pq_column *column = qn_calloc(1, sizeof *column);
     if (!column) {
         qn_pq_no_memory(fault);
@@ -24,6 +25,7 @@ qn_pq_column *qn_pq_column_new(const qn_pq_node *leaf, const qn_file *file, qn_e
     }
     *column = (qn_pq_column){.file = file,
                              .fault = fault,
+                             .memory = memory,
                              .repetition_levels.highest = leaf->repetition_level,
                              .definition_levels.highest = leaf->definition_level,
                              .dictionary = {.file = file, .fault = fault, .width = leaf->width},
@@ -61,6 +63,23 @@ static void start_levels(qn_pq_runs *runs, qn_pq_levels *levels) {
     if (!levels->highest) runs->repeats = SIZE_MAX;
 }
 
+static void count_memory(qn_pq_column *column) {
+    const qn_pq_dictionary *dictionary = &column->dictionary;
+    const qn_pq_values *values = &column->values;
+    size_t memory =
+        column->chunk.capacity + qn_pq_codec_memory(&column->codec) + column->repetition_levels.bytes.capacity +
+        column->definition_levels.bytes.capacity + qn_pq_codec_memory(&dictionary->codec) + dictionary->whole.capacity +
+        values->joined.capacity +
+        sizeof(uint32_t) * (dictionary->ends_capacity + values->prefixes.capacity + values->suffixes.capacity);
+    *column->memory += memory - column->own_memory;
+    column->own_memory = memory;
+    if (*column->memory > (size_t)QN_PQ_MAX_GIB_IN_ALL << 30)
+        qn_pq_refuse(column->fault,
+                     "the columns need more than the limit of %d GiB at once; write the file with fewer columns or "
+                     "smaller row groups",
+                     QN_PQ_MAX_GIB_IN_ALL);
+}
+
 static bool next_page(qn_pq_column *column) {
     qn_pq_page page = qn_pq_page_next(&column->chunk, column->codec_number);
     if (page.type == QN_PQ_DICTIONARY_PAGE) return qn_pq_dictionary_set(&column->dictionary, &page);
@@ -76,6 +95,7 @@ static bool next_page(qn_pq_column *column) {
                     column->fault);
     start_levels(&column->repetitions, &column->repetition_levels);
     start_levels(&column->definitions, &column->definition_levels);
+    count_memory(column);
     return true;
 }
 
@@ -102,9 +122,12 @@ uint32_t qn_pq_column_definition(qn_pq_column *column) {
 
 static qn_pq_value next_value(qn_pq_column *column) {
     const qn_pq_page *page = &column->page;
+    bool may_grow = !column->values_started || (column->dictionary.present && !column->dictionary.held);
     if (!column->values_started) qn_pq_values_start(&column->values, &column->codec.out, page->encoding, page->entries);
     column->values_started = true;
-    return column->fault->status ? (qn_pq_value){0} : qn_pq_values_next(&column->values);
+    qn_pq_value value = column->fault->status ? (qn_pq_value){0} : qn_pq_values_next(&column->values);
+    if (may_grow || value.length > QN_PQ_STEP) count_memory(column);
+    return value;
 }
 
 qn_pq_value qn_pq_column_take(qn_pq_column *column, uint32_t repetition, uint32_t definition) {

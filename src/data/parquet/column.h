@@ -8,8 +8,9 @@
 
 typedef struct qn_pq_column qn_pq_column;
 
-qn_pq_column *qn_pq_column_new(const qn_pq_node *leaf, const qn_file *file, qn_error *fault); /* NULL with a fault */
-void qn_pq_column_free(qn_pq_column *column);                                                 /* takes NULL */
+/* Gives NULL with a fault. The columns of a file share `memory`, the bytes that they hold. */
+qn_pq_column *qn_pq_column_new(const qn_pq_node *leaf, const qn_file *file, size_t *memory, qn_error *fault);
+void qn_pq_column_free(qn_pq_column *column); /* takes NULL */
 
 void qn_pq_column_start(qn_pq_column *column, const qn_pq_chunk *chunk, size_t rows);
 bool qn_pq_column_has_entry(qn_pq_column *column);

@@ -13,6 +13,7 @@ enum {
     QN_PQ_MAX_DEPTH = 60,
     QN_PQ_MAX_HELD = 1 << 30,     /* bytes of a dictionary, or of another part of a page that is needed whole */
     QN_PQ_MAX_LENGTHS = 32 << 20, /* strings in a page whose lengths come first */
+    QN_PQ_MAX_GIB_IN_ALL = 4,     /* that the columns in use hold together */
     QN_PQ_MAX_ROW = 64 << 20,
 };
 

@@ -15,6 +15,7 @@ struct qn_parquet {
     qn_pq_column **columns; /* for each leaf; NULL until it is read */
     size_t rows_read, next_group, left_in_group;
     size_t allowance; /* what the remaining rows may come to, beyond the least that each one counts */
+    size_t memory;    /* that the columns hold */
     qn_error fault;
 };
 
@@ -115,7 +116,8 @@ static bool start_group(qn_parquet *parquet, const qn_pq_node *field, const qn_p
     for (const qn_pq_node *node = field; node < field + field->span; node++) {
         if (node->type != QN_PQ_GROUP) {
             qn_pq_column **column = &parquet->columns[node->first_leaf];
-            if (!*column && !(*column = qn_pq_column_new(node, parquet->file, &parquet->fault))) return false;
+            if (!*column && !(*column = qn_pq_column_new(node, parquet->file, &parquet->memory, &parquet->fault)))
+                return false;
             qn_pq_column_start(*column, &parquet->footer.chunks[group->first_chunk + node->first_leaf], group->rows);
         }
     }

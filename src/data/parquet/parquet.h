@@ -1,4 +1,4 @@
-/* Reads the rows of a Parquet file as JSON objects. docs/parquet.md says what is read, and the limits. */
+/* Reads the rows of a Parquet file as JSON objects. docs/parquet.md says what is read. */
 #ifndef QN_DATA_PARQUET_PARQUET_H
 #define QN_DATA_PARQUET_PARQUET_H
 

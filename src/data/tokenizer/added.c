@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 
-enum { LONGEST_TOKEN = 1024, MAX_TOKENS = 1 << 20, ANY_CHARACTER = 0x110000 };
+enum { LONGEST_TOKEN = 1024, MAX_TOKENS = 1 << 20, MAX_BYTES = 8 << 20, ANY_CHARACTER = 0x110000 };
 
 typedef struct qn_added_token {
     int32_t id;
@@ -119,7 +119,7 @@ qn_status qn_added_load(qn_added *raw, qn_added *normalized, const qn_json *list
                         qn_normalizer *normalizer, const char *place, qn_error *err) {
     qn_vocab ids = {0}, last_entries = {0};
     qn_status rc = number_tokens(&ids, &last_entries, list, vocab, place, err);
-    for (size_t i = 0; !rc && i < qn_json_length(list); i++) {
+    for (size_t i = 0, bytes = 0; !rc && i < qn_json_length(list); i++) {
         const qn_json *entry = qn_json_at(list, i);
         qn_span content = content_of(entry);
         if (qn_vocab_find(&last_entries, content) != (int32_t)i) continue;
@@ -130,6 +130,8 @@ qn_status qn_added_load(qn_added *raw, qn_added *normalized, const qn_json *list
         bool special = qn_json_string(entry) || qn_field_flag(entry, "special", false);
         qn_added *set = qn_field_flag(entry, "normalized", !special) ? normalized : raw;
         if (set == normalized) rc = qn_normalize(normalizer, &content, false, err);
+        if (!rc && (bytes += content.length) > MAX_BYTES) /* each may become a node of the trie */
+            rc = qn_fail_unsupported(err, place, "length of", "added_tokens");
         if (!rc && content.length && !insert(set, content, token)) rc = qn_fail_memory(err);
     }
     qn_vocab_free(&ids);

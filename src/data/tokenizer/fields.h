@@ -22,8 +22,8 @@ static inline bool qn_field_flag(const qn_json *object, const char *key, bool ab
     return qn_json_bool(qn_json_get(object, key), &flag) ? flag : absent;
 }
 
-/* Steps that replace text multiply its length, so a normalizer or decoder as a whole has a limit. NFKD needs 11 times.
- */
+/* Steps that replace text multiply its length, so the normalizer, the pre-tokenizer and the decoder each have a
+ * limit over all their steps. NFKD needs 11 times. */
 enum { QN_GROWTH_FACTOR = 32, QN_GROWTH_BYTES = 1024 };
 static inline size_t qn_growth_limit(size_t length) {
     return qn_add(qn_mul(length, QN_GROWTH_FACTOR), QN_GROWTH_BYTES);

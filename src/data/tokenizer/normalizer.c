@@ -55,12 +55,18 @@ static qn_status normalize_run(editor *e, size_t start, size_t end, utf8proc_opt
     return QUERN_OK;
 }
 
+/* What a normal form may have to sort. The halfwidth sound marks are letters, but decompose into such. */
+static bool is_mark(int32_t code) {
+    const utf8proc_property_t *property = utf8proc_get_property(code);
+    return property->category == UTF8PROC_CATEGORY_MN || property->combining_class || code == 0xFF9E || code == 0xFF9F;
+}
+
 /* Moves `*end` over the characters that are neither ASCII nor inert. */
 static qn_status find_run_end(qn_span text, size_t *end, qn_error *err) {
     for (size_t at = *end, marks = 0; at < text.length; *end = at) {
         int32_t code = qn_utf8_next(text, &at);
         if (code < 0x80 || qn_is_inert(code)) break;
-        marks = utf8proc_category(code) == UTF8PROC_CATEGORY_MN ? marks + 1 : 0;
+        marks = is_mark(code) ? marks + 1 : 0;
         if (marks > MAX_MARKS)
             return qn_fail(err, QUERN_EINPUT, "more than %d combining marks in a row; remove them", MAX_MARKS);
     }

@@ -35,6 +35,7 @@ typedef struct {
 struct qn_splitter {
     split_step steps[MAX_STEPS];
     size_t count;
+    size_t room; /* by how much the steps may yet lengthen the text */
     qn_word_fn *on_word;
     void *context;
 };
@@ -121,13 +122,17 @@ static qn_status pass_on(qn_splitter *splitter, size_t index, qn_span piece, boo
         mark_spaces(step, piece, first);
     else
         spell_bytes(&step->spelled, piece);
-    return step->spelled.failed ? qn_fail_memory(err)
-                                : pass_on(splitter, index + 1, qn_span_of(&step->spelled), first, err);
+    if (step->spelled.failed) return qn_fail_memory(err);
+    size_t gained = step->spelled.length - piece.length;
+    if (gained > splitter->room) return qn_fail_growth(err, "pre-tokenizer");
+    splitter->room -= gained;
+    return pass_on(splitter, index + 1, qn_span_of(&step->spelled), first, err);
 }
 
 qn_status qn_split(qn_splitter *splitter, qn_span text, bool first, qn_word_fn *on_word, void *context, qn_error *err) {
     splitter->on_word = on_word;
     splitter->context = context;
+    splitter->room = qn_growth_limit(text.length) - text.length;
     return pass_on(splitter, 0, text, first, err);
 }
 

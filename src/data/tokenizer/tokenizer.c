@@ -6,6 +6,8 @@
 #include "data/tokenizer/encoder.h"
 #include "data/tokenizer/rules.h"
 
+enum { MAX_AROUND = 1024 }; /* special tokens around a text */
+
 static bool append_special(qn_ids *out, const qn_json *template, const qn_json *item) {
     const char *name = qn_field_string(qn_json_get(item, "SpecialToken"), "id", "");
     const qn_json *ids = qn_json_get(qn_json_get(qn_json_get(template, "special_tokens"), name), "ids");
@@ -28,6 +30,8 @@ static qn_status load_template(qn_tokenizer *tokenizer, const qn_json *json, con
             texts++;
         else if (!append_special(texts ? &tokenizer->after : &tokenizer->before, json, item))
             return qn_fail_damaged(err, place, "a special token of the post_processor");
+        if (tokenizer->before.count + tokenizer->after.count > MAX_AROUND)
+            return qn_fail_unsupported(err, place, "length of the", "post_processor");
     }
     if (texts != 1) return qn_fail_unsupported(err, place, "template that repeats or omits", "$A");
     return tokenizer->before.failed || tokenizer->after.failed ? qn_fail_memory(err) : QUERN_OK;
