@@ -294,6 +294,12 @@ def test_broken_data_is_named(sample):
         assert words in sample.refusal(name, content), case
 
 
+@pytest.mark.long
+def test_a_row_of_very_many_objects(quick):
+    said = quick.refusal("a.jsonl", '{"text": "a", "b": [' + "{}," * 2**20 + "{}]}")
+    assert "more values than the limit of 8,388,608" in said
+
+
 def test_a_row_past_the_limit(quick):
     for name, start in {"a.jsonl.zst": b'{"text": "a"}\n{"text": "', "a.csv.zst": b"text\n"}.items():
         said = quick.refusal(name, zstd(start) + zstd(b"a" * (1 << 20)) * 999)

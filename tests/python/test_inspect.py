@@ -408,6 +408,14 @@ def test_all_faults_are_counted_and_the_first_listed(sanitized_quern, sound, tmp
     assert "70 more warnings" in report["warnings"][-1]
 
 
+def test_very_many_patterns_are_refused(quern, sound, tmp_path):
+    def change(_, config):
+        config["quantization_config"]["ignore"] = [f"re:{i}" for i in range(50001)]
+
+    folder = damaged(sound("nvfp4"), tmp_path / "copy", change)
+    assert "limit of 50000 patterns" in quern("inspect", folder, status=1).stderr
+
+
 def test_packed_weights_must_be_called_compressed(twin, sanitized_quern, tmp_path):
     sanitized_quern("quantize", twin("llama"), "--scheme", "W8A16", "-o", tmp_path / "out")
     config = read_config(tmp_path / "out")["quantization_config"] | {"quantization_status": "frozen"}

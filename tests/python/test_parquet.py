@@ -230,7 +230,7 @@ def test_all_columns_together_have_a_limit_on_memory(build_dir, path):
 
     def answer(count):
         fields = [group("a", REQUIRED, count), *(integer(f"f{i}", REQUIRED) for i in range(count))]
-        write(path, fields, 1, [[greedy]] * count, codec=6)
+        by_hand.write(path, fields, 1, [[greedy]] * count, codec=6)
         return json.loads(runner(build_dir / PROBE)(input=as_lines([{"path": path}])).stdout)
 
     assert answer(2)["rows"] == [{"a": {"f0": 7, "f1": 7}}]
