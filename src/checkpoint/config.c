@@ -29,14 +29,17 @@ void qn_config_free(qn_config *config) {
     config->json = NULL;
 }
 
-/* Whether a string, with its quotes, is this key. Escapes may spell it. */
-static bool spells(const char *string, size_t length, const char *key) {
-    if (!memchr(string, '\\', length)) return length == strlen(key) + 2 && !memcmp(string + 1, key, length - 2);
-    qn_json *json = NULL;
-    qn_error ignored;
-    bool same = !qn_json_parse(&json, string, length, "", 1, &ignored) && !strcmp(qn_json_string(json), key);
-    qn_json_free(json);
-    return same;
+/* Whether a valid JSON string, after its first quote, is this plain key. Escapes may spell it, and to json-c a NUL ends
+ * it. */
+static bool spells(const char *at, const char *key) {
+    for (;; key++) {
+        char digits[5] = {0};
+        bool escaped = qn_starts_with(at, "\\u");
+        if (escaped) memcpy(digits, at + 2, 4);
+        long code = escaped ? strtol(digits, NULL, 16) : *at == '"' ? 0 : *at;
+        if (code != *key || !code) return code == *key;
+        at += escaped ? strlen("\\u0000") : 1;
+    }
 }
 
 /* Where the last value of a key starts in the valid JSON object that `text` starts with, or NULL. */
@@ -46,12 +49,11 @@ static const char *find_value(const char *text, const char *key) {
         if (*text == '{') depth++;
         if (*text == '}' && !--depth) break;
         if (*text != '"') continue;
-        const char *start = text++;
+        const char *start = ++text;
         while (*text && *text != '"') text += text[0] == '\\' && text[1] ? 2 : 1;
         if (!*text) break;
         const char *colon = text + 1 + strspn(text + 1, BLANKS);
-        if (depth == 1 && *colon == ':' && spells(start, (size_t)(text + 1 - start), key))
-            found = colon + 1 + strspn(colon + 1, BLANKS);
+        if (depth == 1 && *colon == ':' && spells(start, key)) found = colon + 1 + strspn(colon + 1, BLANKS);
     }
     return found;
 }

@@ -106,7 +106,7 @@ static qn_status warn_of_options(const qn_plan *plan, qn_monitor *monitor, qn_er
     if (recipe->saved_with_refine && !plan->refine && !plan->strict)
         return qn_warn(monitor, err, "%s: it was saved by a run with --refine; give that again for the same accuracy",
                        recipe->place);
-    for (const qn_group *g = recipe->groups; !plan->strict && g < recipe->groups + recipe->group_count; g++)
+    for (const qn_group *g = recipe->groups; g && !plan->strict && g < recipe->groups + recipe->group_count; g++)
         if (g->gptq.on && (g->gptq.dampening_frac != QN_DEFAULT_DAMPENING || !g->gptq.ordered))
             return qn_warn(monitor, err,
                            "%s: quern chooses GPTQ's damping and order itself; 'dampening_frac' and 'actorder' apply "

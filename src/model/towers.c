@@ -64,8 +64,8 @@ static qn_status check_tower(const qn_model *model, const struct tower *tower, q
     size_t depth = size_of(settings, "num_hidden_layers", size_of(settings, "depth", 0));
     bool found = false;
     qn_status rc = QUERN_OK;
-    for (const qn_tensor *tensor = tensors->items; settings && !rc && tensor < tensors->items + tensors->count;
-         tensor++) {
+    for (const qn_tensor *tensor = tensors->items;
+         tensor && settings && !rc && tensor < tensors->items + tensors->count; tensor++) {
         if (!qn_model_annexes(model, tensor->name) || !strstr(tensor->name, tower->part)) continue;
         found = true;
         if (!qn_config_is_quantized(&model->config)) rc = check_neighbours(model->store, tensor->name, depth, err);

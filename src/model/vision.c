@@ -130,7 +130,7 @@ static qn_status require_tensors(qn_model *model, qn_error *err) {
     qn_tower *tower = &model->tower;
     size_t stored = 0, described = 0;
     tower->prefix = "model.";
-    for (const qn_module *module = model->modules; module < model->modules + model->module_count; module++)
+    for (const qn_module *module = model->modules; module && module < model->modules + model->module_count; module++)
         if (is_in_tower(model, module) && !stored++ && !qn_starts_with(module->name, tower->prefix)) tower->prefix = "";
     for (const qn_layer *layer = tower->layers; layer < tower->layers + tower->layer_count; layer++)
         for (qn_slot_id slot = QN_MIX_NORM; slot < QN_EXPERT_GATE; slot++) {

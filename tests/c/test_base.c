@@ -91,7 +91,7 @@ TEST(json_faults_have_a_line_and_numbers_are_checked) {
     assert_fails(parse(&json, "{} {}"), QUERN_EINPUT, "not valid JSON");
     assert_fails(parse(&json, "{\"a\": "), QUERN_EINPUT, "not valid JSON");
     assert_fails(parse(&json, ""), QUERN_EINPUT, "not valid JSON");
-    assert_fails(parse(&json, "{\"\\\"'\": 1,\n'a': 1}"), QUERN_EINPUT, "f:11: not valid JSON (single quotes)");
+    assert_fails(parse(&json, "{\"\\\"'\": 1,\n'a': 1}"), QUERN_EINPUT, "f:11: not valid JSON (a key in double quotes");
     assert_ok(parse(&json, "[7, -1, 9223372036854775807, 1.5, Infinity] \n"));
     size_t size = 0;
     double number = 0;

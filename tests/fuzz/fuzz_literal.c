@@ -1,6 +1,6 @@
 /* A value in JSON or in Python's spelling. What is sound as the first must mean the same as the second. */
+#include "base/literal.h"
 #include "base/utf8.h"
-#include "data/rows/literal.h"
 #include "harness.h"
 
 qn_status fuzz(qn_span input, qn_monitor *monitor, qn_error *err) {

@@ -1,5 +1,5 @@
-/* Mutations that leave JSON sound, and YAML's flow style too. Changes of single bytes seldom get past json-c or
- * libyaml, whose code gives the fuzzer no guidance. Keys and words come from the file that -dict names. */
+/* Mutations that leave JSON sound, and YAML's flow style too, since changes of single bytes seldom get past the syntax.
+ * Keys and words come from the file that -dict names. */
 #include "base/file.h"
 #include "harness.h"
 

@@ -25,7 +25,7 @@ TARGETS = {
     "bundle": (900, ["recipe/manifest.[ch]", "checkpoint/quantization*.[ch]"]),
     "safetensors": (6000, ["checkpoint/safetensors.c", "checkpoint/files.c", "scheme/dtype.c"]),
     "card": (3000, ["checkpoint/hub/card.c", "checkpoint/hub/splits.c", "checkpoint/hub/glob.c"]),
-    "literal": (15000, ["data/rows/literal.c"]),
+    "literal": (15000, ["base/literal.c"]),
     "orientation": (15000, ["data/pictures/orientation.c"]),
 }
 # The values that code compares include addresses, which differ from run to run.

@@ -96,6 +96,7 @@ class Seeds:
                 "GPTQModifier": {"scheme": {"W8A8": ["re:.*attn"]}, "dampening_frac": 0.1, "actorder": "static"},
                 "QuantizationModifier": {"scheme": "MXFP4", "targets": "re:.*mlp", "weight_observer": "minmax"},
             },
+            {"QuantizationModifier": {"kv_cache_scheme": {"type": "float"}}},
             {"AutoRoundModifier": {"scheme": "W4A16", "iters": 50, "ignore": ["lm_head"]}},
         ]
         yield from (joined({"a_stage": {"b_modifiers": modifiers}}) for modifiers in stages)

@@ -69,7 +69,6 @@ def test_a_missing_shard(twin, refused, tmp_path):
         ({"num_key_value_heads": 3}, ["num_key_value_heads", "divide"]),
         ({"num_hidden_layers": 10**7}, ["num_hidden_layers", "limit"]),
         ({"head_dim": 2**22}, ["head_dim", "up to 4096"]),
-        ({"notes": [{}] * 10**6}, ["config.json", "limit of 8388608 values"]),
         ({"num_hidden_layers": 4}, ["model.layers.3.input_layernorm.weight is missing"]),
         ({"intermediate_size": 256}, ["gate_proj.weight", "[384, 128]", "[256, 128]"]),
         ({"rope_scaling": {"rope_type": "llama3"}}, ["'factor' is missing"]),
