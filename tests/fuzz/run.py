@@ -24,6 +24,7 @@ TARGETS = {
     "rows": (1500, ["data/rows/*.c", "data/containers/json_rows.c"]),
     "bundle": (900, ["recipe/manifest.[ch]", "checkpoint/quantization*.[ch]"]),
     "safetensors": (6000, ["checkpoint/safetensors.c", "checkpoint/files.c", "scheme/dtype.c"]),
+    "resume": (6000, ["job/resume/identity.c"]),
     "card": (3000, ["checkpoint/hub/card.c", "checkpoint/hub/splits.c", "checkpoint/hub/glob.c"]),
     "literal": (15000, ["base/literal.c"]),
     "orientation": (15000, ["data/pictures/orientation.c"]),

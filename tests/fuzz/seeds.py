@@ -235,6 +235,20 @@ a_stage:
             pq.write_table(pa.Table.from_pylist([row] * 2), path, compression="none", store_schema=False)
             yield path.read_bytes()
 
+    def resume(self):
+        def numbers(*values):
+            return b"".join(struct.pack("<d" if isinstance(value, float) else "<Q", value) for value in values)
+
+        def counted(data):
+            return numbers(len(data)) + data
+
+        lists = [[b"--seed", b"0", b"the data", b"2"], [b"0.1"], [b"a warning"], [b"AWQ", b"more damping", b""]]
+        strings = b"".join(numbers(len(each)) + b"".join(map(counted, each)) for each in lists)
+        findings = [b"\1\0", numbers(3, 0, 1, 0.1), numbers(3, 1, 2, 0.5), numbers(1, 1, 7)]
+        for phase, sets in [(1, numbers(*[0.1] * 8, 1)), (2, b""), (3, b"")]:
+            start = b"quern-rs" + numbers(1, phase, 1, 0, 2048, 0, 1, 64, 9, 2, 9)
+            yield start + strings + b"".join(map(counted, [*findings, sets]))
+
     def orientation(self):
         yield from (picture_files.exif(6), picture_files.exif(3, ">", "I")[6:])
         yield from (b'<x tiff:Orientation="6"/>', b"<tiff:Orientation>8</tiff:Orientation>")
