@@ -71,7 +71,7 @@ test-long: test-builds
 fuzz: test-deps
 	$(RELEASE) $(STRICT)
 	cmake --build build --parallel $(JOBS) --target cli
-	cmake -S . -B build/fuzz -DCMAKE_C_COMPILER=clang -DQUERN_TESTS=ON -DQUERN_FUZZ_ARCHIVE=build/libquern.a
+	cmake -S . -B build/fuzz -DCMAKE_C_COMPILER=clang -DQUERN_TESTS=ON -DQUERN_FUZZ_ARCHIVE="$(CURDIR)/build/libquern.a"
 	cmake --build build/fuzz --parallel $(JOBS) --target fuzzers
 	PYTHONPATH=judges:tests/python "$(JUDGE)/python" tests/fuzz/run.py build/quern build/fuzz --jobs $(JOBS) $(FUZZ_ARGS)
 
