@@ -95,11 +95,17 @@ bool qn_ends_with(const char *text, const char *suffix) {
     return length >= tail && !strcmp(text + length - tail, suffix);
 }
 
+/* Besides control characters: those that reorder text, and those that break its line. */
+static bool is_unprintable(int32_t c) {
+    return utf8proc_category(c) == UTF8PROC_CATEGORY_CC || c == 0x061C || c == 0x200E || c == 0x200F ||
+           (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
+}
+
 void qn_make_printable(char *text) {
     for (size_t left = strlen(text), length; left; text += length, left -= length) {
         qn_span first = {text, qn_utf8_first_length((qn_span){text, left})};
         length = qn_max(first.length, 1);
-        if (!first.length || utf8proc_category(qn_utf8_only(first)) == UTF8PROC_CATEGORY_CC) memset(text, '?', length);
+        if (!first.length || is_unprintable(qn_utf8_only(first))) memset(text, '?', length);
     }
 }
 

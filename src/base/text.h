@@ -48,7 +48,8 @@ typedef struct {
 } qn_size_text;
 qn_size_text qn_size_print(size_t bytes);
 
-/* Turns control characters and broken UTF-8 into '?', since names from files end up on terminals. */
+/* Turns control characters, bidirectional ones too, and broken UTF-8 into '?', since names from files end up on
+ * terminals. */
 void qn_make_printable(char *text);
 
 /* The name that `word` is probably a misspelling of, in any letter case, or NULL. */

@@ -11,6 +11,7 @@
 
 #include "base/lock.h"
 #include "checkpoint/files.h"
+#include "checkpoint/links.h"
 #include "checkpoint/quantization.h"
 
 static const char LOCK_FILE[] = "quern.lock";
@@ -224,12 +225,20 @@ qn_status qn_output_spare(const qn_output *output, const char *path, const char 
     return QUERN_OK;
 }
 
+static qn_status warn_of_link(const char *path, qn_monitor *monitor, qn_error *err) {
+    return qn_warn(
+        monitor, err,
+        "%s is left out, as it is a link to something hidden or outside the model; copy it by hand if it is needed",
+        path);
+}
+
 static qn_status copy_side_file(const qn_output *output, const char *source_folder, const char *name,
                                 qn_monitor *monitor, qn_error *err) {
     qn_path from, to;
     struct stat info;
     qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, name);
     if (rc || !qn_is_side_file(name) || qn_is_folder(from.text)) return rc;
+    if (qn_leaves_model(from.text, source_folder)) return warn_of_link(from.text, monitor, err);
     if (!strcmp(name, QN_MANIFEST_FILE))
         return qn_warn(monitor, err,
                        "%s is left out, as it tells of another quantization; to follow it, pass it as --recipe",
@@ -256,6 +265,7 @@ static qn_status copy_side_folder(const qn_output *output, const char *source_fo
     qn_path from, to, name;
     qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, prefix);
     if (rc || !qn_is_folder(from.text)) return rc;
+    if (qn_leaves_model(from.text, source_folder)) return warn_of_link(from.text, monitor, err);
     if ((rc = qn_path_format(&to, err, "%s/%s", output->staging.text, prefix)) || (rc = qn_folder_make(to.text, err)))
         return rc;
     qn_strings names = {0};

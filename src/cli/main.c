@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "arguments.h"
+#include "printable.h"
 #include "progress.h"
 #include "results.h"
 #include "samples.h"
@@ -73,7 +74,7 @@ int main(int argc, char **argv) {
         rc = run(&arguments, &faulty, &err);
     cli_arguments_free(&arguments);
     if (rc) {
-        fprintf(stderr, "quern: %s\n%s", err.message, rc == QUERN_EUSAGE ? "See `quern COMMAND --help`.\n" : "");
+        cli_print_line(stderr, "quern: ", err.message, rc == QUERN_EUSAGE ? "\nSee `quern COMMAND --help`." : "");
         cli_raise_pending_signal();
         return rc == QUERN_EUSAGE ? EXIT_WRONG_CALL : EXIT_FAILED;
     }

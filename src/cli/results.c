@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "contents.h"
+#include "printable.h"
 #include "quote.h"
 #include "samples.h"
 #include "scores.h"
@@ -55,8 +56,9 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
         print_summary_json(s);
         return;
     }
-    printf("checkpoint  %s\n", output);
-    printf("report      %s%squern_report.html\n", output, output[strlen(output) - 1] == '/' ? "" : "/");
+    cli_print_line(stdout, "checkpoint  ", output, "");
+    cli_print_line(stdout, "report      ", output,
+                   output[strlen(output) - 1] == '/' ? "quern_report.html" : "/quern_report.html");
     print_sizes(s->bytes_in, s->bytes_out);
     printf("quantized   %zu modules", s->quantized_modules);
     if (s->smoothed_inputs) printf(", after smoothing %zu of their inputs", s->smoothed_inputs);

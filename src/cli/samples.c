@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "printable.h"
+
 static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 
 void cli_print_amount_of_data(FILE *to, cli_data d) {
@@ -27,25 +29,6 @@ static void print_ids(const int32_t *ids, size_t count) {
     printf("]}\n");
 }
 
-/* Control characters could command the terminal, and those for bidirectional text could reorder what it shows. */
-static bool is_unsafe(uint32_t c) {
-    return (c < ' ' && c != '\n' && c != '\t') || (c >= 0x7F && c < 0xA0) || (c >= 0x2028 && c <= 0x202E) ||
-           (c >= 0x2066 && c <= 0x2069);
-}
-
-/* `text` is valid UTF-8. */
-static void print_safely(const unsigned char *text, size_t length) {
-    for (size_t at = 0, size; at < length; at += size) {
-        size = text[at] < 0x80 ? 1 : text[at] < 0xE0 ? 2 : text[at] < 0xF0 ? 3 : 4;
-        uint32_t code = size == 1 ? text[at] : text[at] & (0x7FU >> size);
-        for (size_t i = 1; i < size; i++) code = code << 6 | (text[at + i] & 0x3FU);
-        if (is_unsafe(code))
-            printf("\\u%04" PRIx32, code);
-        else
-            fwrite(text + at, 1, size, stdout);
-    }
-}
-
 void cli_print_samples(const quern_samples *s, bool quiet) {
     for (size_t i = 0; i < s->count; i++) {
         size_t tokens = s->starts[i + 1] - s->starts[i];
@@ -54,7 +37,7 @@ void cli_print_samples(const quern_samples *s, bool quiet) {
             continue;
         }
         printf("--- sample %zu, %zu token%s ---\n", i + 1, tokens, plural(tokens));
-        print_safely((const unsigned char *)s->text + s->text_starts[i], s->text_starts[i + 1] - s->text_starts[i]);
+        cli_print_safely(stdout, s->text + s->text_starts[i], s->text_starts[i + 1] - s->text_starts[i], "\n\t");
         putchar('\n');
     }
     fflush(stdout);

@@ -143,7 +143,9 @@ static void find_next_page(qn_text *url, const qn_hub_settings *settings, const 
     if (!rel) rel = strstr(link, "rel=next");
     const char *start = rel ? memrchr(link, '<', (size_t)(rel - link)) : NULL;
     if (!start) return;
-    if (*++start == '/') qn_text_append(url, settings->endpoint.text, settings->origin_length);
+    size_t scheme_length = strcspn(settings->endpoint.text, "/");
+    if (*++start == '/')
+        qn_text_append(url, settings->endpoint.text, start[1] == '/' ? scheme_length : settings->origin_length);
     qn_text_append(url, start, strcspn(start, ">"));
 }
 
