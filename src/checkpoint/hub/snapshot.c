@@ -181,15 +181,13 @@ static size_t bytes_to_download(const qn_snapshot *s, const qn_store *store) {
     return bytes;
 }
 
-static size_t mebibytes(size_t bytes) { return qn_ceil_div(bytes, 1 << 20); }
-
 static qn_status check_room_in_cache(const qn_snapshot *s, const qn_store *store, qn_error *err) {
     size_t needed = bytes_to_download(s, store), free_bytes = qn_machine_free_disk(s->cache.folder.text);
     if (needed <= free_bytes) return QUERN_OK;
     return qn_fail(err, QUERN_EIO,
-                   "%s: its weights need %zu MiB more in %s, where %zu MiB are free; quantize or evaluate it with "
+                   "%s: its weights need %s more in %s, where %s are free; quantize or evaluate it with "
                    "--stream, which keeps none of them, or set HF_HUB_CACHE to a larger disk",
-                   s->name.id, mebibytes(needed), s->settings.cache.text, free_bytes >> 20);
+                   s->name.id, qn_size_print(needed).text, s->settings.cache.text, qn_size_print(free_bytes).text);
 }
 
 /* When streaming, these are only the shards that the cache has for another commit. */
@@ -218,9 +216,9 @@ static qn_status start_streaming(qn_snapshot *s, qn_store *store, qn_error *err)
     if (!least) return QUERN_OK;
     if (needed > free_bytes)
         return qn_fail(err, QUERN_EIO,
-                       "%s: with --stream the run needs %zu MiB there, %zu of them for weights on their way, and %zu "
-                       "MiB are free; free some space, or choose another disk",
-                       folder, mebibytes(needed), mebibytes(least), free_bytes >> 20);
+                       "%s: with --stream the run needs %s there, %s of that for weights on their way, and %s "
+                       "are free; free some space, or choose another disk",
+                       folder, qn_size_print(needed).text, qn_size_print(least).text, qn_size_print(free_bytes).text);
     size_t room = least + qn_min((free_bytes - needed) / 3, s->settings.stream_spare);
     return qn_remote_open(&s->remote, store, &s->repo, folder, room, s->monitor, err);
 }
