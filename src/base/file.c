@@ -127,6 +127,12 @@ qn_status qn_file_sync(const qn_file *file, qn_error *err) {
     return fsync(file->fd) ? qn_fail_errno(err, file->path, "write it") : QUERN_OK;
 }
 
+qn_status qn_file_finish(qn_file *file, qn_error *err) {
+    bool failed = close(file->fd) && errno != EINTR;
+    file->fd = -1;
+    return failed ? qn_fail_errno(err, file->path, "write it") : QUERN_OK;
+}
+
 void qn_file_close(qn_file *file) {
     if (file->path && file->fd >= 0) close(file->fd);
     free(file->path);

@@ -31,6 +31,8 @@ qn_status qn_file_reserve(qn_file *file, size_t size, qn_error *err);
 qn_status qn_file_read(const qn_file *file, size_t offset, void *bytes, size_t length, qn_error *err);
 qn_status qn_file_write(const qn_file *file, size_t offset, const void *bytes, size_t length, qn_error *err);
 qn_status qn_file_sync(const qn_file *file, qn_error *err);
+/* Closes only the descriptor of a file that was written. A network file system may tell of a failed write no sooner. */
+qn_status qn_file_finish(qn_file *file, qn_error *err);
 void qn_file_close(qn_file *file);
 
 /* Fills an empty `out` with a file or pipe of at most `limit` bytes. Refuses a Git LFS pointer too. */

@@ -33,12 +33,17 @@ bool qn_path_stays_inside(const char *name) {
     }
 }
 
+qn_status qn_find(bool *found, struct stat *info, const char *path, qn_error *err) {
+    *found = !stat(path, info);
+    if (*found || errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG) return QUERN_OK;
+    return qn_fail_errno(err, path, "examine it");
+}
+
 static qn_status find(bool *found, const char *path, mode_t type, qn_error *err) {
     struct stat info;
-    bool seen = !stat(path, &info);
-    *found = seen && (info.st_mode & S_IFMT) == type;
-    if (seen || errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG) return QUERN_OK;
-    return qn_fail_errno(err, path, "examine it");
+    qn_status rc = qn_find(found, &info, path, err);
+    *found = *found && (info.st_mode & S_IFMT) == type;
+    return rc;
 }
 
 qn_status qn_find_file(bool *found, const char *path, qn_error *err) { return find(found, path, S_IFREG, err); }

@@ -3,6 +3,7 @@
 #define QN_BASE_FOLDER_H
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 
@@ -15,8 +16,9 @@ qn_status qn_path_format(qn_path *out, qn_error *err, const char *format, ...) Q
 /* Whether a name taken from a file is relative and has no empty, "." or ".." part, and so stays in its folder. */
 bool qn_path_stays_inside(const char *name);
 
-/* These follow symbolic links. Where a wrong "no" would change a result, use the first two: they fail if the file
+/* These follow symbolic links. Where a wrong "no" would change a result, use the first three: they fail if the file
  * system cannot tell. */
+qn_status qn_find(bool *found, struct stat *info, const char *path, qn_error *err);
 qn_status qn_find_file(bool *found, const char *path, qn_error *err);
 qn_status qn_find_folder(bool *found, const char *path, qn_error *err);
 bool qn_is_file(const char *path);

@@ -38,24 +38,24 @@ static bool is_mount_point(const char *path) {
     return !statx(AT_FDCWD, path, 0, 0, &info) && (info.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-static bool is_quantized_checkpoint(const char *folder) {
+static qn_status find_quantized_checkpoint(bool *found, const char *folder, qn_error *err) {
     qn_config config = {0};
-    qn_error ignored;
-    bool quantized = !qn_config_read(&config, folder, &ignored) && qn_config_is_quantized(&config);
+    qn_status rc = qn_config_read(&config, folder, err);
+    *found = !rc && qn_config_is_quantized(&config);
     qn_config_free(&config);
-    return quantized;
+    return rc == QUERN_EINPUT ? QUERN_OK : rc;
 }
 
 /* A guard against slips such as `-o ~/models --force`: even that deletes no tree of folders and no original weights. */
-static qn_status refuse_valuables(const char *folder, const qn_strings *names, qn_error *err) {
-    bool quantized = is_quantized_checkpoint(folder);
+static qn_status refuse_valuables(const char *folder, const qn_strings *names, bool quantized, qn_error *err) {
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
         qn_path path;
         qn_status rc = qn_path_format(&path, err, "%s/%s", folder, name);
-        if (rc) return rc;
+        bool is_folder;
+        if (rc || (rc = qn_find_folder(&is_folder, path.text, err))) return rc;
         bool expected = quantized && (!strcmp(name, QN_TEMPLATES_FOLDER) || !strcmp(name, ".cache"));
-        if (qn_is_folder(path.text) ? !expected : !quantized && qn_is_weight_file(name))
+        if (is_folder ? !expected : !quantized && qn_is_weight_file(name))
             return qn_fail(err, QUERN_EINPUT,
                            "%s: it holds %s, which is no part of a quantized checkpoint, so it is not replaced; name a "
                            "new folder",
@@ -66,21 +66,24 @@ static qn_status refuse_valuables(const char *folder, const qn_strings *names, q
 
 static qn_status examine_existing(qn_output *output, bool force, qn_error *err) {
     const char *path = output->final.text;
-    if (!qn_is_folder(path))
+    bool is_folder, quantized;
+    qn_status rc = qn_find_folder(&is_folder, path, err);
+    if (rc) return rc;
+    if (!is_folder)
         return qn_fail(err, QUERN_EINPUT, "%s: this exists and is not a folder; choose another output", path);
     if (is_mount_point(path))
         return qn_fail(err, QUERN_EINPUT, "%s: a mount point cannot be replaced whole; name a folder inside it", path);
+    if ((rc = find_quantized_checkpoint(&quantized, path, err))) return rc;
     qn_strings names = {0};
-    qn_status rc = qn_folder_list(&names, path, err);
-    if (!rc) rc = refuse_valuables(path, &names, err);
+    rc = qn_folder_list(&names, path, err);
+    if (!rc) rc = refuse_valuables(path, &names, quantized, err);
     output->replacing = names.count > 0;
     if (!rc) rc = qn_output_spare(output, ".", "working directory", err);
     if (!rc && output->replacing && !force)
         rc = qn_fail(err, QUERN_EINPUT,
                      "%s: the output folder exists and is %s; choose another, or delete all its files (%zu, such as "
                      "%s) with --force",
-                     path, is_quantized_checkpoint(path) ? "a checkpoint" : "NOT a checkpoint", names.count,
-                     names.items[names.count - 1]);
+                     path, quantized ? "a checkpoint" : "NOT a checkpoint", names.count, names.items[names.count - 1]);
     qn_strings_free(&names);
     return rc;
 }
@@ -134,10 +137,10 @@ static qn_status take_work_folder(qn_output *output, qn_monitor *monitor, qn_err
 }
 
 static qn_status examine_place(qn_output *output, bool force, qn_error *err) {
-    struct stat info;
+    bool exists;
     qn_path parent = output->final;
-    return lstat(output->final.text, &info) ? qn_folder_make(dirname(parent.text), err)
-                                            : examine_existing(output, force, err);
+    qn_status rc = qn_path_exists(&exists, output->final.text, err);
+    return rc ? rc : exists ? examine_existing(output, force, err) : qn_folder_make(dirname(parent.text), err);
 }
 
 qn_status qn_output_open(qn_output *output, bool force, qn_monitor *monitor, qn_error *err) {
@@ -148,7 +151,8 @@ qn_status qn_output_open(qn_output *output, bool force, qn_monitor *monitor, qn_
     if (!rc) rc = examine_place(output, force, err); /* the lock's last holder may just have finished */
     if (!rc && mkdir(output->staging.text, 0777) && errno != EEXIST)
         rc = qn_fail_errno(err, output->staging.text, "make this folder");
-    output->kept = rc && qn_is_folder(output->staging.text);
+    qn_error ignored;
+    if (rc && qn_find_folder(&output->kept, output->staging.text, &ignored)) output->kept = true; /* it may hold work */
     return rc;
 }
 
@@ -215,10 +219,13 @@ qn_status qn_output_spare(const qn_output *output, const char *path, const char 
     /* Folders are compared by identity, since bind mounts and letter case give one folder several paths. */
     qn_path resolved;
     struct stat final, info;
-    if (stat(output->final.text, &final) || !realpath(path, resolved.text)) return QUERN_OK;
+    bool found;
+    qn_status rc = qn_find(&found, &final, output->final.text, err);
+    if (!found || !realpath(path, resolved.text)) return rc;
     for (char *end = resolved.text + strlen(resolved.text); end; end = strrchr(resolved.text, '/')) {
         *end = '\0';
-        if (!stat(resolved.text, &info) && info.st_dev == final.st_dev && info.st_ino == final.st_ino)
+        if ((rc = qn_find(&found, &info, resolved.text, err))) return rc;
+        if (found && info.st_dev == final.st_dev && info.st_ino == final.st_ino)
             return qn_fail(err, QUERN_EINPUT, "%s: the output would replace the %s (%s); choose another folder",
                            output->final.text, role, path);
     }
@@ -237,7 +244,9 @@ static qn_status copy_side_file(const qn_output *output, const char *source_fold
     qn_path from, to;
     struct stat info;
     qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, name);
-    if (rc || !qn_is_side_file(name) || qn_is_folder(from.text)) return rc;
+    bool found;
+    if (rc || !qn_is_side_file(name) || (rc = qn_find(&found, &info, from.text, err))) return rc;
+    if (found && S_ISDIR(info.st_mode)) return QUERN_OK;
     if (qn_leaves_model(from.text, source_folder)) return warn_of_link(from.text, monitor, err);
     if (!strcmp(name, QN_MANIFEST_FILE))
         return qn_warn(monitor, err,
@@ -248,7 +257,7 @@ static qn_status copy_side_file(const qn_output *output, const char *source_fold
                        "%s is left out, or loaders would take the checkpoint for an adapter; quern quantizes the "
                        "folder's own weights, so merge the adapter into them first",
                        from.text);
-    if (!qn_is_file(from.text) || stat(from.text, &info) || info.st_size > QN_MAX_SIDE_FILE_BYTES)
+    if (!found || !S_ISREG(info.st_mode) || info.st_size > QN_MAX_SIDE_FILE_BYTES)
         return qn_warn(
             monitor, err,
             "%s is left out, as it is no regular file or has more than %d MiB; copy it by hand if it is needed",
@@ -264,7 +273,8 @@ static qn_status copy_side_folder(const qn_output *output, const char *source_fo
                                   qn_monitor *monitor, qn_error *err) {
     qn_path from, to, name;
     qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, prefix);
-    if (rc || !qn_is_folder(from.text)) return rc;
+    bool found;
+    if (rc || (rc = qn_find_folder(&found, from.text, err)) || !found) return rc;
     if (qn_leaves_model(from.text, source_folder)) return warn_of_link(from.text, monitor, err);
     if ((rc = qn_path_format(&to, err, "%s/%s", output->staging.text, prefix)) || (rc = qn_folder_make(to.text, err)))
         return rc;
@@ -307,8 +317,10 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
     if (rc) return rc;
     if (output->replacing) {
         /* Hours may have passed since it was examined. */
-        if (!qn_is_folder(output->final.text) || !(rc = examine_existing(output, true, err)))
-            rc = exchange(output, &old, err);
+        bool found;
+        rc = qn_find_folder(&found, output->final.text, err);
+        if (found) rc = examine_existing(output, true, err);
+        if (!rc) rc = exchange(output, &old, err);
         output->replacing = true;
     } else if (rename(output->staging.text, output->final.text))
         rc = qn_fail_errno(err, output->final.text, "put the checkpoint there");
@@ -340,11 +352,17 @@ static void remove_work_folder(qn_output *output) {
         qn_folder_remove(output->staging.text, &ignored);
         unlink(output->lock.path);
     }
+    if (rmdir(output->work.text)) {
+        /* By the lock's file the next run knows that what could not be removed is its to clear. */
+        int fd = output->lock.path ? open(output->lock.path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666) : -1;
+        if (fd >= 0) close(fd);
+        return;
+    }
     /* Then the parents that were made for it. */
-    char *slash = output->work.text + strlen(output->work.text);
-    do *slash = '\0';
-    while (!rmdir(output->work.text) &&
-           (slash = strrchr(output->work.text, '/')) > output->work.text + output->existing);
+    for (char *slash; (slash = strrchr(output->work.text, '/')) > output->work.text + output->existing;) {
+        *slash = '\0';
+        if (rmdir(output->work.text)) return;
+    }
 }
 
 void qn_output_close(qn_output *output) {

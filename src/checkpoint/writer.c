@@ -141,8 +141,8 @@ qn_status qn_writer_finish(qn_writer *writer, qn_error *err) {
             return qn_fail(err, QUERN_EINTERNAL, "tensor %s was left unfinished; please report this",
                            writer->tensors.items[i].name);
     qn_status rc = QUERN_OK;
-    for (size_t i = 0; !rc && !writer->unsynced && i < writer->file_count; i++)
-        rc = qn_file_sync(&writer->files[i], err);
+    for (size_t i = 0; !rc && i < writer->file_count; i++)
+        rc = writer->unsynced ? qn_file_finish(&writer->files[i], err) : qn_file_sync(&writer->files[i], err);
     return rc;
 }
 

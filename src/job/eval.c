@@ -73,6 +73,8 @@ static qn_status measure(quern_scores *scores, run *r, qn_error *err) {
         qn_budget_tidy();
     }
     if (rc || (rc = qn_score(scores, r->streams, r->count > 1, monitor, err))) return rc;
+    for (size_t i = 0; i < r->count; i++)
+        if ((rc = qn_store_check_unchanged(r->models[i]->store, err))) return rc;
     if (isfinite(scores->perplexity) && isfinite(scores->source_perplexity) && isfinite(scores->kl)) return QUERN_OK;
     bool in_checkpoint = scores->compared && isfinite(scores->source_perplexity);
     return qn_fail(err, QUERN_EINPUT, "%s: its logits overflow on this data; check that its weights are sound",

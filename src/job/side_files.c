@@ -4,13 +4,14 @@
 #include "checkpoint/files.h"
 #include "job/quantizing.h"
 
-static bool has_tokenizer(const char *folder) {
+static qn_status find_tokenizer(bool *found, const char *folder, qn_error *err) {
     static const char *const names[] = {"tokenizer.json", "tokenizer_config.json", "tokenizer.model", "tekken.json"};
     qn_path path;
-    qn_error ignored;
-    for (size_t i = 0; i < QN_COUNT(names); i++)
-        if (!qn_path_format(&path, &ignored, "%s/%s", folder, names[i]) && qn_is_file(path.text)) return true;
-    return false;
+    qn_status rc = QUERN_OK;
+    *found = false;
+    for (size_t i = 0; !rc && !*found && i < QN_COUNT(names); i++)
+        if (!(rc = qn_path_format(&path, err, "%s/%s", folder, names[i]))) rc = qn_find_file(found, path.text, err);
+    return rc;
 }
 
 static qn_status write_recipe(qn_quantizing *r, qn_error *err) {
@@ -36,7 +37,8 @@ qn_status qn_quantizing_write_side_files(qn_quantizing *r, qn_error *err) {
     qn_status rc = r->base.recipe->bundle ? QUERN_OK : write_recipe(r, err); /* a manifest is its own recipe */
     const char *folder = qn_source_folder(r->base.model->source);
     if (!rc) rc = qn_output_copy_side_files(&r->output, folder, &r->base.job.monitor, err);
-    if (rc || has_tokenizer(r->output.staging.text)) return rc;
+    bool found;
+    if (rc || (rc = find_tokenizer(&found, r->output.staging.text, err)) || found) return rc;
     return qn_warn(&r->base.job.monitor, err,
                    "%s has no tokenizer files, so the checkpoint has none; add them before serving it", folder);
 }

@@ -87,8 +87,9 @@ static const char *wide_name(qn_span head) {
 static qn_status open_converter(qn_charset *charset, qn_charset_kind kind, const char *name, qn_error *err) {
     iconv_t converter = iconv_open("UTF-8", name);
     if ((intptr_t)converter == -1 && errno == ENOMEM) return qn_fail_memory(err);
-    if ((intptr_t)converter == -1)
-        return qn_fail(err, QUERN_EUNSUPPORTED, "this system's iconv cannot read %s; save the file as UTF-8", name);
+    if ((intptr_t)converter == -1) /* glibc does not always tell the two apart */
+        return qn_fail(err, QUERN_EUNSUPPORTED,
+                       "this system's iconv cannot read %s, or memory ran out; save the file as UTF-8", name);
     *charset = (qn_charset){kind, name, converter};
     return QUERN_OK;
 }
