@@ -19,7 +19,7 @@ enum { SANITIZED = false };
 /* Measured with GNU time. */
 enum {
     PROGRAM_BYTES = 13 * MIB, /* with its libraries */
-    BAND_BYTES = 7 * MIB,     /* in which weights stream */
+    BAND_BYTES = 8 * MIB,     /* in which weights stream */
     JITTER_BYTES = 2 * MIB    /* between two runs of one command, while they read their data */
 };
 

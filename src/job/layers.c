@@ -221,10 +221,24 @@ qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_sampl
     return rc ? rc : qn_resume_save(resume, at, NULL, 0, err);
 }
 
+/* The codes and scales of a band, on their way to the file. */
+static size_t packed_bytes(const qn_plan *plan, const qn_layer *layer) {
+    size_t most = 0;
+    for (size_t i = 0; i < layer->place_count; i++) {
+        const qn_module *module = layer->places[i];
+        const qn_scheme *scheme = module ? plan->schemes[module->index] : NULL;
+        if (!scheme || !scheme->weights.bits) continue;
+        qn_packed band = qn_packed_of(scheme, module->rows, module->cols, module->dtype);
+        size_t rows = qn_matrix_of_values(NULL, NULL, module->rows, module->cols, &band.coding).band, bytes = 0;
+        for (qn_array array = 0; array < QN_ARRAYS; array++) bytes += qn_packed_extent(&band, array, rows).bytes;
+        most = qn_max(most, bytes);
+    }
+    return most;
+}
+
 static size_t layer_bytes(const qn_plan *plan, const qn_layer *layer, size_t batch) {
-    size_t kept = qn_sites_need_tokens(plan) ? qn_statistics_kept_bytes(layer) : 0;
     size_t rounding = plan->refine ? qn_refine_bytes(plan, layer, batch) : qn_feedback_bytes(plan, layer);
-    return qn_add(qn_statistics_bytes(layer) + kept, rounding);
+    return qn_add(qn_statistics_bytes(layer) + qn_sites_bytes(plan, layer) + packed_bytes(plan, layer), rounding);
 }
 
 qn_needs qn_layers_needs(const qn_plan *plan, qn_workload load, const qn_room *room) {

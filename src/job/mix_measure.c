@@ -282,7 +282,8 @@ qn_needs qn_mix_needs(const qn_mix *mix, qn_workload all, const qn_room *room) {
     for (size_t i = 0; i < model->dims.layers; i++)
         statistics = qn_max(statistics, qn_statistics_bytes(&model->layers[i]));
     qn_needs layers = qn_stream_needs(model, load, room, false), lane = qn_lane_needs(model, load.tokens, room);
-    layers.memory = qn_add(layers.memory, qn_add(statistics, qn_mul(largest_copy(mix), sizeof(float))));
+    layers.memory =
+        qn_add(layers.memory, qn_add(statistics, qn_mul(largest_copy(mix), sizeof(float) + 1 /* for its codes */)));
     qn_needs needs = qn_needs_most(layers, qn_score_needs(model, load.tokens, room, 1));
     for (size_t i = 0; i <= qn_min(LANES, mix->set_count); i++) needs = qn_needs_sum(needs, lane);
     needs.memory = qn_add(

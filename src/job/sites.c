@@ -1,6 +1,7 @@
 #include "job/sites.h"
 
 #include "method/awq.h"
+#include "method/harm.h"
 #include "method/smoothquant.h"
 
 static qn_awq_grid grid_of(const qn_awq_modifier *awq) {
@@ -26,4 +27,18 @@ qn_status qn_sites_smooth(const qn_plan *plan, const qn_module *producer, qn_lay
     qn_status rc = first ? run_smoothquant(plan, &site, err) : QUERN_OK;
     if (!rc && by.awq) rc = qn_awq_smooth(&site, plan->schemes, grid_of(plan->recipe->awq), err);
     return rc || first || !by.smoothquant ? rc : run_smoothquant(plan, &site, err);
+}
+
+size_t qn_sites_bytes(const qn_plan *plan, const qn_layer *layer) {
+    enum { VECTORS_PER_CANDIDATE = 3 };
+    size_t cols = 0, candidates = plan->recipe->awq ? plan->recipe->awq->n_grid : QN_DEFAULT_GRID;
+    for (size_t i = 0; i < layer->place_count; i++) {
+        const qn_module *producer = layer->places[i];
+        if (producer && producer->consumers &&
+            (plan->smoothed[producer->index].awq || plan->smoothed[producer->index].smoothquant))
+            cols = qn_max(cols, producer->consumers->cols);
+    }
+    size_t bytes = qn_mul(cols, VECTORS_PER_CANDIDATE * candidates * sizeof(float));
+    return qn_sites_need_tokens(plan) ? qn_add(bytes, qn_add(qn_statistics_kept_bytes(layer), qn_harms_bytes(cols)))
+                                      : bytes;
 }

@@ -13,5 +13,6 @@ static inline bool qn_sites_need_tokens(const qn_plan *plan) {
 /* Smooths the input that a module of the loaded layer produces, with each modifier that has it, in their order. */
 qn_status qn_sites_smooth(const qn_plan *plan, const qn_module *producer, qn_layer_weights *weights,
                           qn_statistics *statistics, qn_error *err);
+size_t qn_sites_bytes(const qn_plan *plan, const qn_layer *layer); /* that smoothing takes at most */
 
 #endif

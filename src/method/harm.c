@@ -175,3 +175,6 @@ qn_status qn_site_add_harms(double *harms, const qn_site *site, const qn_scheme 
     free(sums);
     return rc;
 }
+
+/* Four matrices on the device, and one while the kept tokens are tempered. */
+size_t qn_harms_bytes(size_t cols) { return qn_mul(cols, (size_t)5 * MOST_ROWS * sizeof(float)); }

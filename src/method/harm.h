@@ -8,5 +8,6 @@
 /* Adds to harms[count] that of each of candidates[count, channels]. The statistics must have kept tokens. */
 qn_status qn_site_add_harms(double *harms, const qn_site *site, const qn_scheme *const *schemes,
                             const float *candidates, size_t count, qn_error *err);
+size_t qn_harms_bytes(size_t cols); /* that this takes for an input, but for its candidates */
 
 #endif

@@ -8,6 +8,9 @@ from twins.pictures import write_picture_rows
 AWQ = ["--scheme", "W4A16", "--group-size", 32]
 MIX = ["--scheme", "W4A16", "--scheme", "W8A16", "--group-size", 32, "--bits", 6]
 GPTQ = {"AWQModifier": {}, "GPTQModifier": quantization(ignore=ALL_BUT_THE_DECODER)}
+PLAIN_NVFP4 = {
+    "QuantizationModifier": {"scheme": "NVFP4A16", "ignore": [*ALL_BUT_THE_DECODER, "re:.*(in_proj_[ab]|mlp.gate)$"]}
+}
 WHOLE_FP8 = {"AWQModifier": {}, "QuantizationModifier": {"scheme": "FP8", "ignore": ["lm_head", "re:.*audio"]}}
 
 
@@ -34,7 +37,7 @@ class Job:
 JOBS = {
     "dense": Job("llama", AWQ),
     "experts": Job("qwen3_moe", AWQ),
-    "no data": Job("qwen3_5_moe", ["--scheme", "NVFP4A16"], data=None),
+    "no data": Job("qwen3_5_moe", modifiers=PLAIN_NVFP4, data=None),
     "GPTQ on experts with norms": Job("gemma4_moe", modifiers=GPTQ),
     "strict GPTQ": Job("lfm2_moe", ["--strict"], GPTQ),
     "lent keys, refined": Job("gemma4_e", [*AWQ, "--refine"]),

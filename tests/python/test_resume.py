@@ -92,7 +92,7 @@ def test_the_sanitizers_find_nothing_in_a_resumed_run(job, start, sanitized_quer
 
 
 def test_an_unknown_architecture_resumes_by_its_numbered_layers(start, tmp_path):
-    run = start(["quantize", make_stranger(tmp_path / "model", "phi3"), "--scheme", "NVFP4A16"])
+    run = start(["quantize", make_stranger(tmp_path / "model", "phi3"), "--scheme", "FP8_DYNAMIC"])
     run.kill(1, "rename")
     assert run.recover() == 1
 

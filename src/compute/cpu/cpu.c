@@ -1,8 +1,11 @@
 /* Opening the CPU, and its memory. */
 #include "compute/cpu/cpu.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/machine.h"
 #include "base/text.h"
@@ -26,13 +29,15 @@ qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err) {
     return cpu->out_of_memory ? qn_fail_memory(err) : QUERN_OK;
 }
 
-/* Each thread has a stack, a scratch and, if it multiplies, the buffers of BLAS. */
+/* Each thread has a stack and a scratch. BLAS copies blocks of both matrices of a large product, and the threads share
+ * one of those out. */
 static size_t own_bytes(qn_device *device, qn_duties duties) {
-    enum { STACK = 128 << 10, BLAS = 3 << 20 };
-    size_t floats =
-        qn_max(qn_max(FEED_PIECE, qn_cpu_packing_floats(duties)), duties.runs_layers ? QN_PRODUCT_SCRATCH : 0);
-    size_t each = qn_add(qn_mul(floats, sizeof(float)), STACK + (duties.runs_layers ? BLAS : 0));
-    return qn_mul(each, (size_t)qn_cpu_of(device)->threads);
+    enum { STACK = 128 << 10, BLAS_EACH = 1280 << 10, BLAS_SHARED = 4 << 20 };
+    const qn_cpu *cpu = qn_cpu_of(device);
+    bool by_blas = duties.feeds_back || (duties.runs_layers && !cpu->kernels->outruns_blas);
+    size_t floats = qn_max(qn_cpu_packing_floats(duties), duties.runs_layers ? QN_PRODUCT_SCRATCH : FEED_PIECE);
+    size_t each = qn_add(qn_mul(floats, sizeof(float)), STACK + (by_blas ? BLAS_EACH : 0));
+    return qn_add(qn_mul(each, (size_t)cpu->threads), by_blas ? BLAS_SHARED : 0);
 }
 
 static void *alloc(qn_device *device, size_t count, size_t size) {
@@ -45,8 +50,12 @@ static void *alloc(qn_device *device, size_t count, size_t size) {
     return buffer;
 }
 
+/* The heap may keep tens of MiB that were freed, which no budget counts. Smaller buffers are soon used again. */
 static void release(qn_device *device, void *buffer) {
+    enum { LARGE = 6 << 20 };
     (void)device;
+    size_t bytes = malloc_usable_size(buffer), page = (size_t)getpagesize(), skipped = -(uintptr_t)buffer % page;
+    if (bytes >= LARGE) madvise((char *)buffer + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
     free(buffer);
 }
 
