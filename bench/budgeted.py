@@ -8,7 +8,7 @@ from pathlib import Path
 import generated
 import wikitext
 from measure import Json, Setting, measure, settle
-from places import REAL_MODEL, model_folder
+from places import model_folder
 
 LLAMA_3_8B = generated.CONFIG | {
     "hidden_size": 4096,

@@ -111,6 +111,16 @@ qn_status qn_folder_list(qn_strings *names, const char *path, qn_error *err) {
     return rc;
 }
 
+qn_status qn_folder_add_up(size_t *bytes, const char *folder, size_t (*bytes_of)(const char *path), qn_error *err) {
+    qn_strings names = {0};
+    qn_path path;
+    qn_status rc = qn_folder_list(&names, folder, err);
+    for (size_t i = 0; !rc && i < names.count; i++)
+        if (!(rc = qn_path_format(&path, err, "%s/%s", folder, names.items[i]))) *bytes += bytes_of(path.text);
+    qn_strings_free(&names);
+    return rc;
+}
+
 qn_status qn_folder_sync(const char *path, qn_error *err) {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0) return qn_fail_errno(err, path, "open it");

@@ -11,7 +11,6 @@
 
 #include "base/lock.h"
 #include "checkpoint/files.h"
-#include "checkpoint/links.h"
 #include "checkpoint/quantization.h"
 
 static const char LOCK_FILE[] = "quern.lock";
@@ -181,31 +180,11 @@ qn_status qn_output_clear(const qn_output *output, bool spares_tensors, qn_error
     return rc;
 }
 
-static size_t side_file_bytes(const char *path) {
-    struct stat info;
-    bool copied = qn_is_side_file(strrchr(path, '/') + 1) && !stat(path, &info) && S_ISREG(info.st_mode);
-    return copied && info.st_size <= QN_MAX_SIDE_FILE_BYTES ? (size_t)info.st_size : 0;
-}
-
-static qn_status add_up(size_t *bytes, const char *folder, size_t (*bytes_of)(const char *path), qn_error *err) {
-    qn_strings names = {0};
-    qn_path path;
-    qn_status rc = qn_folder_list(&names, folder, err);
-    for (size_t i = 0; !rc && i < names.count; i++)
-        if (!(rc = qn_path_format(&path, err, "%s/%s", folder, names.items[i]))) *bytes += bytes_of(path.text);
-    qn_strings_free(&names);
-    return rc;
-}
-
 size_t qn_output_held_bytes(const qn_output *output) {
     size_t bytes = 0;
     qn_error ignored;
-    add_up(&bytes, output->staging.text, qn_bytes_on_disk, &ignored);
+    qn_folder_add_up(&bytes, output->staging.text, qn_bytes_on_disk, &ignored);
     return bytes;
-}
-
-qn_status qn_output_measure_side_files(size_t *bytes, const char *source_folder, qn_error *err) {
-    return add_up(bytes, source_folder, side_file_bytes, err);
 }
 
 qn_status qn_output_sync(const qn_output *output, qn_error *err) {
@@ -230,67 +209,6 @@ qn_status qn_output_spare(const qn_output *output, const char *path, const char 
                            output->final.text, role, path);
     }
     return QUERN_OK;
-}
-
-static qn_status warn_of_link(const char *path, qn_monitor *monitor, qn_error *err) {
-    return qn_warn(
-        monitor, err,
-        "%s is left out, as it is a link to something hidden or outside the model; copy it by hand if it is needed",
-        path);
-}
-
-static qn_status copy_side_file(const qn_output *output, const char *source_folder, const char *name,
-                                qn_monitor *monitor, qn_error *err) {
-    qn_path from, to;
-    struct stat info;
-    qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, name);
-    bool found;
-    if (rc || !qn_is_side_file(name) || (rc = qn_find(&found, &info, from.text, err))) return rc;
-    if (found && S_ISDIR(info.st_mode)) return QUERN_OK;
-    if (qn_leaves_model(from.text, source_folder)) return warn_of_link(from.text, monitor, err);
-    if (!strcmp(name, QN_MANIFEST_FILE))
-        return qn_warn(monitor, err,
-                       "%s is left out, as it tells of another quantization; to follow it, pass it as --recipe",
-                       from.text);
-    if (!strcmp(name, "adapter_config.json"))
-        return qn_warn(monitor, err,
-                       "%s is left out, or loaders would take the checkpoint for an adapter; quern quantizes the "
-                       "folder's own weights, so merge the adapter into them first",
-                       from.text);
-    if (!found || !S_ISREG(info.st_mode) || info.st_size > QN_MAX_SIDE_FILE_BYTES)
-        return qn_warn(
-            monitor, err,
-            "%s is left out, as it is no regular file or has more than %d MiB; copy it by hand if it is needed",
-            from.text, QN_MAX_SIDE_FILE_BYTES >> 20);
-    if ((rc = qn_output_spare(output, from.text, "source model", err)) ||
-        (rc = qn_path_format(&to, err, "%s/%s", output->staging.text, name)))
-        return rc;
-    return qn_copy_file(from.text, to.text, err);
-}
-
-/* `prefix` is empty, or a subfolder with its slash. */
-static qn_status copy_side_folder(const qn_output *output, const char *source_folder, const char *prefix,
-                                  qn_monitor *monitor, qn_error *err) {
-    qn_path from, to, name;
-    qn_status rc = qn_path_format(&from, err, "%s/%s", source_folder, prefix);
-    bool found;
-    if (rc || (rc = qn_find_folder(&found, from.text, err)) || !found) return rc;
-    if (qn_leaves_model(from.text, source_folder)) return warn_of_link(from.text, monitor, err);
-    if ((rc = qn_path_format(&to, err, "%s/%s", output->staging.text, prefix)) || (rc = qn_folder_make(to.text, err)))
-        return rc;
-    qn_strings names = {0};
-    rc = qn_folder_list(&names, from.text, err);
-    for (size_t i = 0; !rc && i < names.count; i++)
-        if (!(rc = qn_path_format(&name, err, "%s%s", prefix, names.items[i])))
-            rc = copy_side_file(output, source_folder, name.text, monitor, err);
-    qn_strings_free(&names);
-    return rc ? rc : qn_folder_sync(to.text, err);
-}
-
-qn_status qn_output_copy_side_files(const qn_output *output, const char *source_folder, qn_monitor *monitor,
-                                    qn_error *err) {
-    qn_status rc = copy_side_folder(output, source_folder, "", monitor, err);
-    return rc ? rc : copy_side_folder(output, source_folder, QN_TEMPLATES_FOLDER "/", monitor, err);
 }
 
 /* Puts the staging folder in the place of the old one, and says in `old` where that went. */

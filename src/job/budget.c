@@ -7,19 +7,9 @@
 
 enum { MIB = 1 << 20, SMALLEST_BATCH = 128 };
 
-#ifndef __has_feature
-#define __has_feature(feature) 0
-#endif
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-enum { SANITIZED = true };
-#else
-enum { SANITIZED = false };
-#endif
-
 /* Measured with GNU time. */
 enum {
-    PROGRAM_BYTES = 13 * MIB, /* with its libraries */
-    BAND_BYTES = 8 * MIB,     /* in which weights stream */
+    PROGRAM_BYTES = 14 * MIB, /* with its libraries */
     JITTER_BYTES = 2 * MIB    /* between two runs of one command, while they read their data */
 };
 
@@ -55,7 +45,7 @@ qn_needs qn_budget_fit(qn_room *room, const qn_job *job, qn_needs_fn *needs, con
 
 size_t qn_budget_measured_peak(const qn_job *job) {
     size_t peak = qn_machine_peak_resident();
-    return peak > job->earlier_peak && !SANITIZED ? peak - job->host_bytes : 0;
+    return peak > job->earlier_peak && !QN_SANITIZED ? peak - job->host_bytes : 0;
 }
 
 qn_status qn_budget_check_memory(const qn_job *job, size_t needed, qn_error *err) {
@@ -94,7 +84,12 @@ void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs) {
 
 size_t qn_budget_base(qn_device *device, const qn_model *model, bool runs_layers, bool feeds_back) {
     size_t own = device->own_bytes(device, (qn_duties){qn_model_widest_input(model), runs_layers, feeds_back});
-    return qn_add(own, PROGRAM_BYTES + BAND_BYTES + QN_READ_TENSOR_BYTES * model->store->tensors.count);
+    return qn_add(own, PROGRAM_BYTES + QN_READ_TENSOR_BYTES * model->store->tensors.count);
+}
+
+size_t qn_budget_band(const qn_model *model) {
+    enum { MOST = 8 * MIB, EACH = 6 }; /* a weight in float32, and as it is stored */
+    return qn_min(MOST, qn_mul(qn_model_most_weights(model, true), EACH));
 }
 
 void qn_budget_tidy(void) {

@@ -84,10 +84,11 @@ static qn_status measure(quern_scores *scores, run *r, qn_error *err) {
 qn_needs qn_eval_needs(const qn_model *model, qn_workload load, const qn_room *room, bool compared) {
     qn_needs running = qn_stream_needs(model, load, room, false);
     if (compared) {
-        /* The source's states wait, and the checkpoint may round its inputs. */
+        /* The source's states wait, and the checkpoint may round its inputs. Its codes are read a matrix at a time. */
         running = qn_needs_sum(running, qn_stream_states_needs(model, load.tokens, room, QN_FINAL_STATES));
         size_t batch = qn_max(qn_largest_batch(load.tokens, room), qn_largest_batch(load.patches, room));
         running.memory = qn_add(running.memory, qn_mul(batch, qn_model_widest_input(model) * sizeof(float)));
+        running.memory = qn_add(running.memory, qn_model_most_weights(model, false));
     }
     return qn_needs_most(running, qn_score_needs(model, load.tokens, room, compared ? 2 : 1));
 }

@@ -254,6 +254,6 @@ qn_needs qn_layers_needs(const qn_plan *plan, qn_workload load, const qn_room *r
     qn_needs needs = qn_needs_sum(qn_stream_needs(model, load, room, any_rehearses), qn_needs_memory(most));
     if (plan->refine) needs = qn_needs_sum(needs, qn_stream_needs(model, load, room, false));
     qn_needs ends = qn_stream_states_needs(model, load.tokens, room, QN_FINAL_STATES);
-    ends.memory = qn_add(ends.memory, qn_feedback_bytes(plan, &model->ends));
+    ends.memory = qn_add(ends.memory, qn_add(qn_feedback_bytes(plan, &model->ends), qn_budget_band(model)));
     return qn_needs_most(needs, ends);
 }

@@ -153,3 +153,10 @@ size_t qn_model_widest_input(const qn_model *model) {
         if (model->modules[i].kind == QN_LINEAR) widest = qn_max(widest, model->modules[i].cols);
     return widest;
 }
+
+size_t qn_model_most_weights(const qn_model *model, bool with_ends) {
+    size_t most = 0;
+    for (const qn_module *m = model->modules; m < model->modules + model->module_count; m++)
+        if (with_ends || m->layer) most = qn_max(most, qn_mul(m->rows, m->cols));
+    return most;
+}

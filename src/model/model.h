@@ -127,7 +127,8 @@ qn_status qn_model_list_modules(qn_model *model, qn_spelling spelling, qn_error 
 qn_module qn_module_of_slot(const qn_layer *layer, qn_slot_id id);
 void qn_layers_free(qn_layer *layers, size_t count);
 
-size_t qn_model_widest_input(const qn_model *model); /* of its Linears */
+size_t qn_model_widest_input(const qn_model *model);                 /* of its Linears */
+size_t qn_model_most_weights(const qn_model *model, bool with_ends); /* in one module */
 
 /* Where to start following `next`. */
 static inline const qn_layer *qn_model_first_layer(const qn_model *model, bool with_tower) {

@@ -9,11 +9,24 @@ import signal
 import struct
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
+import xxhash
 
-from common import changed_copy, quantization, random_rows, usual_and_long, weights, write_recipe, write_rows
+from common import (
+    assert_same_tensors,
+    changed_copy,
+    quantization,
+    random_rows,
+    read_tensors,
+    usual_and_long,
+    weights,
+    write_recipe,
+    write_rows,
+)
 from jobs import AWQ, JOBS, assert_same_files, files_of
+from places import ROOT
 from strangers import make_stranger
 
 
@@ -49,7 +62,8 @@ class Run:
             if config.read_bytes() == self.want["config.json"]:
                 assert (config.parent / "model.safetensors").read_bytes() == self.want["model.safetensors"]
             else:
-                pytest.raises(ValueError, json.loads, config.read_bytes())
+                with pytest.raises(json.JSONDecodeError):
+                    json.loads(config.read_bytes())
 
     def recover(self):
         """Gives the layers that were kept, or None if the run had delivered its checkpoint."""
@@ -134,7 +148,7 @@ def test_a_save_counts_only_once_it_is_on_disk(start):
             saved.discard(path)
         if call == "rename":
             assert not (saved if path.endswith("record") else unsynced)
-    names = [(call, os.path.basename(path)) for call, path in run.calls if call != "pwrite" or "states-" in path]
+    names = [(call, Path(path).name) for call, path in run.calls if call != "pwrite" or "states-" in path]
     slots = [name for call, name in names if call == "fsync" and "states-" in name]
     assert slots == ["states-1", "states-0", "states-1"]
     for at in (i for i, event in enumerate(names) if event == ("rename", "record")):
@@ -289,3 +303,36 @@ def test_an_old_checkpoint_stays_until_the_resumed_run_replaces_it(start, quern)
     assert_same_files(run.output, old)
     assert json.loads(run.finish("--force").stdout)["resumed_layers"] == 2
     run.assert_whole_and_alone()
+
+
+def stored_run(folder, name):
+    """A copy of what a release left when it was killed after its first layer, and the command that it ran."""
+    shutil.copytree(ROOT / "tests/stored" / name, folder, dirs_exist_ok=True)
+    return ["quantize", folder / "model", "--recipe", folder / "recipe.yaml", "--data", folder / "rows.jsonl"]
+
+
+def test_a_run_stored_in_format_1_goes_on(sanitized_quern, tmp_path):
+    words = stored_run(tmp_path, "resume-1")
+    stored = read_tensors(tmp_path / "out.partial/checkpoint")
+    stored = {name: tensor.clone() for name, tensor in stored.items() if ".layers.0." in name}
+    kl, reports = [], []
+    for name, layers in ("out", 1), ("fresh", 0):
+        done = sanitized_quern(*words, "-o", tmp_path / name, "--eval", tmp_path / "rows.jsonl", "--json")
+        assert json.loads(done.stdout)["resumed_layers"] == layers
+        kl.append(json.loads(done.stdout)["evaluation"]["kl"])
+        reports.append(json.loads((tmp_path / name / "quern_report.json").read_text()))
+    assert_same_tensors(
+        {name: tensor for name, tensor in read_tensors(tmp_path / "out").items() if name in stored}, stored
+    )
+    assert kl[0] == pytest.approx(kl[1], rel=0.2)
+    assert [reports[0][key] == reports[1][key] for key in ("fallbacks", "warnings")] == [True, True]
+    assert len(reports[0]["experts"]) == len(reports[1]["experts"]) == 2
+
+
+def test_a_record_of_a_later_release_is_left_to_it(sanitized_quern, tmp_path):
+    words, record = [*stored_run(tmp_path, "resume-1"), "-o", tmp_path / "out"], tmp_path / "out.partial/record"
+    later = b"quern-rs" + struct.pack("<Q", 2) + b"whatever follows"
+    record.write_bytes(later + struct.pack("<Q", xxhash.xxh3_64_intdigest(later)))
+    assert "in format 2; go on with that release" in sanitized_quern(*words, status=1).stderr
+    assert record.read_bytes().startswith(later)
+    assert "starts from the beginning" in sanitized_quern(*words, "--force").stderr

@@ -1,62 +1,15 @@
-/* Opening the CPU, and its memory. */
+/* Opening the CPU, and moving numbers to and from its buffers. */
 #include "compute/cpu/cpu.h"
 
-#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/machine.h"
 #include "base/text.h"
 #include "compute/cpu/blas.h"
 
-enum { FEED_PIECE = 16 * QN_FEED_STEP };
-
-bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
-    enum { PAGE = 4096 };
-    size_t stride = qn_mul(qn_ceil_div(qn_mul(floats, sizeof(float)), PAGE), PAGE);
-    if (stride > cpu->scratch_stride && !cpu->out_of_memory) {
-        free(cpu->scratch);
-        cpu->scratch = qn_alloc_aligned((size_t)cpu->threads, stride);
-        cpu->scratch_stride = stride;
-        cpu->out_of_memory = !cpu->scratch;
-    }
-    return !cpu->out_of_memory;
-}
-
 qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err) {
     return cpu->out_of_memory ? qn_fail_memory(err) : QUERN_OK;
-}
-
-/* Each thread has a stack and a scratch. BLAS copies blocks of both matrices of a large product, and the threads share
- * one of those out. */
-static size_t own_bytes(qn_device *device, qn_duties duties) {
-    enum { STACK = 128 << 10, BLAS_EACH = 1280 << 10, BLAS_SHARED = 4 << 20 };
-    const qn_cpu *cpu = qn_cpu_of(device);
-    bool by_blas = duties.feeds_back || (duties.runs_layers && !cpu->kernels->outruns_blas);
-    size_t floats = qn_max(qn_cpu_packing_floats(duties), duties.runs_layers ? QN_PRODUCT_SCRATCH : FEED_PIECE);
-    size_t each = qn_add(qn_mul(floats, sizeof(float)), STACK + (by_blas ? BLAS_EACH : 0));
-    return qn_add(qn_mul(each, (size_t)cpu->threads), by_blas ? BLAS_SHARED : 0);
-}
-
-static void *alloc(qn_device *device, size_t count, size_t size) {
-    char *buffer = qn_alloc_aligned(count, size);
-    if (!buffer) return NULL;
-    /* Most of the cost is page faults, which threads take in parallel. */
-    size_t bytes = count * size, piece = (size_t)64 * QN_CPU_GRAIN;
-#pragma omp parallel for num_threads(qn_cpu_team(qn_cpu_of(device), bytes / sizeof(float)))
-    for (size_t at = 0; at < bytes; at += piece) memset(buffer + at, 0, qn_min(piece, bytes - at));
-    return buffer;
-}
-
-/* The heap may keep tens of MiB that were freed, which no budget counts. Smaller buffers are soon used again. */
-static void release(qn_device *device, void *buffer) {
-    enum { LARGE = 6 << 20 };
-    (void)device;
-    size_t bytes = malloc_usable_size(buffer), page = (size_t)getpagesize(), skipped = -(uintptr_t)buffer % page;
-    if (bytes >= LARGE) madvise((char *)buffer + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
-    free(buffer);
 }
 
 static void upload(qn_device *device, float *to, const void *from, qn_dtype dtype, size_t count) {
@@ -70,14 +23,14 @@ static void upload(qn_device *device, float *to, const void *from, qn_dtype dtyp
 /* Each thread reads pieces that fit its cache, and widens them while they are there. */
 static qn_status upload_feed(qn_device *device, float *to, qn_feed from, size_t count, qn_error *err) {
     qn_cpu *cpu = qn_cpu_of(device);
-    if (!qn_cpu_reserve(cpu, FEED_PIECE)) return qn_cpu_status(cpu, err);
+    if (!qn_cpu_reserve(cpu, QN_CPU_FEED_PIECE)) return qn_cpu_status(cpu, err);
     size_t failed_at = SIZE_MAX;
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, 2 * count))
-    for (size_t at = 0; at < count; at += FEED_PIECE) {
+    for (size_t at = 0; at < count; at += QN_CPU_FEED_PIECE) {
         float *piece = qn_cpu_scratch(cpu, omp_get_thread_num());
         qn_error own;
-        if (!from.read(from.context, piece, at, qn_min(FEED_PIECE, count - at), &own)) {
-            if (to) cpu->kernels->widen(to + at, piece, from.dtype, qn_min(FEED_PIECE, count - at));
+        if (!from.read(from.context, piece, at, qn_min(QN_CPU_FEED_PIECE, count - at), &own)) {
+            if (to) cpu->kernels->widen(to + at, piece, from.dtype, qn_min(QN_CPU_FEED_PIECE, count - at));
             continue;
         }
 #pragma omp critical
@@ -123,6 +76,7 @@ static void close_cpu(qn_device *device) {
     qn_cpu *cpu = qn_cpu_of(device);
     qn_blas_set_threads(cpu->blas_threads);
     free(cpu->scratch);
+    free(cpu->spare);
     free(cpu->powers.values);
     free(cpu);
 }
@@ -159,15 +113,13 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
              cpu->threads == 1 ? "" : "s", kernels->name, core);
     cpu->device = (qn_device){.description = cpu->description,
                               .close = close_cpu,
-                              .own_bytes = own_bytes,
-                              .alloc = alloc,
-                              .release = release,
                               .upload = upload,
                               .upload_feed = upload_feed,
                               .download = download,
                               .download_bytes = download_bytes,
                               .copy = copy,
                               .all_finite = all_finite};
+    qn_cpu_fill_memory(&cpu->device);
     qn_cpu_fill_forward(&cpu->device);
     qn_cpu_fill_attention(&cpu->device);
     qn_cpu_fill_elementwise(&cpu->device);

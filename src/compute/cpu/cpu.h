@@ -24,6 +24,7 @@ typedef struct {
     int blas_threads;    /* as they were before the device was opened */
     char *scratch;
     size_t scratch_stride;
+    char *spare;           /* a buffer that was released, or NULL */
     qn_power_table powers; /* the last one that was asked for */
     bool out_of_memory;
     char description[160];
@@ -44,9 +45,11 @@ qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err);
 
 /* Elements in one piece of elementwise work, and the steps that are worth waking other threads for. */
 enum { QN_CPU_GRAIN = 1 << 14, QN_CPU_LEAST_SHARED = 1 << 19 };
+enum { QN_CPU_FEED_PIECE = 16 * QN_FEED_STEP };
 
 size_t qn_cpu_packing_floats(qn_duties duties); /* of a thread's scratch, at most */
 
+void qn_cpu_fill_memory(qn_device *device);
 void qn_cpu_fill_forward(qn_device *device);
 void qn_cpu_fill_attention(qn_device *device);
 void qn_cpu_fill_elementwise(qn_device *device);
