@@ -12,7 +12,9 @@
 
 enum { GLANCED_TENSORS = 2048, GLANCED_BYTES = 4096 };
 
-/* A name that starts with a dash is a flag's, whose value can be shown. */
+/* Values are shown for this and for flags, since the user can give them again. */
+static const char REVISION[] = "the model's revision";
+
 QN_PRINTF(3) static bool add(qn_strings *facts, const char *name, const char *format, ...) {
     char value[256];
     va_list args;
@@ -79,7 +81,7 @@ qn_status qn_identify_call(qn_strings *facts, const qn_preparation *p, const qn_
     const char *commit = qn_source_commit(p->model->source);
     bool added = add_digest(facts, "the model's config.json", qn_digest(config->data, config->length, 0)) &&
                  add_digest(facts, "the model's tensors", digest_headers(p->model->store)) &&
-                 add(facts, "the model's revision", "%s", commit ? commit : "") &&
+                 add(facts, REVISION, "%s", commit ? commit : "") &&
                  add_digest(facts, "the recipe", o->recipe ? p->recipe->digest : 0) && add_schemes(facts, o) &&
                  add(facts, "--engine", o->engine == QUERN_ENGINE_VLLM ? "vllm" : "transformers") &&
                  add_switch(facts, "--strict", o->strict) && add_switch(facts, "--refine", o->refine) &&
@@ -137,6 +139,7 @@ void qn_identity_compare(qn_text *changes, const qn_strings *before, const qn_st
             const char *name = now->items[i], *is = now->items[i + 1], *was = before->items[k + 1];
             if (strcmp(name, before->items[k]) != 0 || !strcmp(is, was)) continue;
             qn_text_printf(changes, "%s%s", changes->length ? ", " : "", name);
-            if (*name == '-') qn_text_printf(changes, " (was %s, is %s)", was, is);
+            if (*name == '-' || (!strcmp(name, REVISION) && *was && *is))
+                qn_text_printf(changes, " (was %s, is %s)", was, is);
         }
 }
