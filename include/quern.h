@@ -63,7 +63,8 @@ typedef enum { QUERN_DEVICE_AUTO, QUERN_DEVICE_CPU, QUERN_DEVICE_CUDA } quern_de
 #define QUERN_BUILT_IN_TEXT "builtin"
 
 /* Start from QUERN_OPTIONS_INIT. Zero selects the default, and a call ignores the fields that it has no use for.
- * Later releases only append fields. */
+ * Later releases only append fields, and none in the padding at the end, which an older caller need not have cleared.
+ */
 typedef struct {
     size_t size;       /* sizeof(quern_options), so that a newer library knows where this struct ends */
     const char *model; /* a folder, or a hub name: org/name[@revision] */
@@ -112,12 +113,11 @@ typedef struct {
     bool refine;       /* round as well as quern can, which takes several times as long */
     bool no_pictures;  /* leave the pictures in the data out, unread */
 
-    bool stream; /* fetch a hub model's tensors as the call needs them, and keep none */
-
     /* The most resident bytes that the call may take, the program's own share included. The default follows what is
      * free. A call that cannot keep to it fails with QUERN_ENOMEM before it reads a weight. */
     uint64_t memory;
     quern_warning_fn *on_notice; /* hears how the run goes, such as that it resumes; that is no part of its result */
+    bool stream;                 /* fetch a hub model's tensors as the call needs them, and keep none */
 } quern_options;
 
 #ifdef __cplusplus

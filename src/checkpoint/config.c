@@ -1,6 +1,7 @@
 #include "checkpoint/config.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "checkpoint/files.h"
@@ -21,6 +22,12 @@ qn_status qn_config_read(qn_config *config, const char *folder, qn_error *err) {
         return rc;
     if (json_object_is_type(config->json, json_type_object)) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT, "%s: expected a JSON object; fetch the file again", path);
+}
+
+void qn_config_remove(const char *folder) {
+    qn_path path;
+    qn_error ignored;
+    if (!qn_path_format(&path, &ignored, "%s/" QN_CONFIG_FILE, folder)) unlink(path.text);
 }
 
 void qn_config_free(qn_config *config) {

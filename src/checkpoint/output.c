@@ -13,10 +13,11 @@
 #include "checkpoint/files.h"
 #include "checkpoint/quantization.h"
 
+#define WORK_SUFFIX ".partial"
 static const char LOCK_FILE[] = "quern.lock";
 
 /* Like realpath, but the last parts of the path need not exist. */
-qn_status qn_output_locate(qn_output *output, const char *path, qn_error *err) {
+static qn_status resolve(qn_output *output, const char *path, qn_error *err) {
     qn_path *final = &output->final, parent, name;
     if (realpath(path, final->text)) {
         output->existing = strlen(final->text);
@@ -28,8 +29,13 @@ qn_status qn_output_locate(qn_output *output, const char *path, qn_error *err) {
     name = parent;
     const char *last = basename(name.text);
     if (!qn_path_stays_inside(last)) return qn_fail_errno(err, path, "find it");
-    if ((rc = qn_output_locate(output, dirname(parent.text), err))) return rc;
+    if ((rc = resolve(output, dirname(parent.text), err))) return rc;
     return qn_path_format(final, err, "%s/%s", final->text, last);
+}
+
+qn_status qn_output_locate(qn_output *output, const char *path, qn_error *err) {
+    qn_status rc = resolve(output, path, err);
+    return rc ? rc : qn_path_format(&output->staging, err, "%s" WORK_SUFFIX "/checkpoint", output->final.text);
 }
 
 static bool is_mount_point(const char *path) {
@@ -142,10 +148,29 @@ static qn_status examine_place(qn_output *output, bool force, qn_error *err) {
     return rc ? rc : exists ? examine_existing(output, force, err) : qn_folder_make(dirname(parent.text), err);
 }
 
+/* A run that was killed just after it had delivered its checkpoint leaves a lock and a record, and nothing to go on
+ * with. */
+static void sweep_up(qn_output *output) {
+    qn_path path;
+    qn_error ignored;
+    qn_lock_outcome outcome;
+    if (qn_path_format(&path, &ignored, "%s/%s", output->work.text, LOCK_FILE) || !qn_is_file(path.text) ||
+        qn_lock_try(&outcome, &output->lock, path.text, &ignored) || outcome != QN_LOCK_HELD ||
+        qn_path_exists(&output->kept, output->staging.text, &ignored) || output->kept ||
+        qn_path_format(&path, &ignored, "%s/" QN_RECORD_FILE, output->work.text)) {
+        qn_file_close(&output->lock);
+        output->kept = true;
+    } else {
+        unlink(path.text);
+    }
+}
+
 qn_status qn_output_open(qn_output *output, bool force, qn_monitor *monitor, qn_error *err) {
-    qn_status rc = examine_place(output, force, err);
-    if (!rc) rc = qn_path_format(&output->work, err, "%s.partial", output->final.text);
-    if (!rc) rc = qn_path_format(&output->staging, err, "%s/checkpoint", output->work.text);
+    qn_status rc = qn_path_format(&output->work, err, "%s" WORK_SUFFIX, output->final.text);
+    if (!rc && (rc = examine_place(output, force, err)) == QUERN_EINPUT) {
+        sweep_up(output);
+        return rc;
+    }
     if (!rc) rc = take_work_folder(output, monitor, err);
     if (!rc) rc = examine_place(output, force, err); /* the lock's last holder may just have finished */
     if (!rc && mkdir(output->staging.text, 0777) && errno != EEXIST)
@@ -155,20 +180,11 @@ qn_status qn_output_open(qn_output *output, bool force, qn_monitor *monitor, qn_
     return rc;
 }
 
-/* Without its config no loader takes a folder for a checkpoint, so that goes first. */
-static void unmake_checkpoint(const char *folder) {
-    static const char *const names[] = {QN_CONFIG_FILE, QN_MANIFEST_FILE};
-    qn_path path;
-    qn_error ignored;
-    for (size_t i = 0; i < QN_COUNT(names); i++)
-        if (!qn_path_format(&path, &ignored, "%s/%s", folder, names[i])) unlink(path.text);
-}
-
 qn_status qn_output_clear(const qn_output *output, bool spares_tensors, qn_error *err) {
     struct stat info;
     if (!lstat(output->staging.text, &info) && !S_ISDIR(info.st_mode))
         return qn_fail(err, QUERN_EINPUT, "%s: this is no folder of quern's; delete it", output->staging.text);
-    unmake_checkpoint(output->staging.text);
+    qn_config_remove(output->staging.text);
     qn_strings names = {0};
     qn_path path;
     qn_status rc = qn_folder_list(&names, output->staging.text, err);
@@ -194,21 +210,26 @@ qn_status qn_output_sync(const qn_output *output, qn_error *err) {
     return rc ? rc : qn_folder_sync(dirname(parent.text), err);
 }
 
-qn_status qn_output_spare(const qn_output *output, const char *path, const char *role, qn_error *err) {
+static qn_status spare_from(const char *folder, const char *path, const char *role, qn_error *err) {
     /* Folders are compared by identity, since bind mounts and letter case give one folder several paths. */
     qn_path resolved;
     struct stat final, info;
     bool found;
-    qn_status rc = qn_find(&found, &final, output->final.text, err);
+    qn_status rc = qn_find(&found, &final, folder, err);
     if (!found || !realpath(path, resolved.text)) return rc;
     for (char *end = resolved.text + strlen(resolved.text); end; end = strrchr(resolved.text, '/')) {
         *end = '\0';
         if ((rc = qn_find(&found, &info, resolved.text, err))) return rc;
         if (found && info.st_dev == final.st_dev && info.st_ino == final.st_ino)
-            return qn_fail(err, QUERN_EINPUT, "%s: the output would replace the %s (%s); choose another folder",
-                           output->final.text, role, path);
+            return qn_fail(err, QUERN_EINPUT, "%s: the output would replace the %s (%s); choose another folder", folder,
+                           role, path);
     }
     return QUERN_OK;
+}
+
+qn_status qn_output_spare(const qn_output *output, const char *path, const char *role, qn_error *err) {
+    qn_status rc = spare_from(output->final.text, path, role, err);
+    return rc ? rc : spare_from(output->staging.text, path, role, err);
 }
 
 /* Puts the staging folder in the place of the old one, and says in `old` where that went. */
@@ -246,7 +267,7 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
     output->kept = output->stranded = rc;
     output->delivered = !rc;
     if (rc) return rc;
-    if (output->replacing) unmake_checkpoint(old.text);
+    if (output->replacing) qn_config_remove(old.text);
     /* The checkpoint is in place, so what goes wrong from here on is only worth a warning. */
     if (qn_folder_sync(dirname(parent.text), err) || (output->replacing && qn_folder_remove(old.text, err)))
         return qn_warn(monitor, err, "%s", err->message);
@@ -284,7 +305,7 @@ static void remove_work_folder(qn_output *output) {
 }
 
 void qn_output_close(qn_output *output) {
-    if (output->lock.path && !output->stranded) unmake_checkpoint(output->staging.text);
+    if (output->lock.path && !output->stranded) qn_config_remove(output->staging.text);
     if (output->work.text[0] && !output->kept) remove_work_folder(output);
     qn_file_close(&output->lock);
     output->work.text[0] = '\0';

@@ -7,6 +7,8 @@
 #include "base/folder.h"
 #include "base/monitor.h"
 
+#define QN_RECORD_FILE "record" /* in the work folder: where an unfinished run stands */
+
 /* Start from {0}. */
 typedef struct {
     qn_path final; /* absolute, with links resolved */

@@ -159,6 +159,14 @@ void qn_store_close(qn_store *store) {
     free(store);
 }
 
+size_t qn_layer_prefix(const char *name) {
+    for (const char *dot = name; (dot = strchr(dot, '.')); dot++) {
+        size_t digits = strspn(dot + 1, "0123456789");
+        if (digits && dot[1 + digits] == '.') return (size_t)(dot - name) + digits + 2;
+    }
+    return 0;
+}
+
 qn_tensor_name qn_tensor_name_of(const char *module, const char *suffix) {
     qn_tensor_name name;
     snprintf(name.text, sizeof name.text, "%s%s%s", module, *suffix ? "." : "", suffix);

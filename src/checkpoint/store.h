@@ -49,6 +49,10 @@ qn_status qn_store_fail_missing(const qn_store *store, const char *name, qn_erro
 bool qn_store_has_adapter(const qn_store *store);
 #define QN_MERGE_ADAPTER "the weights hold a PEFT adapter, so save the model again after merge_and_unload()"
 
+/* The length of a name up to its first number, as of "model.layers.3."; zero if it has none. That tells the layers
+ * apart in any architecture. */
+size_t qn_layer_prefix(const char *name);
+
 /* "module.suffix", or "module" if the suffix is empty. Module names come from quern's own descriptions, so they are
  * short. */
 typedef struct {

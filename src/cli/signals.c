@@ -13,11 +13,17 @@ static void note_signal(int number) {
     pending_signal = number;
 }
 
+/* The first process of a container cannot die of a signal. */
+static void die_of(int number) {
+    raise(number);
+    if (getpid() == 1) _exit(128 + number);
+}
+
 static void stop_waiting(int number) {
     static const char MESSAGE[] =
         "\nquern: stopped; to go on from the last finished layer, run the same command again\n";
     if (pending_signal && can_resume) (void)!write(STDERR_FILENO, MESSAGE, sizeof MESSAGE - 1);
-    raise(pending_signal ? pending_signal : number);
+    die_of(pending_signal ? pending_signal : number);
 }
 
 /* Only once, so that a second signal kills at once. One that the parent ignores, as nohup does, stays ignored. */
@@ -40,5 +46,5 @@ void cli_catch_signals(bool writes_checkpoint) {
 bool cli_is_signalled(void) { return pending_signal; }
 
 void cli_raise_pending_signal(void) {
-    if (pending_signal) raise(pending_signal);
+    if (pending_signal) die_of(pending_signal);
 }

@@ -2,7 +2,7 @@
 #include "job/quantizing.h"
 #include "job/resume/identity.h"
 
-qn_status qn_quantizing_estimate(qn_quantizing *r, qn_error *err) {
+static qn_status estimate(qn_quantizing *r, qn_error *err) {
     const qn_model *model = r->base.model;
     return qn_estimate_run(&r->estimate, &r->base, qn_workload_of(&r->samples, model),
                            qn_workload_of(&r->trial.samples, model), err);
@@ -31,8 +31,8 @@ static qn_status check_prospects(qn_quantizing *r, qn_error *err) {
     qn_budget_tidy();
     qn_status rc = qn_identify_call(&r->resume.facts, &r->base, &r->samples, err);
     if (!rc) rc = qn_resume_compare(&r->resume, err);
-    if (!rc) rc = qn_quantizing_estimate(r, err);
-    if (!rc) rc = qn_budget_check_memory(&r->base.job, r->estimate.memory, err);
+    if (!rc) rc = estimate(r, err);
+    if (!rc) rc = qn_budget_check_memory(&r->base.job, r->estimate.memory, qn_budget_measured_peak(&r->base.job), err);
     return rc ? rc : check_disk(r, err);
 }
 
@@ -46,7 +46,7 @@ static qn_status take_up(qn_quantizing *r, qn_error *err) {
     size_t earlier = qn_min(r->resume.earlier.numbers.batch_tokens, QN_BATCH_TOKENS);
     if (!rc && earlier && earlier < job->room.batch_tokens) {
         job->room.batch_tokens = earlier;
-        rc = qn_quantizing_estimate(r, err);
+        rc = estimate(r, err);
     }
     if (!rc && earlier > job->room.batch_tokens && r->resume.start.phase != QN_PHASE_ROUNDING)
         qn_notify(&job->monitor, "the run began with larger batches, so it is as accurate but can give other bytes");
@@ -75,4 +75,15 @@ qn_status qn_quantizing_admit(qn_quantizing *r, qn_error *err) {
     qn_status rc = check_prospects(r, err);
     if (!rc) rc = fetch_model(r, err);
     return rc ? rc : take_up(r, err);
+}
+
+qn_status qn_quantizing_admit_again(qn_quantizing *r, qn_error *err) {
+    qn_job *job = &r->base.job;
+    qn_room before = job->room;
+    qn_status rc = estimate(r, err);
+    if (!rc) rc = qn_budget_check_memory(job, r->estimate.memory, 0, err);
+    if (!rc && r->resume.saves) rc = check_disk(r, err);
+    if (!rc && (job->room.spills != before.spills || job->room.batch_tokens != before.batch_tokens))
+        qn_budget_announce(job, &job->room, r->estimate.layers);
+    return rc;
 }

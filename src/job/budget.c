@@ -10,6 +10,7 @@ enum { MIB = 1 << 20, SMALLEST_BATCH = 128 };
 /* Measured with GNU time. */
 enum {
     PROGRAM_BYTES = 14 * MIB, /* with its libraries */
+    HUB_BYTES = 5 * MIB,      /* of libcurl and its TLS, once they have run, and of streaming */
     JITTER_BYTES = 2 * MIB    /* between two runs of one command, while they read their data */
 };
 
@@ -48,8 +49,7 @@ size_t qn_budget_measured_peak(const qn_job *job) {
     return peak > job->earlier_peak && !QN_SANITIZED ? peak - job->host_bytes : 0;
 }
 
-qn_status qn_budget_check_memory(const qn_job *job, size_t needed, qn_error *err) {
-    size_t reading = qn_budget_measured_peak(job);
+qn_status qn_budget_check_memory(const qn_job *job, size_t needed, size_t reading, qn_error *err) {
     if (qn_max(needed, job->options.memory ? reading : 0) <= job->memory) return QUERN_OK;
     size_t least = qn_ceil_div(qn_max(needed, reading + reading / 50 + JITTER_BYTES), MIB);
     const char *lessen = reading > needed ? "which reading the tokenizer and the data takes"
@@ -84,6 +84,7 @@ void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs) {
 
 size_t qn_budget_base(qn_device *device, const qn_model *model, bool runs_layers, bool feeds_back) {
     size_t own = device->own_bytes(device, (qn_duties){qn_model_widest_input(model), runs_layers, feeds_back});
+    if (qn_source_commit(model->source)) own = qn_add(own, HUB_BYTES);
     return qn_add(own, PROGRAM_BYTES + QN_READ_TENSOR_BYTES * model->store->tensors.count);
 }
 

@@ -18,8 +18,8 @@ typedef qn_needs qn_needs_fn(const void *context, const qn_room *room);
 qn_needs qn_budget_fit(qn_room *room, const qn_job *job, qn_needs_fn *needs, const void *context);
 /* Of the call so far. Zero if the process has not grown in it, or if a sanitizer's own memory would count. */
 size_t qn_budget_measured_peak(const qn_job *job);
-/* Refuses a run that takes more than job->memory, or that has while it read its data. */
-qn_status qn_budget_check_memory(const qn_job *job, size_t needed, qn_error *err);
+/* Refuses a run that takes more than job->memory, or whose measured peak did while it was `reading` its data. */
+qn_status qn_budget_check_memory(const qn_job *job, size_t needed, size_t reading, qn_error *err);
 /* `folder` need not exist. `held` is the part of `needed` that is there already. */
 qn_status qn_budget_check_disk(const char *folder, size_t needed, size_t held, const char *remedy, qn_error *err);
 /* Says so, if the room is tighter than usual. */

@@ -105,7 +105,7 @@ static qn_needs own_needs(const void *context, const qn_room *room) {
 static qn_status fit_budget(run *r, qn_error *err) {
     qn_room *room = &r->job.room;
     qn_needs needs = qn_budget_fit(room, &r->job, own_needs, r);
-    qn_status rc = qn_budget_check_memory(&r->job, needs.memory, err);
+    qn_status rc = qn_budget_check_memory(&r->job, needs.memory, qn_budget_measured_peak(&r->job), err);
     if (!rc) rc = qn_budget_check_disk(room->folder, needs.spilled, 0, "set TMPDIR to another, or raise --memory", err);
     if (!rc) qn_budget_announce(&r->job, room, needs);
     qn_budget_tidy();
@@ -133,6 +133,7 @@ qn_status qn_eval_written(quern_scores *scores, const qn_job *job, qn_room room,
     qn_status rc = open_model(&r.models[1], &r, folder, err);
     if (!rc) rc = bind_model(&r, 1, err);
     if (!rc) rc = qn_model_fetch(r.models[1], &r.job.monitor, err);
+    qn_config_remove(folder);
     if (!rc) rc = measure(scores, &r, err);
     for (size_t i = 0; i < r.count; i++) qn_stream_close(&r.streams[i]);
     qn_model_close(r.models[1]);

@@ -5,7 +5,6 @@
 
 #include "job/gauge.h"
 
-enum { COPY_BYTES = 4 << 20 };
 static const size_t SHARD_BYTES = (size_t)5 << 30;
 
 bool qn_export_unties(const qn_model *model, const qn_scheme *const *schemes) {
@@ -74,10 +73,10 @@ static bool must_be_finite(const qn_model *model, const qn_tensor *extra) {
 
 static qn_status copy_tensor(qn_export *out, const char *name, const qn_tensor *tensor, bool checked, qn_error *err) {
     size_t size = qn_dtype_size(tensor->dtype);
-    void *bytes = qn_alloc_aligned(qn_min(COPY_BYTES, tensor->bytes), 1);
+    void *bytes = qn_alloc_aligned(qn_min(QN_COPY_BYTES, tensor->bytes), 1);
     qn_status rc = bytes ? QUERN_OK : qn_fail_memory(err);
-    for (size_t at = 0; !rc && at < tensor->bytes; at += COPY_BYTES) {
-        size_t length = qn_min(COPY_BYTES, tensor->bytes - at);
+    for (size_t at = 0; !rc && at < tensor->bytes; at += QN_COPY_BYTES) {
+        size_t length = qn_min(QN_COPY_BYTES, tensor->bytes - at);
         rc = checked ? qn_tensor_read_finite(bytes, out->device, tensor, at / size, length / size, err)
                      : qn_tensor_read(tensor, at, bytes, length, err);
         if (!rc) rc = qn_writer_append(&out->writer, name, bytes, length, err);
@@ -105,13 +104,16 @@ static qn_status fail_overflow(const char *name, qn_dtype dtype, qn_error *err) 
 static qn_status write_dense(qn_export *out, const char *name, const qn_tensor *source, const float *values,
                              qn_error *err) {
     if (!values) return copy_tensor(out, name, source, true, err);
-    size_t count = source->bytes / qn_dtype_size(source->dtype);
-    void *stored = qn_alloc_aligned(source->bytes, 1);
-    if (!stored) return qn_fail_memory(err);
-    qn_status rc = out->device->download(out->device, stored, source->dtype, values, count, err);
-    if (!rc && !out->device->all_finite(out->device, stored, source->dtype, count))
-        rc = fail_overflow(name, source->dtype, err);
-    if (!rc) rc = qn_writer_append(&out->writer, name, stored, source->bytes, err);
+    size_t size = qn_dtype_size(source->dtype), total = source->bytes / size, step = QN_COPY_BYTES / size;
+    void *stored = qn_alloc_aligned(qn_min(step, total), size);
+    qn_status rc = stored ? QUERN_OK : qn_fail_memory(err);
+    for (size_t first = 0; !rc && first < total; first += step) {
+        size_t count = qn_min(step, total - first);
+        rc = out->device->download(out->device, stored, source->dtype, values + first, count, err);
+        if (!rc && !out->device->all_finite(out->device, stored, source->dtype, count))
+            rc = fail_overflow(name, source->dtype, err);
+        if (!rc) rc = qn_writer_append(&out->writer, name, stored, count * size, err);
+    }
     free(stored);
     return rc;
 }

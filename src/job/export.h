@@ -6,6 +6,8 @@
 #include "model/layer.h"
 #include "model/matrix.h"
 
+enum { QN_COPY_BYTES = 1 << 20 }; /* of a tensor that is not quantized, at a time */
+
 /* Start from {0}. */
 typedef struct {
     qn_device *device;

@@ -40,12 +40,12 @@ static qn_status count_samples(qn_workload *calibration, qn_workload *evaluation
     qn_trial_free(&trial);
     qn_monitor_free(&p->job.monitor);
     p->job.monitor = heard;
-    return rc == QUERN_EINPUT || rc == QUERN_EUNSUPPORTED ? QUERN_OK : rc;
+    return rc == QUERN_ENOMEM || rc == QUERN_ECANCELLED ? rc : QUERN_OK;
 }
 
 /* A plan is often made on a smaller machine than the run, so only a budget that was named is held against it. */
-static qn_status check_memory(qn_job *job, size_t needed, qn_error *err) {
-    qn_status rc = qn_budget_check_memory(job, needed, err);
+static qn_status check_memory(qn_job *job, size_t needed, size_t reading, qn_error *err) {
+    qn_status rc = qn_budget_check_memory(job, needed, reading, err);
     return !rc || job->options.memory ? rc : qn_warn(&job->monitor, err, "%s", err->message);
 }
 
@@ -56,7 +56,7 @@ static qn_status forecast(result *r, qn_preparation *p, qn_error *err) {
     qn_status rc = count_samples(&calibration, &evaluation, &counted, p, err);
     size_t reading = qn_budget_measured_peak(&p->job);
     if (!rc) rc = qn_estimate_run(&e, p, calibration, evaluation, err);
-    if (!rc) rc = check_memory(&p->job, e.memory, err);
+    if (!rc) rc = check_memory(&p->job, e.memory, reading, err);
     if (!rc) rc = qn_contents_make(&r->contents, p->model, p->plan.schemes, e.tensor_bytes, err);
     r->warnings = p->job.monitor.warnings;
     p->job.monitor.warnings = (qn_strings){0};

@@ -163,19 +163,9 @@ static qn_status calibrate(const qn_rounding *r, const qn_samples *samples, qn_r
     return qn_room_status(room, rc, err);
 }
 
-/* The start of a name up to its first number, such as "model.layers.3."; empty if it has none. That tells the layers
- * apart in any architecture. */
-static size_t layer_prefix(const char *name) {
-    for (const char *dot = name; (dot = strchr(dot, '.')); dot++) {
-        size_t digits = strspn(dot + 1, "0123456789");
-        if (digits && dot[1 + digits] == '.') return (size_t)(dot - name) + digits + 2;
-    }
-    return 0;
-}
-
 static bool ends_layer(const qn_model *model, size_t index) {
     const char *name = model->modules[index].name;
-    size_t length = layer_prefix(name);
+    size_t length = qn_layer_prefix(name);
     return length && (index + 1 == model->module_count || strncmp(name, model->modules[index + 1].name, length) != 0);
 }
 
@@ -221,9 +211,9 @@ qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_sampl
     return rc ? rc : qn_resume_save(resume, at, NULL, 0, err);
 }
 
-/* The codes and scales of a band, on their way to the file. */
+/* The codes and scales of a band, or a piece of a tensor without, on their way to the file. */
 static size_t packed_bytes(const qn_plan *plan, const qn_layer *layer) {
-    size_t most = 0;
+    size_t most = QN_COPY_BYTES;
     for (size_t i = 0; i < layer->place_count; i++) {
         const qn_module *module = layer->places[i];
         const qn_scheme *scheme = module ? plan->schemes[module->index] : NULL;
@@ -237,7 +227,8 @@ static size_t packed_bytes(const qn_plan *plan, const qn_layer *layer) {
 }
 
 static size_t layer_bytes(const qn_plan *plan, const qn_layer *layer, size_t batch) {
-    size_t rounding = plan->refine ? qn_refine_bytes(plan, layer, batch) : qn_feedback_bytes(plan, layer);
+    size_t rounding = plan->refine ? qn_add(qn_refine_bytes(plan, layer, batch), qn_layer_factor_bytes(layer))
+                                   : qn_feedback_bytes(plan, layer);
     return qn_add(qn_statistics_bytes(layer) + qn_sites_bytes(plan, layer) + packed_bytes(plan, layer), rounding);
 }
 

@@ -280,7 +280,8 @@ qn_needs qn_mix_needs(const qn_mix *mix, qn_workload all, const qn_room *room) {
     qn_workload load = qn_mix_samples_workload(all);
     size_t statistics = 0;
     for (size_t i = 0; i < model->dims.layers; i++)
-        statistics = qn_max(statistics, qn_statistics_bytes(&model->layers[i]));
+        statistics =
+            qn_max(statistics, qn_statistics_bytes(&model->layers[i]) + qn_layer_factor_bytes(&model->layers[i]));
     qn_needs layers = qn_stream_needs(model, load, room, false), lane = qn_lane_needs(model, load.tokens, room);
     layers.memory =
         qn_add(layers.memory, qn_add(statistics, qn_mul(largest_copy(mix), sizeof(float) + 1 /* for its codes */)));

@@ -79,7 +79,8 @@ static qn_status write_tensors(qn_quantizing *r, qn_error *err) {
               : qn_progress(&r->base.job.monitor, "saving", QUERN_UNIT_BYTES, 0, 0, err); /* the last chance to stop */
 }
 
-/* This comes after the tensors: without it, what a killed run leaves behind cannot be loaded. */
+/* This comes last: without it, what a killed run leaves behind cannot be loaded. An evaluation gets one first, which it
+ * takes away. */
 static qn_status write_config(qn_quantizing *r, qn_error *err) {
     const qn_model *model = r->base.model;
     return qn_quantization_write(r->output.staging.text, &model->config, &r->base.description.quantization,
@@ -96,27 +97,31 @@ static qn_status perform(qn_quantizing *r, qn_error *err) {
     if (!rc) rc = qn_trial_load(&r->trial, &r->base, &r->samples, err);
     if (!rc) rc = qn_quantizing_admit(r, err);
     if (!rc) rc = qn_prepare_mix(&r->base, &r->samples, &r->resume, err);
-    /* A mix's choice may take more than its stand-in. */
-    if (!rc && r->base.mix.scheme_count) rc = qn_quantizing_estimate(r, err);
+    if (!rc && r->base.mix.scheme_count) rc = qn_quantizing_admit_again(r, err);
     qn_budget_tidy();
     if (!rc) rc = write_tensors(r, err);
     if (!rc && r->base.recipe->bundle)
         rc = qn_bundle_write_manifest(r->output.staging.text, &r->base.plan, &r->base.job.options, err);
-    return rc ? rc : write_config(r, err);
+    return rc || !qn_trial_is_wanted(&r->base.job.options) ? rc : write_config(r, err);
 }
 
-/* A checkpoint that fails from here on, is too costly to delete and unfit to be the output. After a
- * mishap it is left to the next run. */
+static qn_status complete(qn_quantizing *r, const qn_run_record *record, qn_error *err) {
+    qn_status rc = qn_report_write(r->output.staging.text, record, err);
+    qn_error lesser;
+    qn_status written = write_config(r, rc ? &lesser : err);
+    return rc ? rc : written;
+}
+
+/* A checkpoint that fails from here on is too costly to delete and unfit to be the output. After a mishap it is left to
+ * the next run. */
 static qn_status conclude(qn_quantizing *r, const qn_fallbacks *fallbacks, qn_error *err) {
-    const char *folder = r->output.staging.text;
-    qn_status rc = qn_trial_run(&r->trial, &r->base, r->estimate.trial_room, folder, err);
+    qn_status rc = qn_trial_run(&r->trial, &r->base, r->estimate.trial_room, r->output.staging.text, err);
     qn_run_record record = {&r->base,      &r->samples, &r->journal, fallbacks, &r->trial, r->tensors.writer.bytes,
                             .rejected = rc};
-    if (!rc && !(rc = qn_report_write(folder, &record, err)))
-        return qn_output_commit(&r->output, &r->base.job.monitor, err);
-    if (r->resume.saves && qn_failure_may_pass(rc, r->base.model)) return rc;
+    if (!rc && !(rc = complete(r, &record, err))) return qn_output_commit(&r->output, &r->base.job.monitor, err);
+    if (r->resume.saves && qn_failure_may_pass(rc)) return rc;
     qn_error lesser;
-    if (record.rejected) qn_report_write(folder, &record, &lesser);
+    if (record.rejected) complete(r, &record, &lesser);
     qn_output_set_aside(&r->output, err);
     return rc;
 }

@@ -19,7 +19,8 @@ typedef struct {
 
 /* Once the samples are loaded: checks the memory and the disk, fetches the weights, and takes up an earlier run. */
 qn_status qn_quantizing_admit(qn_quantizing *r, qn_error *err);
-qn_status qn_quantizing_estimate(qn_quantizing *r, qn_error *err); /* anew, if the plan has changed */
+qn_status qn_quantizing_admit_again(qn_quantizing *r,
+                                    qn_error *err); /* a mix's choice may take more than its stand-in */
 /* The saved recipe, and the source's files that go along. */
 qn_status qn_quantizing_write_side_files(qn_quantizing *r, qn_error *err);
 

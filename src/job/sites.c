@@ -38,7 +38,8 @@ size_t qn_sites_bytes(const qn_plan *plan, const qn_layer *layer) {
             (plan->smoothed[producer->index].awq || plan->smoothed[producer->index].smoothquant))
             cols = qn_max(cols, producer->consumers->cols);
     }
-    size_t bytes = qn_mul(cols, VECTORS_PER_CANDIDATE * candidates * sizeof(float));
+    size_t bytes = qn_add(qn_mul(cols, VECTORS_PER_CANDIDATE * candidates * sizeof(float)),
+                          cols ? qn_layer_factor_bytes(layer) : 0);
     return qn_sites_need_tokens(plan) ? qn_add(bytes, qn_add(qn_statistics_kept_bytes(layer), qn_harms_bytes(cols)))
                                       : bytes;
 }

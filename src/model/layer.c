@@ -129,3 +129,10 @@ size_t qn_layer_floats(const qn_layer *layer) {
         if (layer->places[slot]) floats = qn_add(floats, layer->places[slot]->rows * layer->places[slot]->cols);
     return floats;
 }
+
+size_t qn_layer_factor_bytes(const qn_layer *layer) {
+    size_t floats = 0;
+    for (size_t i = QN_EXPERT_GATE; i < layer->place_count; i++)
+        if (layer->places[i]) floats = qn_add(floats, layer->places[i]->rows + layer->places[i]->cols);
+    return qn_mul(floats, sizeof(float));
+}

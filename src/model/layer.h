@@ -34,5 +34,6 @@ void qn_layer_unload(qn_layer_weights *weights);
 
 /* The most floats that the layer takes on the device. */
 size_t qn_layer_floats(const qn_layer *layer);
+size_t qn_layer_factor_bytes(const qn_layer *layer); /* on the host, once all its experts are rescaled */
 
 #endif

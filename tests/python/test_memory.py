@@ -69,6 +69,8 @@ REAL_JOBS = {
     "no data": ["--scheme", "FP8_DYNAMIC"],
     "SmoothQuant": ["--scheme", "W8A8"],
     "GPTQ": {"GPTQModifier": quantization()},
+    "an ignored Linear": {"AWQModifier": quantization(ignore=["lm_head", "re:.*down_proj"])},
+    "experts": AWQ,
     "refined": [*AWQ, "--refine"],
     "mix": MIX,
     "evaluated": ["--scheme", "FP8_DYNAMIC", "--eval", "builtin"],
@@ -76,14 +78,23 @@ REAL_JOBS = {
 }
 
 
-@pytest.mark.parametrize("job", usual_and_long(["AWQ", "no data", "GPTQ"], REAL_JOBS))
+@pytest.mark.parametrize("job", usual_and_long(["an ignored Linear", "no data", "GPTQ"], REAL_JOBS))
 def test_the_forecast_and_the_least_budget_hold(job, twin, quern, build_dir, tmp_path):
     """On the real model's widths."""
     shape = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
+    shape |= {"num_experts": 96, "moe_intermediate_size": 256} if job == "experts" else {}
     how = REAL_JOBS[job]
     how = ["--recipe", write_recipe(tmp_path, **how)] if isinstance(how, dict) else how
     data = write_rows(tmp_path, random_rows(*[512] * 12))
-    words = ["quantize", twin("llama", layers=2, head_dim=64, **shape), "--threads", 2, *how, "--data", data]
+    words = [
+        "quantize",
+        twin("qwen3_moe" if job == "experts" else "llama", layers=2, head_dim=64, **shape),
+        "--threads",
+        2,
+        *how,
+        "--data",
+        data,
+    ]
     peak, _ = measured(build_dir, [*words, "-o", tmp_path / "roomy"], tmp_path)
     assert peak <= forecast(quern, words)["peak_memory"] <= 1.2 * peak
     least = least_memory(quern, words, tmp_path / "tight")

@@ -111,4 +111,4 @@ def test_a_hub_model_costs_its_config_and_headers(twin, plan, quern, tmp_path):
         assert sum(hub.sent) < len(files["model.safetensors"]) / 10
     local = plan({"scheme": "W8A16", "ignore": ["lm_head"]})
     assert (forecast["download"], local["download"]) == (len(files["model.safetensors"]), 0)
-    assert {key for key in local if forecast[key] != local[key]} <= {"download", "disk"}  # which lacks the side files
+    assert {key for key in local if forecast[key] != local[key]} <= {"download", "disk", "peak_memory"}

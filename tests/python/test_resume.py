@@ -60,7 +60,7 @@ class Run:
     def assert_nothing_passes_for_a_checkpoint(self):
         for config in self.place.rglob("config.json"):
             if config.read_bytes() == self.want["config.json"]:
-                assert (config.parent / "model.safetensors").read_bytes() == self.want["model.safetensors"]
+                assert_same_files(config.parent, self.want)
             else:
                 with pytest.raises(json.JSONDecodeError):
                     json.loads(config.read_bytes())
@@ -69,8 +69,8 @@ class Run:
         """Gives the layers that were kept, or None if the run had delivered its checkpoint."""
         self.assert_nothing_passes_for_a_checkpoint()
         if self.output.exists():
-            assert_same_files(self.output, self.want)
-            shutil.rmtree(self.place)
+            assert "exists and is a checkpoint" in self.finish(status=1).stderr
+            self.assert_whole_and_alone()
             return None
         kept = json.loads(self.finish().stdout)["resumed_layers"]
         self.assert_whole_and_alone()
@@ -170,6 +170,33 @@ def test_a_stopped_evaluation_loses_no_layer_and_leaves_no_config(start):
     run.kill(run.calls.index(["fsync", str(run.work / "checkpoint/config.json")]) + 1, number=signal.SIGTERM)
     assert list(run.place.rglob("config.json")) == []
     assert run.recover() == 3
+
+
+def test_a_checkpoint_has_no_config_while_it_is_judged(start):
+    run = start("evaluated")
+    config = str(run.work / "checkpoint/config.json")
+    written = run.calls.index(["fsync", config])
+    assert run.calls[written + 1] == ["unlink", config]
+    run.kill(written + 2)
+    assert list(run.place.rglob("config.json")) == []
+    assert run.recover() == 3
+
+
+def test_killed_at_each_step_of_the_delivery(start):
+    run = start("dense")
+    delivery = run.calls.index(["rename", str(run.output)]) + 1
+    for count in range(delivery - 2, len(run.calls) + 1):
+        run.kill(count)
+        assert run.recover() == (3 if count < delivery else None)
+
+
+def test_a_source_within_the_unfinished_work_is_spared(start, twin, sanitized_quern):
+    run = start("dense")
+    run.kill(1, "rename")
+    model = shutil.copytree(twin("llama"), run.work / "checkpoint/model")
+    done = sanitized_quern("quantize", model, *AWQ, "-o", run.output, "--force", status=1)
+    assert "would replace the source model" in done.stderr
+    assert_same_files(model, files_of(twin("llama")))
 
 
 def nudge(tensors):

@@ -3,13 +3,11 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "checkpoint/store.h"
 
 static bool same_group(const qn_tensor *a, const qn_tensor *b) {
-    for (const char *dot = a->name; (dot = strchr(dot, '.')); dot++) {
-        size_t digits = strspn(dot + 1, "0123456789");
-        if (digits && dot[digits + 1] == '.') return !strncmp(a->name, b->name, (size_t)(dot - a->name) + digits + 2);
-    }
-    return false;
+    size_t length = qn_layer_prefix(a->name);
+    return length && !strncmp(a->name, b->name, length);
 }
 
 size_t qn_groups_working_bytes(const qn_tensors *tensors) {

@@ -137,7 +137,8 @@ static qn_status read_shard(qn_file_supply *supply, size_t offset, void *bytes, 
         if (!qn_shelf_holds(shelf, block)) rc = download_again(s, at, err);
         if (!rc) rc = qn_shelf_read(shelf, block, at - start_of(s, block), (char *)bytes + (at - offset), taken, err);
     }
-    return rc;
+    /* The hub has served the headers, so a refusal now, such as of an expired token, is no fault of the model's. */
+    return rc == QUERN_EINPUT ? err->status = QUERN_ENETWORK : rc;
 }
 
 static size_t absent_bytes(const qn_store *store, size_t i) {

@@ -139,7 +139,7 @@ void qn_identity_compare(qn_text *changes, const qn_strings *before, const qn_st
             const char *name = now->items[i], *is = now->items[i + 1], *was = before->items[k + 1];
             if (strcmp(name, before->items[k]) != 0 || !strcmp(is, was)) continue;
             qn_text_printf(changes, "%s%s", changes->length ? ", " : "", name);
-            if (*name == '-' || (!strcmp(name, REVISION) && *was && *is))
-                qn_text_printf(changes, " (was %s, is %s)", was, is);
+            if (*name == '-') qn_text_printf(changes, " (was %s, is %s)", was, is);
+            if (!strcmp(name, REVISION) && *was) qn_text_printf(changes, " (was @%s, which may follow its name)", was);
         }
 }

@@ -217,10 +217,8 @@ qn_status qn_resume_settle(qn_resume *r, qn_error *err) {
     return rc;
 }
 
-/* The hub's refusals, such as of a token that has expired, count as bad input. */
-bool qn_failure_may_pass(qn_status rc, const qn_model *model) {
-    return rc == QUERN_EIO || rc == QUERN_ENETWORK || rc == QUERN_ENOMEM || rc == QUERN_ECANCELLED ||
-           (rc == QUERN_EINPUT && qn_source_streams(model->source));
+bool qn_failure_may_pass(qn_status rc) {
+    return rc == QUERN_EIO || rc == QUERN_ENETWORK || rc == QUERN_ENOMEM || rc == QUERN_ECANCELLED;
 }
 
 void qn_resume_close(qn_resume *r, qn_status rc, qn_error *err) {
@@ -228,7 +226,7 @@ void qn_resume_close(qn_resume *r, qn_status rc, qn_error *err) {
     qn_error ignored;
     qn_saver_wait(&r->saver, &ignored);
     qn_milestone saved = r->saver.saved;
-    bool of_use = r->inherited || (saved.phase && qn_failure_may_pass(rc, r->base->model));
+    bool of_use = r->inherited || (saved.phase && qn_failure_may_pass(rc));
     if (!r->output->delivered && of_use) r->output->kept = true;
     if (!r->output->kept && r->saver.output) qn_saver_erase(&r->saver, &ignored);
     if (r->output->kept && saved.phase)

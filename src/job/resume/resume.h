@@ -49,7 +49,7 @@ qn_status qn_resume_save(qn_resume *resume, qn_milestone at, const qn_states *co
 qn_status qn_resume_settle(qn_resume *resume, qn_error *err);
 
 /* Whether the same command could get past such a failure. */
-bool qn_failure_may_pass(qn_status rc, const qn_model *model);
+bool qn_failure_may_pass(qn_status rc);
 /* `rc` is how the run ended. The saved work is kept if it can be of use, and then `err` says how to go on. */
 void qn_resume_close(qn_resume *resume, qn_status rc, qn_error *err);
 

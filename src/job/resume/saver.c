@@ -6,8 +6,8 @@
 
 qn_status qn_saver_begin(qn_saver *saver, const qn_output *output, bool syncs, qn_error *err) {
     const char *folder = output->work.text;
-    qn_status rc = qn_path_format(&saver->record_path, err, "%s/record", folder);
-    if (!rc) rc = qn_path_format(&saver->draft_path, err, "%s/record.new", folder);
+    qn_status rc = qn_path_format(&saver->record_path, err, "%s/" QN_RECORD_FILE, folder);
+    if (!rc) rc = qn_path_format(&saver->draft_path, err, "%s/" QN_RECORD_FILE ".new", folder);
     for (size_t i = 0; !rc && i < QN_STATE_SLOTS; i++)
         rc = qn_path_format(&saver->slot_paths[i], err, "%s/states-%zu", folder, i);
     saver->output = rc ? NULL : output;
