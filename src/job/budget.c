@@ -9,9 +9,10 @@ enum { MIB = 1 << 20, SMALLEST_BATCH = 128 };
 
 /* Measured with GNU time. */
 enum {
-    PROGRAM_BYTES = 14 * MIB, /* with its libraries */
-    HUB_BYTES = 5 * MIB,      /* of libcurl and its TLS, once they have run, and of streaming */
-    JITTER_BYTES = 2 * MIB    /* between two runs of one command, while they read their data */
+    PROGRAM_BYTES = 14 * MIB,   /* with its libraries */
+    LAYER_CODE_BYTES = 2 * MIB, /* that only a forward pass touches, with small blocks in the heap */
+    HUB_BYTES = 5 * MIB,        /* of libcurl and its TLS, once they have run, and of streaming */
+    JITTER_BYTES = 2 * MIB      /* between two runs of one command, while they read their data */
 };
 
 /* Other programs, and the system's cache of the files, need some of what is free. */
@@ -30,13 +31,16 @@ void qn_budget_begin(qn_job *job) {
     job->room = (qn_room){.batch_tokens = QN_BATCH_TOKENS, .folder = temporary && *temporary ? temporary : "/var/tmp"};
 }
 
+/* A hundredth more stands for the vectors that no estimate lists. */
+static qn_needs with_margin(qn_needs needs) { return qn_needs_sum(needs, qn_needs_memory(needs.memory / 100)); }
+
 qn_needs qn_budget_fit(qn_room *room, const qn_job *job, qn_needs_fn *needs, const void *context) {
     room->spills = false;
     qn_room trial = *room;
-    qn_needs least = needs(context, room);
+    qn_needs least = with_margin(needs(context, room));
     for (trial.spills = true; least.memory > job->memory && trial.batch_tokens >= SMALLEST_BATCH;
          trial.batch_tokens /= 2) {
-        qn_needs own = needs(context, &trial);
+        qn_needs own = with_margin(needs(context, &trial));
         if (own.memory >= least.memory) continue;
         least = own;
         *room = trial;
@@ -84,12 +88,13 @@ void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs) {
 
 size_t qn_budget_base(qn_device *device, const qn_model *model, bool runs_layers, bool feeds_back) {
     size_t own = device->own_bytes(device, (qn_duties){qn_model_widest_input(model), runs_layers, feeds_back});
+    if (runs_layers) own = qn_add(own, LAYER_CODE_BYTES);
     if (qn_source_commit(model->source)) own = qn_add(own, HUB_BYTES);
     return qn_add(own, PROGRAM_BYTES + QN_READ_TENSOR_BYTES * model->store->tensors.count);
 }
 
 size_t qn_budget_band(const qn_model *model) {
-    enum { MOST = 8 * MIB, EACH = 6 }; /* a weight in float32, and as it is stored */
+    enum { MOST = 7 * MIB, EACH = 6 }; /* a weight in float32, and as it is stored */
     return qn_min(MOST, qn_mul(qn_model_most_weights(model, true), EACH));
 }
 
