@@ -154,15 +154,12 @@ static void sweep_up(qn_output *output) {
     qn_path path;
     qn_error ignored;
     qn_lock_outcome outcome;
-    if (qn_path_format(&path, &ignored, "%s/%s", output->work.text, LOCK_FILE) || !qn_is_file(path.text) ||
-        qn_lock_try(&outcome, &output->lock, path.text, &ignored) || outcome != QN_LOCK_HELD ||
-        qn_path_exists(&output->kept, output->staging.text, &ignored) || output->kept ||
-        qn_path_format(&path, &ignored, "%s/" QN_RECORD_FILE, output->work.text)) {
-        qn_file_close(&output->lock);
-        output->kept = true;
-    } else {
-        unlink(path.text);
-    }
+    bool has_work = true;
+    if (qn_path_format(&path, &ignored, "%s/%s", output->work.text, LOCK_FILE) || !qn_is_file(path.text)) return;
+    if (!qn_lock_try(&outcome, &output->lock, path.text, &ignored) && outcome == QN_LOCK_HELD)
+        output->kept = qn_path_exists(&has_work, output->staging.text, &ignored);
+    output->kept |= has_work;
+    if (!output->kept && !qn_path_format(&path, &ignored, "%s/" QN_RECORD_FILE, output->work.text)) unlink(path.text);
 }
 
 qn_status qn_output_open(qn_output *output, bool force, qn_monitor *monitor, qn_error *err) {

@@ -9,10 +9,10 @@ enum { MIB = 1 << 20, SMALLEST_BATCH = 128 };
 
 /* Measured with GNU time. */
 enum {
-    PROGRAM_BYTES = 14 * MIB,   /* with its libraries */
-    LAYER_CODE_BYTES = 2 * MIB, /* that only a forward pass touches, with small blocks in the heap */
-    HUB_BYTES = 5 * MIB,        /* of libcurl and its TLS, once they have run, and of streaming */
-    JITTER_BYTES = 2 * MIB      /* between two runs of one command, while they read their data */
+    PROGRAM_BYTES = 15 * MIB, /* with its libraries */
+    LAYER_CODE_BYTES = MIB,   /* that only a forward pass touches, with small blocks in the heap */
+    HUB_BYTES = 5 * MIB,      /* of libcurl and its TLS, once they have run, and of streaming */
+    JITTER_BYTES = 2 * MIB    /* between two runs of one command, while they read their data */
 };
 
 /* Other programs, and the system's cache of the files, need some of what is free. */
