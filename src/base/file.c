@@ -28,6 +28,7 @@ static const char *remedy_for(int cause) {
 
 qn_status qn_fail_errno(qn_error *err, const char *path, const char *action) {
     int cause = errno;
+    if (cause == ENOMEM) return qn_fail_memory(err);
     qn_status status = cause == ENOENT || cause == ENOTDIR || cause == EISDIR ? QUERN_EINPUT : QUERN_EIO;
     return qn_fail(err, status, "%s: cannot %s: %s%s", path, action, strerror(cause), remedy_for(cause));
 }

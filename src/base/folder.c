@@ -111,12 +111,12 @@ qn_status qn_folder_list(qn_strings *names, const char *path, qn_error *err) {
     return rc;
 }
 
-qn_status qn_folder_add_up(size_t *bytes, const char *folder, size_t (*bytes_of)(const char *path), qn_error *err) {
+qn_status qn_folder_add_up(size_t *bytes, const char *folder, qn_entry_adder *add, qn_error *err) {
     qn_strings names = {0};
     qn_path path;
     qn_status rc = qn_folder_list(&names, folder, err);
     for (size_t i = 0; !rc && i < names.count; i++)
-        if (!(rc = qn_path_format(&path, err, "%s/%s", folder, names.items[i]))) *bytes += bytes_of(path.text);
+        if (!(rc = qn_path_format(&path, err, "%s/%s", folder, names.items[i]))) rc = add(bytes, path.text, err);
     qn_strings_free(&names);
     return rc;
 }

@@ -31,7 +31,8 @@ size_t qn_bytes_on_disk(const char *path); /* that a file takes; zero if there i
 qn_status qn_folder_make(const char *path, qn_error *err);                    /* with its parents; it may exist */
 qn_status qn_folder_list(qn_strings *names, const char *path, qn_error *err); /* sorted; the caller frees `names` */
 /* Adds to `bytes` those of each of its entries. */
-qn_status qn_folder_add_up(size_t *bytes, const char *folder, size_t (*bytes_of)(const char *path), qn_error *err);
+typedef qn_status qn_entry_adder(size_t *bytes, const char *path, qn_error *err);
+qn_status qn_folder_add_up(size_t *bytes, const char *folder, qn_entry_adder *add, qn_error *err);
 qn_status qn_folder_sync(const char *path, qn_error *err);
 qn_status qn_folder_remove(const char *path, qn_error *err); /* with its contents; follows no link */
 

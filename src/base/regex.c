@@ -20,6 +20,7 @@ struct qn_regex {
 };
 
 static qn_status fail_pcre(const qn_regex *regex, int code, const char *remedy, qn_error *err) {
+    if (code == PCRE2_ERROR_HEAP_FAILED || code == PCRE2_ERROR_NOMEMORY) return qn_fail_memory(err);
     PCRE2_UCHAR cause[256];
     pcre2_get_error_message(code, cause, sizeof cause);
     return qn_fail(err, QUERN_EINPUT, "%s: %s; %s", regex->label, (const char *)cause, remedy);
@@ -37,6 +38,7 @@ static qn_status build(qn_regex *regex, const char *pattern, qn_regex_mode mode,
     /* Where the JIT is unavailable the interpreter gives the same answers. */
     if (!pcre2_jit_compile(regex->code, PCRE2_JIT_COMPLETE) && mode == QN_REGEX_ANYWHERE) {
         regex->stack = pcre2_jit_stack_create(FIRST_STACK, LARGEST_STACK, NULL); /* subjects can be whole books */
+        if (!regex->stack) return qn_fail_memory(err);
         pcre2_jit_stack_assign(regex->limits, NULL, regex->stack);
     }
     return QUERN_OK;

@@ -193,10 +193,16 @@ qn_status qn_output_clear(const qn_output *output, bool spares_tensors, qn_error
     return rc;
 }
 
+static qn_status add_held_file(size_t *bytes, const char *path, qn_error *err) {
+    (void)err;
+    *bytes += qn_bytes_on_disk(path);
+    return QUERN_OK;
+}
+
 size_t qn_output_held_bytes(const qn_output *output) {
     size_t bytes = 0;
     qn_error ignored;
-    qn_folder_add_up(&bytes, output->staging.text, qn_bytes_on_disk, &ignored);
+    qn_folder_add_up(&bytes, output->staging.text, add_held_file, &ignored);
     return bytes;
 }
 

@@ -6,14 +6,16 @@
 #include "checkpoint/links.h"
 #include "checkpoint/output.h"
 
-static size_t side_file_bytes(const char *path) {
+static qn_status add_side_file(size_t *bytes, const char *path, qn_error *err) {
     struct stat info;
-    bool copied = qn_is_side_file(strrchr(path, '/') + 1) && !stat(path, &info) && S_ISREG(info.st_mode);
-    return copied && info.st_size <= QN_MAX_SIDE_FILE_BYTES ? (size_t)info.st_size : 0;
+    bool found = false;
+    qn_status rc = qn_is_side_file(strrchr(path, '/') + 1) ? qn_find(&found, &info, path, err) : QUERN_OK;
+    if (found && S_ISREG(info.st_mode) && info.st_size <= QN_MAX_SIDE_FILE_BYTES) *bytes += (size_t)info.st_size;
+    return rc;
 }
 
 qn_status qn_output_measure_side_files(size_t *bytes, const char *source_folder, qn_error *err) {
-    return qn_folder_add_up(bytes, source_folder, side_file_bytes, err);
+    return qn_folder_add_up(bytes, source_folder, add_side_file, err);
 }
 
 static qn_status warn_of_link(const char *path, qn_monitor *monitor, qn_error *err) {

@@ -43,7 +43,7 @@ qn_status qn_chat_open(qn_chat **out, const char *model_folder, bool as_processo
     qn_error *fault = &chat->faults[QN_CHAT_DEFAULT];
     if (qn_chat_files_read(&chat->files, model_folder, as_processor, fault) ||
         (chat->files.found && read_clock(&chat->now, fault))) {
-        if (fault->status != QUERN_ENOMEM) fault->status = QUERN_EUNSUPPORTED;
+        if (fault->status != QUERN_ENOMEM && fault->status != QUERN_EIO) fault->status = QUERN_EUNSUPPORTED;
     } else if (chat->files.found) {
         parse_templates(chat, model_folder);
     } else {

@@ -5,7 +5,10 @@
 
 #include "inject.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #define BEHIND(name) __asm__("__interceptor_" name)
 #else
 #define BEHIND(name) __asm__("__libc_" name)

@@ -143,6 +143,12 @@ bool fault_allows(fault_kind kind, size_t *length) {
 
 bool fault_limits_room(void) { return chosen == ROOM; }
 
+void fault_log_status(int status) {
+    busy = true;
+    if (log_file) fprintf(log_file, "%d\n", status), fflush(log_file);
+    busy = false;
+}
+
 static size_t count_descriptors(void) {
     size_t count = 0;
     DIR *folder = opendir("/proc/self/fd");

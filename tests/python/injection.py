@@ -12,6 +12,7 @@ from itertools import pairwise
 from conftest import SANITIZER_OPTIONS, TIMEOUT_SECONDS
 
 ALLOCATORS = {"malloc", "calloc", "realloc", "aligned_alloc", "strdup", "pthread_create"}
+EIO, ENOMEM = 4, 6  # quern_status
 # main has returned when leaks are sought, so a pointer left on the stack keeps nothing alive.
 ENVIRONMENT = SANITIZER_OPTIONS | {"LSAN_OPTIONS": "use_stacks=0:use_registers=0", "OMP_NUM_THREADS": "1"}
 
@@ -38,6 +39,7 @@ class Outcome:
     stdout: bytes
     stderr: str
     sites: list  # all that could fail in a clean run, and else the one that did
+    returned: list  # the library's status, if it was called
 
 
 def novel(sites, features, known):
@@ -102,12 +104,14 @@ class Command:
                 stdout, stderr = process.communicate(timeout=TIMEOUT_SECONDS)
             finally:
                 process.kill()
-        lines = (line.split("\t") for line in self.log.read_text().splitlines())
+        lines = [line.split("\t") for line in self.log.read_text().splitlines()]
+        returned = [int(line[0]) for line in lines if len(line) == 1]
+        lines = [line for line in lines if len(line) > 1]
         sites = [Site(number, function, file, tuple(stack.split())) for number, function, file, stack in lines]
-        return Outcome(process.returncode, stdout, (stderr or b"").decode(errors="replace"), sites)
+        return Outcome(process.returncode, stdout, (stderr or b"").decode(errors="replace"), sites, returned)
 
-    def flaw(self, outcome, cause):
-        """What is wrong with an outcome, in words, or None. A failure's message must match `cause`."""
+    def flaw(self, outcome, cause, status=EIO):
+        """What is wrong with an outcome, in words, or None. A failure must have that cause and library status."""
         if outcome.status not in (0, 1):
             return f"exit status {outcome.status}"
         for config in self.folder.glob("out.*/**/config.json"):
@@ -120,6 +124,9 @@ class Command:
             return None if self.says_the_same(outcome.stdout) else "success with another result"
         if not re.search(f"^quern: (?!warning).*({cause}).*\n\\Z", outcome.stderr, re.MULTILINE):
             return "no clear error"
+        # The status decides whether work is kept. iconv does not say why it failed.
+        if outcome.returned not in ([], [0], [status]) and "iconv" not in outcome.stderr:
+            return f"the library's status is {outcome.returned}"
         if files not in (self.old, self.files):
             return "the output folder is neither the old nor the new one"
         return self.flaw_in_going_on() if files != self.files and contents(self.folder) != self.start else None
@@ -143,8 +150,10 @@ class Command:
         """Fails the call at `site`. Gives whether the run succeeded even so, and a report of any flaw."""
         self.reset()
         outcome = self.run(f"{action} {site.number}")
-        cause = "Input/output error|No space left|Too many open files"
-        flaw = self.flaw(outcome, "memory" if site.function in ALLOCATORS else cause)
+        if site.function in ALLOCATORS:
+            flaw = self.flaw(outcome, "memory", ENOMEM)
+        else:
+            flaw = self.flaw(outcome, "Input/output error|No space left|Too many open files")
         if not flaw and not outcome.sites:
             flaw = "the site was not reached"
         return outcome.status == 0, self.report(flaw, outcome, f"after {site.function} failed ({action})", site)

@@ -76,6 +76,7 @@ static qn_status step_zstd(qn_input *in, unpacker *u, qn_error *err) {
     u->at = from.pos;
     in->length = to.pos;
     u->in_frame = result != 0;
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) return qn_fail_memory(err);
     if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge)
         return qn_fail(err, QUERN_EINPUT,
                        "%s: its zstd window is above the limit of 128 MiB; pipe `zstd -dc --long=31` into --data -",

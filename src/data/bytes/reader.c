@@ -88,8 +88,8 @@ qn_status qn_reader_open(qn_reader *r, qn_input *input, qn_error *err) {
     *r = (qn_reader){.input = input, .line = 1, .horizon = QN_LONGEST_ROW + 1, .err = err};
     qn_text_append(&r->buffer, "", 0);
     if (r->buffer.failed) return qn_fail_memory(err);
-    if (qn_charset_open(&r->charset, (qn_span){input->data, input->length}, err))
-        return qn_fail(err, QUERN_EUNSUPPORTED, "%s: %s", input->name, err->message);
+    qn_status rc = qn_charset_open(&r->charset, (qn_span){input->data, input->length}, err);
+    if (rc) return qn_fail(err, rc, "%s: %s", input->name, err->message);
     qn_reader_take(r, qn_reader_skip_bom(r, 0));
     return r->status;
 }

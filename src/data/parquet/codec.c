@@ -5,6 +5,7 @@
 #include <string.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 enum {
     SNAPPY_SMALL_PAGE = 4 << 20, /* is unpacked whole, since finding its blocks costs as much as unpacking them */
@@ -80,6 +81,7 @@ static void produce_snappy(void *source, qn_pq_bytes *out) {
 static bool step_zstd(qn_pq_codec *codec, ZSTD_inBuffer *in, ZSTD_outBuffer *out) {
     size_t result = ZSTD_decompressStream(codec->zstd, out, in);
     codec->complete = !result;
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) qn_pq_no_memory(codec->out.fault);
     return !ZSTD_isError(result);
 }
 
@@ -94,6 +96,7 @@ static bool step_gzip(qn_pq_codec *codec, ZSTD_inBuffer *in, ZSTD_outBuffer *out
     in->pos = in->size - stream->avail_in;
     out->pos = out->size - stream->avail_out;
     codec->complete = result == Z_STREAM_END;
+    if (result == Z_MEM_ERROR) qn_pq_no_memory(codec->out.fault);
     return result == Z_OK || result == Z_STREAM_END;
 }
 
