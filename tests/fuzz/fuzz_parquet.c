@@ -12,6 +12,7 @@ qn_status fuzz(qn_span input, qn_monitor *monitor, qn_error *err) {
     bool has_samples = false;
     for (size_t i = 0; !rc && i < qn_parquet_columns(parquet); i++) {
         qn_parquet_choose(parquet, i, true);
+        REQUIRE(qn_parquet_column_kind(parquet, i) != QN_PARQUET_TEXT || !qn_parquet_column_has_bytes(parquet, i));
         has_samples |= *qn_parquet_column_name(parquet, i) != 'c'; /* as the random tables' columns are called */
     }
     for (size_t i = 0; !rc && i < MOST_ROWS; i++) {

@@ -88,6 +88,7 @@ class Seeds:
             "b": {"targets": ["Linear"], "weights": blocks, "input_activations": {"type": "float", "dynamic": True}},
             "c": {"targets": ["Embedding"], "weights": {"strategy": "channel"}, "format": "pack-quantized"},
         }
+        ordered = {"group_size": 32, "actorder": "weight", "observer": "imatrix_mse"}
         stages = [
             {"QuantizationModifier": {"config_groups": groups, "kv_cache_scheme": {"type": "float"}}},
             {"AWQModifier": {"mappings": [mapping], "duo_scaling": "both", "n_grid": 9, "scheme": "W4A16_ASYM"}},
@@ -97,6 +98,10 @@ class Seeds:
                 "QuantizationModifier": {"scheme": "MXFP4", "targets": "re:.*mlp", "weight_observer": "minmax"},
             },
             {"QuantizationModifier": {"kv_cache_scheme": {"type": "float"}}},
+            {
+                "IMatrixGatherer": {},
+                "GPTQModifier": {"config_groups": {"a": {"targets": "Linear", "weights": ordered}}},
+            },
             {"AutoRoundModifier": {"scheme": "W4A16", "iters": 50, "ignore": ["lm_head"]}},
         ]
         yield from (joined({"a_stage": {"b_modifiers": modifiers}}) for modifiers in stages)
@@ -188,12 +193,15 @@ a_stage:
         ]:
             config = {"tokenizer_class": f"{name}Tokenizer", "eos_token": {"content": "</s>"}, "add_eos_token": True}
             listed = {"added_tokens_decoder": {"20": {"content": "<x>", "special": True}}} if each % 2 else {}
+            template = "{{ bos_token }}{{ messages[0].content }}"
+            config["chat_template"] = [{"name": "default", "template": template}] if each % 2 else template
             specials = {"bos_token": "<s>", "additional_special_tokens": ["<y>"]}
             yield joined(descriptions[each], text, config | listed, {"model_type": family}, specials, {"<x>": 20})
 
     def template(self):
         cases = template_cases
         sources = [*cases.WHOLE, *cases.WHITE_SPACE, *cases.STATEMENTS, *(f"{{{{ {e} }}}}" for e in cases.EXPRESSIONS)]
+        sources += ["{{ strftime_now('%d %b %Y') }}", *(source for source, _ in cases.ROW_FAULTS[:3])]
         for source in sources:
             yield joined(source, {name: value for name, value in cases.DATA.items() if name in source})
         for source in sorted({chat_templates.template_of(family) for family in BY_NAME}):
