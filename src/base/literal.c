@@ -93,7 +93,8 @@ static char *parse_string(parser *p, size_t *length) {
         to += run;
         p->at += run;
         if (*p->at != '\\') break;
-        to += qn_utf8_put(to, parse_escape(p));
+        int32_t code = parse_escape(p);
+        if (!p->status) to += qn_utf8_put(to, code);
     }
     if (p->status || *p->at != stops[0]) return fail(p, "a string is not closed on its line");
     p->at++;

@@ -20,8 +20,12 @@ int32_t qn_utf8_previous(qn_span text, size_t *at) {
     return qn_utf8_next(text, &start);
 }
 
+/* It copies, since the sanitizers do not see what utf8proc writes. */
 size_t qn_utf8_put(char out[QN_UTF8_LONGEST], int32_t code) {
-    return (size_t)utf8proc_encode_char(code, (utf8proc_uint8_t *)out);
+    utf8proc_uint8_t bytes[QN_UTF8_LONGEST];
+    size_t length = (size_t)utf8proc_encode_char(code, bytes);
+    memcpy(out, bytes, length);
+    return length;
 }
 
 int32_t qn_utf8_only(qn_span text) {

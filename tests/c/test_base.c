@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/json.h"
+#include "base/literal.h"
 #include "base/monitor.h"
 #include "base/regex.h"
 #include "base/utf8.h"
@@ -83,6 +84,13 @@ TEST(a_file_that_changes_or_is_replaced_while_open_is_named) {
 
 static qn_status parse(qn_json **out, const char *text) {
     return qn_json_parse(out, text, strlen(text), "f", 10, &test_error);
+}
+
+TEST(a_broken_escape_writes_nothing_past_its_text) {
+    char text[] = "\"\\....";
+    qn_json *json = NULL;
+    assert_int_equal(qn_literal_parse(&json, text, 2, QN_SPELLING_JSON, &(qn_literal_fault){0}), QUERN_EINPUT);
+    assert_string_equal(text + 2, "....");
 }
 
 TEST(json_faults_have_a_line_and_numbers_are_checked) {
@@ -180,6 +188,7 @@ int main(void) {
         IN_FOLDER(bad_files_are_named),
         IN_FOLDER(a_file_that_changes_or_is_replaced_while_open_is_named),
         IN_FOLDER(removing_a_folder_follows_no_link),
+        cmocka_unit_test(a_broken_escape_writes_nothing_past_its_text),
         cmocka_unit_test(json_faults_have_a_line_and_numbers_are_checked),
         cmocka_unit_test(utf8_is_valid_where_utf8proc_says_so),
         cmocka_unit_test(a_number_keeps_its_spelling_or_gets_the_shortest),

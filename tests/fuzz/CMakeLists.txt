@@ -5,10 +5,8 @@ set(QUERN_FUZZ_ARCHIVE "" CACHE FILEPATH "The libquern.a of a release build, for
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
 include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 link_libraries(PkgConfig::DEPS OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS} m)
-add_library(harness OBJECT harness.c fixtures.c)
-add_library(mutator OBJECT mutator.c)
 if(NOT QUERN_FUZZ_ARCHIVE)
-  add_library(listed OBJECT ${targets})
+  add_library(listed OBJECT ${targets} harness.c fixtures.c mutator.c)
   return()
 endif()
 
@@ -20,6 +18,8 @@ list(FILTER sources INCLUDE REGEX
      "/src/(base|checkpoint|data|model|recipe|scheme)/|/src/job/(assumed|bundle|describe|inspect|mappings|plan|resume|targets)")
 add_library(parsers OBJECT ${sources})
 target_compile_options(parsers PRIVATE -fsanitize=fuzzer-no-link)
+add_library(harness OBJECT harness.c fixtures.c)
+add_library(mutator OBJECT mutator.c)
 
 add_custom_target(fuzzers)
 foreach(source ${targets})

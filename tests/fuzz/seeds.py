@@ -212,6 +212,7 @@ a_stage:
         yield from (table.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-16-be"))
         yield gzip.compress(table.encode(), mtime=0)
         yield pa.compress(table.encode(), "zstd", asbytes=True)
+        yield b"sep=,\ntext,a\0,a\0,,\nb,c,d,e\n"
         yield b"sep=;\nquestion;answer\na;e\nb;f\n"
         yield b'A title\n\nprompt\tcompletion\n"a\te\nb"\tf\n'
         yield b"left, right, right\nan old mill, 1, 2\nthe river, 3, 4\n"

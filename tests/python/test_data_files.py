@@ -272,6 +272,7 @@ BROKEN = {
     "open quote": ("a.csv", 'id,text\n1,a\n2,"b\n3,c\n', "a.csv:3: a quote is never closed"),
     "stray quote": ("a.csv", 'id,text\n1,"a\n2,"b"\n', "a.csv:2: text follows the quote"),
     "no header": ("a.csv", "This is the first sample.\nAnd this the second.\n", "a.csv:1: this looks like data"),
+    "twice with a NUL": ("a.csv", "sep=,\ntext,a\0b,a\0b\nc,d\n", "the row has 2 cells, but the header has 3"),
     "twice": ("a.csv", "text,text\na,b\n", 'two columns are named "text"'),
     "in two cases": ("a.csv", "text,Text\na,b\n", "differ only in case"),
     "doubtful": (

@@ -41,8 +41,9 @@ static qn_status check_record(const table *t, qn_error *err) {
     return record->fault ? qn_fail(err, QUERN_EINPUT, "%s", record->fault) : QUERN_OK;
 }
 
-/* Nameless and repeated columns are called as pandas calls them. */
+/* Nameless and repeated columns are called as pandas calls them. A name ends at a NUL, as a row's keys do. */
 static qn_status add_name(table *t, qn_span text, qn_error *err) {
+    text.length = strnlen(text.data, text.length);
     while (text.length && text.data[0] == ' ') text = qn_slice(text, 1, text.length);
     while (text.length && text.data[text.length - 1] == ' ') text.length--;
     qn_text name = {0};
