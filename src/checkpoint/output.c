@@ -158,7 +158,7 @@ static void sweep_up(qn_output *output) {
     if (qn_path_format(&path, &ignored, "%s/%s", output->work.text, LOCK_FILE) || !qn_is_file(path.text)) return;
     if (!qn_lock_try(&outcome, &output->lock, path.text, &ignored) && outcome == QN_LOCK_HELD)
         output->kept = qn_path_exists(&has_work, output->staging.text, &ignored);
-    output->kept |= has_work;
+    if ((output->kept |= has_work)) qn_file_close(&output->lock);
     if (!output->kept && !qn_path_format(&path, &ignored, "%s/" QN_RECORD_FILE, output->work.text)) unlink(path.text);
 }
 
