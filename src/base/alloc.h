@@ -10,10 +10,7 @@
 _Static_assert(sizeof(size_t) == 8, "quern needs a 64-bit target");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are read and written in the host's byte order");
 
-#ifndef __has_feature
-#define __has_feature(feature) 0
-#endif
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#ifdef QUERN_SANITIZED
 enum { QN_SANITIZED = true };
 #else
 enum { QN_SANITIZED = false };

@@ -84,7 +84,10 @@ qn_size_text qn_size_print(size_t bytes) {
     size_t unit = 0, tenths = qn_mul(bytes, 10) >> 10;
     for (; tenths >= (size_t)10 << 10 && unit + 1 < QN_COUNT(units); tenths >>= 10) unit++;
     qn_size_text out;
-    snprintf(out.text, sizeof out.text, "%zu.%zu %s", tenths / 10, tenths % 10, units[unit]);
+    if (tenths < 10)
+        snprintf(out.text, sizeof out.text, "%zu B", bytes);
+    else
+        snprintf(out.text, sizeof out.text, "%zu.%zu %s", tenths / 10, tenths % 10, units[unit]);
     return out;
 }
 

@@ -23,7 +23,7 @@ enum {
 
 static const command COMMANDS[] = {
     {CLI_QUANTIZE, "quantize", "MODEL (--scheme NAME | --recipe FILE) -o DIR",
-     "Write a compressed-tensors checkpoint, which vLLM and transformers load, or a bundle."},
+     "Write a checkpoint for vLLM and transformers, or a bundle. If stopped, the same command goes on."},
     {CLI_PLAN, "plan", "MODEL (--scheme NAME | --recipe FILE)",
      "Show what quantize would do or refuse, and its memory and disk, without reading weights."},
     {CLI_INSPECT, "inspect", "CHECKPOINT", "List a checkpoint's or a bundle's schemes, sizes and faults."},
@@ -90,7 +90,7 @@ static const flag FLAGS[] = {
     [MAX_KL] = {"--max-kl", NULL, "X", PLANS, "fail, and set the checkpoint aside, if its KL is above X"},
     [DEVICE] = {"--device", NULL, "NAME", RUNS, "auto (default) or cpu"},
     [THREADS] = {"--threads", NULL, "N", SAMPLERS, "threads to use (default: one per processor)"},
-    [MEMORY] = {"--memory", NULL, "SIZE", RUNS, "the most memory to take, such as 500M or 8G (default: what is free)"},
+    [MEMORY] = {"--memory", NULL, "SIZE", RUNS, "the most to take, such as 500M or 8G (default: 90% of what is free)"},
     [JSON] = {"--json", NULL, NULL, RUNS | CLI_INSPECT, "print the result as JSON"},
     [SHOW] = {"--show", NULL, NULL, CLI_TOKENIZE, "print the samples as text, as the model will see them"},
     [QUIET] = {"--quiet", "-q", NULL, ALL, "print no progress"},

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "address_space.h"
 #include "arguments.h"
 #include "printable.h"
 #include "progress.h"
@@ -12,6 +13,11 @@
 #include "signals.h"
 
 enum { EXIT_OK, EXIT_FAILED, EXIT_WRONG_CALL };
+
+#ifndef QUERN_SANITIZED /* a sanitizer has not started by then */
+__attribute__((section(".preinit_array"), used)) static __typeof__(cli_check_address_space) *const AT_START =
+    cli_check_address_space;
+#endif
 
 /* Each command sets one. */
 typedef struct {

@@ -20,8 +20,7 @@ static void die_of(int number) {
 }
 
 static void stop_waiting(int number) {
-    static const char MESSAGE[] =
-        "\nquern: stopped; to go on from the last finished layer, run the same command again\n";
+    static const char MESSAGE[] = "\nquern: stopped; the same command goes on from any layers that were finished\n";
     if (pending_signal && can_resume) (void)!write(STDERR_FILENO, MESSAGE, sizeof MESSAGE - 1);
     die_of(pending_signal ? pending_signal : number);
 }

@@ -200,6 +200,7 @@ typedef struct qn_device qn_device;
 
 struct qn_device {
     const char *description;
+    size_t reserves; /* bytes of address space that running layers will take on top, and mostly not touch */
     void (*close)(qn_device *device);
 
     /* Memory */

@@ -26,14 +26,17 @@ static qn_status check_disk(qn_quantizing *r, qn_error *err) {
     return QUERN_OK;
 }
 
-/* All that can stop the run before it has cost a download. */
+/* All that can stop the run before it has cost a download. The comparison is last, since it may drop an earlier run. */
 static qn_status check_prospects(qn_quantizing *r, qn_error *err) {
+    qn_job *job = &r->base.job;
     qn_budget_tidy();
-    qn_status rc = qn_identify_call(&r->resume.facts, &r->base, &r->samples, err);
-    if (!rc) rc = qn_resume_compare(&r->resume, err);
-    if (!rc) rc = estimate(r, err);
-    if (!rc) rc = qn_budget_check_memory(&r->base.job, r->estimate.memory, qn_budget_measured_peak(&r->base.job), err);
-    return rc ? rc : check_disk(r, err);
+    qn_status rc = estimate(r, err);
+    if (!rc) rc = qn_budget_check_memory(job, r->estimate.memory, qn_budget_measured_peak(job), err);
+    if (!rc && (r->samples.count || r->trial.samples.count))
+        rc = qn_budget_check_address_space(r->base.device, r->estimate.memory, err);
+    if (!rc) rc = check_disk(r, err);
+    if (!rc) rc = qn_identify_call(&r->resume.facts, &r->base, &r->samples, err);
+    return rc ? rc : qn_resume_compare(&r->resume, err);
 }
 
 /* The size of a batch bears on the order of sums, so a run keeps to the earlier one's if that fits. */

@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/machine.h"
 
@@ -56,8 +58,9 @@ size_t qn_budget_measured_peak(const qn_job *job) {
 qn_status qn_budget_check_memory(const qn_job *job, size_t needed, size_t reading, qn_error *err) {
     if (qn_max(needed, job->options.memory ? reading : 0) <= job->memory) return QUERN_OK;
     size_t least = qn_ceil_div(qn_max(needed, reading + reading / 50 + JITTER_BYTES), MIB);
-    const char *lessen = reading > needed ? "which reading the tokenizer and the data takes"
-                                          : "for one layer in float32, its statistics and one sample";
+    const char *lessen = reading > needed
+                             ? "which reading the tokenizer and the data takes (rows take less than plain text)"
+                             : "for one layer in float32, its statistics and one sample";
     if (job->options.memory)
         return qn_fail(err, QUERN_ENOMEM, "--memory: %s is too little; the least that works is --memory %zuM, %s",
                        qn_size_print(job->memory).text, least, lessen);
@@ -65,6 +68,18 @@ qn_status qn_budget_check_memory(const qn_job *job, size_t needed, size_t readin
         err, QUERN_ENOMEM,
         "this run needs %zu MiB of memory, %s, and %s is free; free some, or give --memory %zuM to run anyway", least,
         lessen, qn_size_print(job->memory).text, least);
+}
+
+qn_status qn_budget_check_address_space(const qn_device *device, size_t needed, qn_error *err) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) || limit.rlim_cur == RLIM_INFINITY) return QUERN_OK;
+    size_t bytes = qn_add(needed, device->reserves);
+    void *trial = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (trial != MAP_FAILED && !munmap(trial, bytes)) return QUERN_OK;
+    return qn_fail(err, QUERN_ENOMEM,
+                   "the run needs %s more address space, which its limit of %s denies; raise `ulimit -v`, or lower "
+                   "--threads or --memory",
+                   qn_size_print(bytes).text, qn_size_print(limit.rlim_cur).text);
 }
 
 qn_status qn_budget_check_disk(const char *folder, size_t needed, size_t held, const char *remedy, qn_error *err) {

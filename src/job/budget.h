@@ -20,6 +20,8 @@ qn_needs qn_budget_fit(qn_room *room, const qn_job *job, qn_needs_fn *needs, con
 size_t qn_budget_measured_peak(const qn_job *job);
 /* Refuses a run that takes more than job->memory, or whose measured peak did while it was `reading` its data. */
 qn_status qn_budget_check_memory(const qn_job *job, size_t needed, size_t reading, qn_error *err);
+/* Under `ulimit -v`, OpenBLAS would wait for ever for its buffers. */
+qn_status qn_budget_check_address_space(const qn_device *device, size_t needed, qn_error *err);
 /* `folder` need not exist. `held` is the part of `needed` that is there already. */
 qn_status qn_budget_check_disk(const char *folder, size_t needed, size_t held, const char *remedy, qn_error *err);
 /* Says so, if the room is tighter than usual. */

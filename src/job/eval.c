@@ -106,6 +106,7 @@ static qn_status fit_budget(run *r, qn_error *err) {
     qn_room *room = &r->job.room;
     qn_needs needs = qn_budget_fit(room, &r->job, own_needs, r);
     qn_status rc = qn_budget_check_memory(&r->job, needs.memory, qn_budget_measured_peak(&r->job), err);
+    if (!rc) rc = qn_budget_check_address_space(r->device, needs.memory, err);
     if (!rc) rc = qn_budget_check_disk(room->folder, needs.spilled, 0, "set TMPDIR to another, or raise --memory", err);
     if (!rc) qn_budget_announce(&r->job, room, needs);
     qn_budget_tidy();

@@ -173,7 +173,7 @@ qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared
 qn_needs qn_score_needs(const qn_model *model, qn_rows tokens, const qn_room *room, size_t streams) {
     size_t slice_ids = qn_min(SLICE_IDS, model->dims.vocab);
     size_t floats = qn_mul(slice_ids, model->dims.hidden + qn_min(SLICE_TOKENS, qn_largest_batch(tokens, room)));
-    size_t each = MAX_STREAMS * 2 * sizeof(qn_softmax_sums) + sizeof(int32_t);
+    size_t each = sizeof(qn_softmax_sums) * 2 * MAX_STREAMS + sizeof(int32_t);
     qn_needs needs = qn_needs_memory(qn_add(qn_mul(floats, MAX_STREAMS * sizeof(float)), qn_mul(tokens.total, each)));
     for (; streams; streams--)
         needs = qn_needs_sum(needs, qn_stream_states_needs(model, tokens, room, QN_FINAL_STATES));

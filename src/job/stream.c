@@ -97,12 +97,10 @@ qn_status qn_stream_open(qn_stream *stream, qn_stream_setting setting, const qn_
         (qn_stream){setting.device, setting.room, model, samples, .monitor = setting.monitor, .task = setting.task};
     stream->ends.device = stream->weights.device = setting.device;
     stream->states.arrangement = &stream->arrangement;
-    const qn_layer *last = stream->next = stream->first = qn_model_first_layer(model, samples->picture_count);
-    for (size_t i = 0; i < passed && stream->next; i++) {
-        last = stream->next;
-        stream->next = last->next;
-    }
-    if (qn_layer_in_tower(last)) return enter_tower(stream, err);
+    stream->next = stream->first = qn_model_first_layer(model, samples->picture_count);
+    bool in_tower = qn_layer_in_tower(stream->first) && passed <= model->tower.layer_count;
+    for (size_t i = 0; i < passed && stream->next; i++) stream->next = stream->next->next;
+    if (in_tower) return enter_tower(stream, err);
     qn_status rc = enter_decoder(stream, err);
     return rc || passed ? rc : embed(stream, NULL, err);
 }

@@ -1,6 +1,7 @@
 """--memory is kept, spilling changes no byte, and `plan` foretells the memory and the disk."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -156,6 +157,21 @@ def test_the_default_follows_what_is_free(twin, quern, small_machine, tmp_path):
         r"is free; .* --memory (\d+M) to run anyway", quern(*words, "--force", status=1, env=starved).stderr
     )
     assert least[0] in quern("plan", *words[1:], env=starved).stdout
+
+
+def test_no_limit_on_address_space_makes_it_hang(twin, build_dir, tmp_path):
+    words, said = JOBS["dense"].command(twin, tmp_path, scale=8), set()
+    for mebibytes in range(128, 1024, 48):
+        limited = ["prlimit", f"--as={mebibytes * MIB}", build_dir / "quern", *map(str, words), "-o", tmp_path / "out"]
+        done = subprocess.run(
+            [*limited, "--force"],
+            capture_output=True,
+            text=True,
+            timeout=30,
+            env={"OMP_NUM_THREADS": "2", "PATH": os.defpath},
+        )
+        said.add(re.search("to start|run needs|$", done.stderr)[0] if done.returncode == 1 else done.returncode)
+    assert said - {127} == {"to start", "run needs", 0}  # 127 is the loader's own refusal
 
 
 def test_the_disk_is_checked_before_any_weight_is_read(twin, quern, small_machine, tmp_path):

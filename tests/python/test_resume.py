@@ -244,12 +244,23 @@ def test_a_change_is_named_and_never_mixed_in(change, start, twin, quern, saniti
     run.assert_whole_and_alone()
 
 
-def test_without_data_a_model_is_known_by_its_dates(start, twin, tmp_path):
+def test_without_data_a_model_is_known_by_its_dates_and_first_bytes(start, twin, tmp_path):
     model = shutil.copytree(twin("llama"), tmp_path / "model")
     run = start(["quantize", model, "--scheme", "FP8_DYNAMIC"])
     run.kill(2, "rename")
     os.utime(model / "model.safetensors", (0, 0))
-    assert "the model's weights or their files' dates" in run.finish(status=1).stderr
+    assert "have other dates" in run.kill(1, "rename").stderr
+    assert run.recover() == 1
+    run.kill(2, "rename")
+    replace(model, tmp_path, lambda tensors: tensors["model.layers.2.mlp.up_proj.weight"].neg_())
+    assert "differs from this one in the first bytes of the model's weights;" in run.finish(status=1).stderr
+
+
+def test_force_drops_nothing_for_a_run_that_is_refused(start):
+    run = start("dense")
+    run.kill(2, "rename")
+    assert "too little" in run.finish("--seed", 1, "--memory", "5M", "--force", status=1).stderr
+    assert run.recover() == 2
 
 
 def test_what_does_not_bear_on_the_work_may_change(start, twin, tmp_path):

@@ -76,6 +76,12 @@ size_t qn_blas_most_callers(void) {
     return limit ? qn_max(1, 2 * strtoul(limit + strlen(key), NULL, 10) - 2) : 1;
 }
 
+size_t qn_blas_reserves(size_t callers, size_t loaded_threads) {
+    enum { BUFFER = 128 << 20, THREAD = 72 << 20 }; /* its stack, and a heap of its own */
+    size_t buffers = openblas_get_config ? callers + 1 - qn_min(callers + 1, loaded_threads) : 0;
+    return buffers * BUFFER + callers * THREAD;
+}
+
 const char *qn_blas_better_core(const char *chosen, const char *level) {
     static const char *const without_avx2[] = {"Katmai",  "Prescott",  "Core2",       "Penryn", "Dunnington",
                                                "Nehalem", "Barcelona", "Sandybridge", "Unknown"};

@@ -42,5 +42,7 @@ const char *qn_blas_switch_core(const char *core);
 const char *qn_blas_tune(void);
 /* The OpenBLAS kernels to use in place of `chosen` on an x86 CPU that runs quern's `level`, or NULL to keep them. */
 const char *qn_blas_better_core(const char *chosen, const char *level);
+/* The address space that so many callers will take, beyond that of the threads with which it was loaded. */
+size_t qn_blas_reserves(size_t callers, size_t loaded_threads);
 
 #endif

@@ -112,6 +112,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels, BLAS for %s", cpu->threads,
              cpu->threads == 1 ? "" : "s", kernels->name, core);
     cpu->device = (qn_device){.description = cpu->description,
+                              .reserves = qn_blas_reserves((size_t)cpu->threads, (size_t)cpu->blas_threads),
                               .close = close_cpu,
                               .upload = upload,
                               .upload_feed = upload_feed,

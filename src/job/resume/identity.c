@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/digest.h"
 #include "model/weights.h"
@@ -14,6 +13,8 @@ enum { GLANCED_TENSORS = 2048, GLANCED_BYTES = 4096 };
 
 /* Values are shown for this and for flags, since the user can give them again. */
 static const char REVISION[] = "the model's revision";
+
+static const char DATES[] = "the dates of the model's files";
 
 QN_PRINTF(3) static bool add(qn_strings *facts, const char *name, const char *format, ...) {
     char value[256];
@@ -109,37 +110,42 @@ static qn_status read_everything(uint64_t *digest, qn_preparation *p, qn_error *
     return rc;
 }
 
-static qn_status glance(uint64_t *digest, const qn_store *store, qn_error *err) {
-    for (const qn_file *file = store->files; file < store->files + store->file_count; file++) {
-        struct stat info;
-        if (fstat(file->fd, &info)) return qn_fail_errno(err, file->path, "examine it");
-        *digest = qn_digest((int64_t[]){info.st_mtim.tv_sec, info.st_mtim.tv_nsec}, 2 * sizeof(int64_t), *digest);
-    }
+static qn_status glance(qn_strings *facts, const qn_store *store, qn_error *err) {
+    uint64_t dates = 0, parts = 0;
+    for (const qn_file *file = store->files; file < store->files + store->file_count; file++)
+        dates = qn_digest((int64_t[]){file->stamp.modified.tv_sec, file->stamp.modified.tv_nsec}, 2 * sizeof(int64_t),
+                          dates);
     qn_status rc = QUERN_OK;
     for (size_t i = 0; !rc && i < store->tensors.count; i += store->tensors.count / GLANCED_TENSORS + 1) {
         const qn_tensor *t = &store->tensors.items[i];
-        rc = qn_file_digest(digest, t->file, t->offset, qn_min(t->bytes, GLANCED_BYTES), *digest, err);
+        rc = qn_file_digest(&parts, t->file, t->offset, qn_min(t->bytes, GLANCED_BYTES), parts, err);
     }
-    return rc;
+    if (rc) return rc;
+    return add_digest(facts, "the first bytes of the model's weights", parts) && add_digest(facts, DATES, dates)
+               ? QUERN_OK
+               : qn_fail_memory(err);
 }
 
 qn_status qn_identify_weights(qn_strings *facts, qn_preparation *p, qn_error *err) {
     const qn_source *source = p->model->source;
-    bool whole = p->plan.needs_data && !qn_source_streams(source);
-    if (!whole && qn_source_commit(source)) return QUERN_OK;
+    if (!p->plan.needs_data || qn_source_streams(source))
+        return qn_source_commit(source) ? QUERN_OK : glance(facts, p->model->store, err);
     uint64_t digest = 0;
-    qn_status rc = whole ? read_everything(&digest, p, err) : glance(&digest, p->model->store, err);
-    const char *name = whole ? "the model's weights" : "the model's weights or their files' dates";
-    return rc || add_digest(facts, name, digest) ? rc : qn_fail_memory(err);
+    qn_status rc = read_everything(&digest, p, err);
+    return rc || add_digest(facts, "the model's weights", digest) ? rc : qn_fail_memory(err);
 }
 
-void qn_identity_compare(qn_text *changes, const qn_strings *before, const qn_strings *now) {
+bool qn_identity_compare(qn_text *changes, const qn_strings *before, const qn_strings *now) {
+    bool redated = false;
     for (size_t i = 0; i + 1 < now->count; i += 2)
         for (size_t k = 0; k + 1 < before->count; k += 2) {
             const char *name = now->items[i], *is = now->items[i + 1], *was = before->items[k + 1];
             if (strcmp(name, before->items[k]) != 0 || !strcmp(is, was)) continue;
+            redated |= !strcmp(name, DATES);
+            if (!strcmp(name, DATES)) continue;
             qn_text_printf(changes, "%s%s", changes->length ? ", " : "", name);
             if (*name == '-') qn_text_printf(changes, " (was %s, is %s)", was, is);
             if (!strcmp(name, REVISION) && *was) qn_text_printf(changes, " (was @%s, which may follow its name)", was);
         }
+    return redated;
 }

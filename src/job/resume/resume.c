@@ -17,14 +17,14 @@ static qn_status start_afresh(qn_resume *r, qn_error *err) {
 }
 
 /* `err` says what is wrong with it. */
-static qn_status drop_damaged(qn_resume *r, qn_error *err) {
+static qn_status drop_earlier(qn_resume *r, qn_error *err) {
     qn_notify(monitor_of(r), "%s, so this run starts from the beginning", err->message);
     return start_afresh(r, err);
 }
 
 /* Hours of work are not thrown away for a slip in the command. */
 static qn_status refuse_or_drop(qn_resume *r, const char *remedy, qn_error *err) {
-    if (r->base->job.options.force) return drop_damaged(r, err);
+    if (r->base->job.options.force) return drop_earlier(r, err);
     return qn_fail(err, QUERN_EINPUT, "%s; %s, or add --force to drop its work and start again", err->message, remedy);
 }
 
@@ -35,7 +35,7 @@ static qn_status read_record(qn_resume *r, qn_error *err) {
     if (!rc) rc = qn_record_parse(&r->earlier, qn_span_of(&bytes), path, err);
     qn_text_free(&bytes);
     if (rc == QUERN_EUNSUPPORTED) return refuse_or_drop(r, "go on with that release", err);
-    return rc == QUERN_EINPUT ? drop_damaged(r, err) : rc ? rc : qn_output_clear(r->output, true, err);
+    return rc == QUERN_EINPUT ? drop_earlier(r, err) : rc ? rc : qn_output_clear(r->output, true, err);
 }
 
 qn_status qn_resume_open(qn_resume *r, qn_preparation *p, qn_output *output, qn_export *tensors, qn_error *err) {
@@ -50,12 +50,16 @@ qn_status qn_resume_open(qn_resume *r, qn_preparation *p, qn_output *output, qn_
 
 qn_status qn_resume_compare(qn_resume *r, qn_error *err) {
     qn_text changes = {0};
-    qn_identity_compare(&changes, &r->earlier.facts, &r->facts);
+    bool redated = qn_identity_compare(&changes, &r->earlier.facts, &r->facts);
     qn_status rc = changes.failed ? qn_fail_memory(err) : QUERN_OK;
     if (!rc && changes.length) {
         qn_error_set(err, QUERN_EINPUT, "%s holds an unfinished run that differs from this one in %s",
                      r->output->work.text, changes.data);
         rc = refuse_or_drop(r, "give the same as then to go on with it, name another output", err);
+    } else if (!rc && redated) {
+        qn_error_set(err, QUERN_EINPUT, "the model's files have other dates than for the run in %s and may differ",
+                     r->output->work.text);
+        rc = drop_earlier(r, err);
     }
     qn_text_free(&changes);
     return rc;
@@ -93,7 +97,7 @@ qn_status qn_resume_take_up(qn_resume *r, qn_error *err) {
     if (!fits || !whole) {
         qn_error_set(err, QUERN_EINPUT, "%s: it is damaged",
                      fits ? r->saver.slot_paths[n->slot].text : r->saver.record_path.text);
-        return drop_damaged(r, err);
+        return drop_earlier(r, err);
     }
     r->start = r->saver.saved = n->at;
     r->slot = n->slot;
