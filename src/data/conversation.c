@@ -86,8 +86,9 @@ qn_status qn_render_row(qn_renderer *r, qn_row *row, qn_text *out, qn_error *err
     if ((rc = qn_chat_render(r->chat, &conversation, out, err)) != QUERN_EINPUT || qn_render_ran_away(err)) return rc;
     /* Logs of OpenAI's protocol have what servers tidy before a template sees it. */
     bool changed = false;
-    qn_error ignored;
-    if (!qn_messages_as_served(row->messages, &changed, &ignored) && changed)
-        rc = qn_chat_render(r->chat, &conversation, out, err);
+    qn_error own;
+    qn_status tidied = qn_messages_as_served(row->messages, &changed, &own);
+    if (tidied == QUERN_ENOMEM) return qn_fail_memory(err);
+    if (!tidied && changed) rc = qn_chat_render(r->chat, &conversation, out, err);
     return rc == QUERN_EINPUT && !qn_render_ran_away(err) ? explain_refusal(r, row, err) : rc;
 }

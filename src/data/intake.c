@@ -158,6 +158,7 @@ static qn_status take(void *context, qn_json *given, qn_place place, qn_error *e
     qn_intake *in = context;
     const qn_sample_request *request = in->coder->request;
     qn_row_rules rules = {request->vocab_size, qn_add(request->seq_len, 1), in->from_structs};
+    size_t failures = qn_unspell_failures();
     qn_json *json = decode_again(given);
     qn_fields fields;
     qn_row row = {0};
@@ -170,6 +171,7 @@ static qn_status take(void *context, qn_json *given, qn_place place, qn_error *e
         qn_error_set(err, rc, "%s (if the file is a table from pandas, write it with orient=\"records\")",
                      err->message);
     if (!qn_at_place(rc, place, err)) rc = offer(in, json, &fields, &row, place, err);
+    if (qn_unspell_failures() != failures) rc = qn_fail_memory(err);
     qn_row_free(&row);
     qn_json_free(json);
     return rc;

@@ -35,14 +35,14 @@ static bool is_manifest(const char *text) {
     return strstr(text, QN_MANIFEST_METHOD) != NULL;
 }
 
-void qn_manifest_recognize(qn_text *text, qn_span bytes) {
+qn_status qn_manifest_recognize(qn_text *text, qn_span bytes, qn_error *err) {
     qn_charset charset = {0};
-    qn_error ignored; /* the reader of YAML has its own word for what is no text */
     size_t used;
-    if (!bytes.length || qn_charset_open(&charset, bytes, &ignored) ||
-        qn_charset_decode(&charset, bytes, true, text, &used, &ignored) || !text->data || !is_manifest(text->data))
-        qn_text_free(text);
+    qn_status rc = bytes.length ? qn_charset_open(&charset, bytes, err) : QUERN_EINPUT;
+    if (!rc) rc = qn_charset_decode(&charset, bytes, true, text, &used, err);
+    if (rc || !text->data || !is_manifest(text->data)) qn_text_free(text);
     qn_charset_close(&charset);
+    return rc == QUERN_ENOMEM ? rc : QUERN_OK; /* the reader of YAML has its own word for what is no text */
 }
 
 /* A misspelt alpha would otherwise pass for an absent one. Only the first such key is worth a warning. */

@@ -27,7 +27,7 @@ typedef struct {
 } qn_manifest;
 
 /* Makes `bytes` UTF-8 in `text` if they look like a manifest, sound or not. Otherwise `text` stays empty. */
-void qn_manifest_recognize(qn_text *text, qn_span bytes);
+qn_status qn_manifest_recognize(qn_text *text, qn_span bytes, qn_error *err);
 qn_status qn_manifest_parse(qn_manifest *out, qn_span text, const char *path, qn_monitor *monitor, qn_error *err);
 void qn_manifest_free(qn_manifest *manifest);
 

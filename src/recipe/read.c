@@ -187,9 +187,9 @@ qn_status qn_recipe_read(qn_recipe **out, const char *path, qn_monitor *monitor,
     qn_text bytes = {0}, manifest = {0};
     qn_status rc = qn_read_whole(&bytes, path, QN_MANIFEST_MAX_BYTES, err);
     if (rc) return rc;
-    qn_manifest_recognize(&manifest, qn_span_of(&bytes));
-    rc = manifest.data ? qn_recipe_from_manifest(out, qn_span_of(&manifest), path, monitor, err)
-                       : read_yaml(out, qn_span_of(&bytes), path, monitor, err);
+    if (!(rc = qn_manifest_recognize(&manifest, qn_span_of(&bytes), err)))
+        rc = manifest.data ? qn_recipe_from_manifest(out, qn_span_of(&manifest), path, monitor, err)
+                           : read_yaml(out, qn_span_of(&bytes), path, monitor, err);
     if (!rc) (*out)->saved_with_refine = was_saved_with_refine(bytes.data);
     if (!rc) (*out)->digest = qn_digest(bytes.data, bytes.length, 0);
     qn_text_free(&manifest);

@@ -26,6 +26,8 @@ def write_data(folder):
     with pa.CompressedOutputStream(str(folder / "list.json.zst"), "zstd") as packed:
         packed.write(json.dumps([{"instruction": QUESTION, "input": "", "output": 1.5}] * 2).encode())
     (folder / "table.csv").write_text("question,answer\n" + '"What, then?",All of it\n' * 3, encoding="utf-16")
+    spelled = [{"prompt": repr(CHAT[:1]), "completion": repr(CHAT[1:])}, json.dumps({"messages": CHAT})]
+    (folder / "spelled.jsonl").write_text("".join(json.dumps(row) + "\n" for row in spelled))
     (folder / "prose.txt").write_text(QUESTION * 20)
     (folder / "parts").mkdir()
     table = pa.table({"messages": [CHAT] * 3, "n": [1.5, 2, 3]})
@@ -96,6 +98,7 @@ def make_commands(folder, quern):
         "inspect": (["inspect", folder / "old/out", "--json"], None),
         "tokenize": other("tokenize", dense, "--show", *data("chats.jsonl.gz", "list.json.zst")),
         "tokenize CSV": other("tokenize", dense, *data("table.csv", "rows.jsonl")),
+        "tokenize spelled rows": other("tokenize", dense, "--data", folder / "spelled.jsonl"),
         "tokenize Parquet": other("tokenize", dense, "--data", folder / "parts", "--data", folder / "table.parquet.gz"),
         "tokenize without a template": other("tokenize", plain, *data("chats.jsonl", "prose.txt")),
         "eval": other("eval", dense, folder / "old/out", "--json", *data("prose.txt")),

@@ -26,6 +26,10 @@ bool qn_lists_objects(const qn_json *value) {
     return *text == '[' && text[1 + strspn(text + 1, BLANKS)] == '{';
 }
 
+static _Thread_local size_t failures;
+
+size_t qn_unspell_failures(void) { return failures; }
+
 qn_status qn_unspell(qn_json **out, qn_json *value, const char *name, qn_error *err) {
     if (!qn_is_spelled_out(value)) {
         *out = json_object_get(value);
@@ -34,6 +38,7 @@ qn_status qn_unspell(qn_json **out, qn_json *value, const char *name, qn_error *
     qn_span text = qn_json_span(value);
     qn_literal_fault fault;
     qn_status rc = qn_literal_parse_copy(out, text.data, text.length, QN_SPELLING_PYTHON, &fault);
+    failures += rc == QUERN_ENOMEM;
     if (rc != QUERN_EINPUT) return rc ? qn_fail_memory(err) : rc;
     return qn_fail(err, rc, "\"%.100s\" is neither JSON nor a Python literal (%s); write it with json.dumps", name,
                    fault.cause);

@@ -15,6 +15,9 @@ bool qn_is_spelled_out(const qn_json *value);
 bool qn_lists_objects(const qn_json *value);
 /* Gives a new reference to the value, or to the one that it spells out in JSON or Python. `name` is its column's. */
 qn_status qn_unspell(qn_json **out, qn_json *value, const char *name, qn_error *err);
+/* How often that has run out of memory in this thread. The tests of a value's shape then answer no, so whoever makes a
+ * row must see that this has not grown meanwhile. */
+size_t qn_unspell_failures(void);
 /* Removes the null members of an object but for `kept`, which may be NULL, and with `deep` those of all objects within.
  * Returns how many. */
 size_t qn_drop_nulls(qn_json *value, const char *kept, bool deep);

@@ -73,13 +73,13 @@ static qn_status write_card(const char *folder, const qn_report *r, qn_card_text
 }
 
 /* The front matter is changed line by line, which keeps its comments and spelling but can break unusual YAML. */
-static bool names_base(const char *path, const char *base) {
+static qn_status check_base(bool *found, const char *path, const char *base, qn_error *err) {
     qn_yaml_tree tree = {0};
-    qn_error ignored;
-    const qn_yaml *named = qn_yaml_read(&tree, path, &ignored) ? NULL : qn_yaml_get(tree.root, "base_model");
-    bool found = named && named->text && !strcmp(named->text, base);
+    qn_status rc = qn_yaml_read(&tree, path, err);
+    const qn_yaml *named = rc ? NULL : qn_yaml_get(tree.root, "base_model");
+    *found = named && named->text && !strcmp(named->text, base);
     qn_yaml_free(&tree);
-    return found;
+    return rc == QUERN_ENOMEM || rc == QUERN_EIO ? rc : QUERN_OK;
 }
 
 static qn_status replace_card(const char *folder, const char *path, const qn_report *r, qn_span old, qn_error *err) {
@@ -90,7 +90,8 @@ static qn_status replace_card(const char *folder, const char *path, const qn_rep
     qn_card_text card = qn_card_text_of(old);
     if (unlink(path) && errno != ENOENT) return qn_fail_errno(err, path, "replace it");
     qn_status rc = write_card(folder, r, card, r->hub_id, err);
-    if (rc || !r->hub_id || names_base(path, r->hub_id)) return rc;
+    bool named;
+    if (rc || !r->hub_id || (rc = check_base(&named, path, r->hub_id, err)) || named) return rc;
     if (unlink(path)) return qn_fail_errno(err, path, "replace it");
     if ((rc = write_card(folder, r, card, NULL, err))) return rc;
     return qn_warn(monitor, err,
