@@ -40,7 +40,7 @@ static qn_status count_samples(qn_workload *calibration, qn_workload *evaluation
     qn_trial_free(&trial);
     qn_monitor_free(&p->job.monitor);
     p->job.monitor = heard;
-    return rc == QUERN_ENOMEM || rc == QUERN_ECANCELLED ? rc : QUERN_OK;
+    return rc == QUERN_ENOMEM || rc == QUERN_EIO || rc == QUERN_ECANCELLED ? rc : QUERN_OK;
 }
 
 /* A plan is often made on a smaller machine than the run, so only a budget that was named is held against it. */
