@@ -10,7 +10,8 @@ int32_t qn_utf8_next(qn_span text, size_t *at) {
     int32_t code = bytes[(*at)++];
     if (code < 0x80) return code;
     code &= code < 0xE0 ? 0x1F : code < 0xF0 ? 0x0F : 0x07;
-    while (*at < text.length && qn_utf8_continues(text.data[*at])) code = code << 6 | (bytes[(*at)++] & 0x3F);
+    size_t end = qn_min(text.length, *at + QN_UTF8_LONGEST - 1);
+    while (*at < end && qn_utf8_continues(text.data[*at])) code = code << 6 | (bytes[(*at)++] & 0x3F);
     return code;
 }
 

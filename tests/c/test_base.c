@@ -86,6 +86,12 @@ static qn_status parse(qn_json **out, const char *text) {
     return qn_json_parse(out, text, strlen(text), "f", 10, &test_error);
 }
 
+TEST(a_broken_character_has_at_most_four_bytes) {
+    size_t at = 0;
+    assert_in_range(qn_utf8_next((qn_span){"\xDF\xBF\xBF\xBF\xBF\xBF\xBF", 7}, &at), 0, 1 << 23);
+    assert_int_equal(at, QN_UTF8_LONGEST);
+}
+
 TEST(a_broken_escape_writes_nothing_past_its_text) {
     char text[] = "\"\\....";
     qn_json *json = NULL;
@@ -188,6 +194,7 @@ int main(void) {
         IN_FOLDER(bad_files_are_named),
         IN_FOLDER(a_file_that_changes_or_is_replaced_while_open_is_named),
         IN_FOLDER(removing_a_folder_follows_no_link),
+        cmocka_unit_test(a_broken_character_has_at_most_four_bytes),
         cmocka_unit_test(a_broken_escape_writes_nothing_past_its_text),
         cmocka_unit_test(json_faults_have_a_line_and_numbers_are_checked),
         cmocka_unit_test(utf8_is_valid_where_utf8proc_says_so),
