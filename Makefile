@@ -8,6 +8,8 @@
 # make test       install what the tests need, then C tests, and Python tests beside the linters
 # make test-long  the Python tests that take minutes each
 # make fuzz       a brief turn of each fuzz target; FUZZ_ARGS="--seconds 600 csv" gives a long one
+# make test-gpu   the GPU's tests and benchmark, on a real card; see docs/gpu.md
+# make gpu-kit    build/gpu-kit.tar.xz, with which `make test-gpu GPU_KIT=FILE` needs no compiler or libraries
 # make lint       formatters and linters, changing nothing
 # make format     format all C and Python in place
 # make bench      quern beside llm-compressor; BENCH_ARGS="--only quern" leaves the slow one out
@@ -34,6 +36,7 @@ MAKEFLAGS += --no-print-directory
 # Prerequisites run in the order written. The builds and clang-tidy are parallel within themselves.
 .NOTPARALLEL:
 .PHONY: all deps install uninstall deb wheel demo test test-long fuzz lint format bench clean test-deps test-builds
+.PHONY: test-gpu gpu-kit gpu-build
 
 all:
 	@scripts/packages.sh check build
@@ -71,9 +74,19 @@ test-long: test-builds
 fuzz: test-deps
 	$(RELEASE) $(STRICT)
 	cmake --build build --parallel $(JOBS) --target cli
-	cmake -S . -B build/fuzz -DCMAKE_C_COMPILER=clang -DQUERN_TESTS=ON -DQUERN_FUZZ_ARCHIVE="$(CURDIR)/build/libquern.a"
+	cmake -S . -B build/fuzz -DCMAKE_C_COMPILER=clang -DQUERN_CUDA=OFF -DQUERN_TESTS=ON -DQUERN_FUZZ_ARCHIVE="$(CURDIR)/build/libquern.a"
 	cmake --build build/fuzz --parallel $(JOBS) --target fuzzers
 	PYTHONPATH=judges:tests/python "$(JUDGE)/python" tests/fuzz/run.py build/quern build/fuzz --jobs $(JOBS) $(FUZZ_ARGS)
+
+test-gpu: $(if $(GPU_KIT),,gpu-build)
+	scripts/gpu.sh run "$(or $(GPU_KIT),build)" $(GPU_STEPS)
+
+gpu-kit: gpu-build
+	scripts/gpu.sh pack build build/gpu-kit.tar.xz
+
+gpu-build:
+	$(RELEASE) $(STRICT)
+	cmake --build build --parallel $(JOBS)
 
 lint: test-deps
 	$(RELEASE) $(STRICT)

@@ -10,14 +10,6 @@ import wikitext
 from measure import Json, Setting, measure, settle
 from places import model_folder
 
-LLAMA_3_8B = generated.CONFIG | {
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_hidden_layers": 32,
-    "head_dim": 128,
-    "tie_word_embeddings": False,
-}
-
 
 @dataclass(frozen=True)
 class BudgetedCase:
@@ -46,7 +38,11 @@ class BudgetedCase:
         }
 
     def run(self, setting: Setting) -> Iterator[tuple[str, Json]]:
-        model = model_folder(self.model) if self.model else generated.generate(setting.folder / "model", LLAMA_3_8B)
+        model = (
+            model_folder(self.model)
+            if self.model
+            else generated.generate(setting.folder / "model", generated.LLAMA_3_8B)
+        )
         for samples in self.counts:
             yield f"{samples} samples", self.run_one(setting, model, samples)
 

@@ -28,6 +28,13 @@ CONFIG: dict[str, Any] = {
     "rope_theta": 500000.0,
     "tie_word_embeddings": True,
 }
+LLAMA_3_8B = CONFIG | {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "head_dim": 128,
+    "tie_word_embeddings": False,
+}
 
 Shapes = dict[str, tuple[int, ...]]
 

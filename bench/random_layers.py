@@ -45,7 +45,7 @@ def chunks(model: Published, name: str, shape: tuple[int, ...], generator: torch
         yield torch.randn(min(step, shape[0] - first), cols, generator=generator) * scale
 
 
-def write_weights(path: Path, model: Published) -> None:
+def write_weights(path: Path, model: Published, hollow: bool) -> None:
     shapes, header, end = model.shapes(), {}, 0
     for name in sorted(shapes, key=lambda name: not name.endswith(FLOAT32)):  # the wider first, to stay aligned
         dtype, size = ("F32", 4) if name.endswith(FLOAT32) else ("BF16", 2)
@@ -56,20 +56,26 @@ def write_weights(path: Path, model: Published) -> None:
     generator = torch.Generator().manual_seed(0)
     with path.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
+        if hollow:
+            file.truncate(8 + len(text) + end)
+            return
         for name in header:
             for chunk in chunks(model, name, shapes[name], generator):
                 stored = chunk if name.endswith(FLOAT32) else chunk.bfloat16()
                 file.write(stored.view(torch.uint8).numpy().tobytes())
 
 
-def generate(folder: Path, model: Published) -> Path:
-    """Gives `folder`, after writing it if it is not there. An interrupted run leaves nothing under that name."""
+def generate(folder: Path, model: Published, hollow: bool = False) -> Path:
+    """Gives `folder`, after writing it if it is not there. An interrupted run leaves nothing under that name.
+
+    A hollow model's weights are zeros that take no room on the disk.
+    """
     if not folder.is_dir():
         partial = folder.with_name(f"{folder.name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         write_json(partial / "config.json", model.config)
-        write_weights(partial / "model.safetensors", model)
+        write_weights(partial / "model.safetensors", model, hollow)
         write_tokenizer(partial)
         partial.rename(folder)
     return folder

@@ -57,7 +57,8 @@ typedef void quern_warning_fn(void *context, const char *message);
 
 typedef enum { QUERN_ENGINE_VLLM, QUERN_ENGINE_TRANSFORMERS } quern_engine;
 
-/* The CPU is the only back end, so asking for CUDA fails with QUERN_EUNSUPPORTED. */
+/* AUTO takes a GPU if there is one that passes a check, and a model has to be run. Where CUDA cannot be had, asking for
+ * it fails with QUERN_EUNSUPPORTED. quern_plan describes a run on the CPU. */
 typedef enum { QUERN_DEVICE_AUTO, QUERN_DEVICE_CPU, QUERN_DEVICE_CUDA } quern_device;
 
 #define QUERN_BUILT_IN_TEXT "builtin"

@@ -2,13 +2,16 @@
 #ifndef QN_BASE_ALLOC_H
 #define QN_BASE_ALLOC_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 
-_Static_assert(sizeof(size_t) == 8, "quern needs a 64-bit target");
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are read and written in the host's byte order");
+#include "base/portable.h"
+
+static_assert(sizeof(size_t) == 8, "quern needs a 64-bit target");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are read and written in the host's byte order");
 
 #ifdef QUERN_SANITIZED
 enum { QN_SANITIZED = true };
@@ -23,9 +26,9 @@ static inline size_t qn_mul(size_t a, size_t b) {
 }
 static inline size_t qn_add(size_t a, size_t b) { return a > SIZE_MAX - b ? SIZE_MAX : a + b; }
 
-static inline size_t qn_min(size_t a, size_t b) { return a < b ? a : b; }
-static inline size_t qn_max(size_t a, size_t b) { return a > b ? a : b; }
-static inline size_t qn_ceil_div(size_t a, size_t b) { return a / b + (a % b != 0); }
+QN_PORTABLE size_t qn_min(size_t a, size_t b) { return a < b ? a : b; }
+QN_PORTABLE size_t qn_max(size_t a, size_t b) { return a > b ? a : b; }
+QN_PORTABLE size_t qn_ceil_div(size_t a, size_t b) { return a / b + (a % b != 0); }
 
 /* All return NULL if memory runs out or the size overflows, and never for a count of zero. */
 void *qn_calloc(size_t count, size_t size);

@@ -196,20 +196,35 @@ typedef struct {
     bool runs_layers, feeds_back;
 } qn_duties;
 
+/* What a device may do to the operands of products, if that is faster. Sums stay in float32. */
+typedef enum {
+    QN_EXACT,  /* nothing; a device starts so */
+    QN_FINE,   /* round them to TF32, except in factoring, solving and feedback */
+    QN_COARSE, /* that, and round those of `linear` to bf16 */
+} qn_precision;
+
 typedef struct qn_device qn_device;
 
 struct qn_device {
     const char *description;
     size_t reserves; /* bytes of address space that running layers will take on top, and mostly not touch */
+    qn_device *host; /* the CPU, whose buffers are host memory; it may be this device */
+    bool ran_out;    /* of memory that is its own, at some time */
     void (*close)(qn_device *device);
 
     /* Memory */
     size_t (*own_bytes)(qn_device *device, qn_duties duties);            /* of the host's, beside those from `alloc` */
     QN_DEV void *(*alloc)(qn_device *device, size_t count, size_t size); /* zeros; NULL if memory runs out */
     void (*release)(qn_device *device, QN_DEV void *buffer);             /* takes NULL */
+    size_t (*room)(qn_device *device); /* bytes that `alloc` can still give; SIZE_MAX if they are the host's */
     void (*upload)(qn_device *device, QN_DEV float *to, const void *from, qn_dtype dtype, size_t count);
     /* With no `to`, the elements are only read. */
     qn_status (*upload_feed)(qn_device *device, QN_DEV float *to, qn_feed from, size_t count, qn_error *err);
+    /* A hint: the device may read and upload these elements while it works on other things. The feed's context names
+     * them, and must stay valid until `take_ahead` is called with it. */
+    void (*read_ahead)(qn_device *device, qn_feed from, size_t count);
+    /* Does the work of `upload_feed` with them, unless that has still to be called: false. With no `to`, drops them. */
+    bool (*take_ahead)(qn_device *device, QN_DEV float *to, const void *context);
     qn_status (*download)(qn_device *device, void *to, qn_dtype dtype, const QN_DEV float *from, size_t count,
                           qn_error *err);
     qn_status (*download_bytes)(qn_device *device, void *to, const QN_DEV void *from, size_t bytes, qn_error *err);
@@ -217,8 +232,7 @@ struct qn_device {
     bool (*all_finite)(qn_device *device, const void *values, qn_dtype dtype, size_t count);
 
     /* Forward passes */
-    /* While this is allowed, `linear` may round its operands to bf16, if that is faster. */
-    void (*allow_coarse)(qn_device *device, bool allowed);
+    void (*set_precision)(qn_device *device, qn_precision precision);
     /* y[tokens, rows] = x[tokens, cols] w[rows, cols]' + bias, plus y itself if `accumulate`. `bias` may be NULL. */
     void (*linear)(qn_device *device, QN_DEV float *y, const QN_DEV float *x, const QN_DEV float *w,
                    const QN_DEV float *bias, size_t tokens, size_t rows, size_t cols, bool accumulate);
@@ -275,7 +289,8 @@ struct qn_device {
     void (*add_logits)(qn_device *device, QN_DEV qn_softmax_sums *sums, const qn_logit_slice *slice);
 
     /* Hessians */
-    /* sums[rows, cols] += a[tokens, rows]' b[tokens, cols]. If `a` is `b`, the part below the diagonal is left out. */
+    /* sums[rows, cols] += a[tokens, rows]' b[tokens, cols]. If `a` is `b`, the part below the diagonal means nothing.
+     */
     void (*add_products)(qn_device *device, QN_DEV float *sums, const QN_DEV float *a, const QN_DEV float *b,
                          size_t tokens, size_t rows, size_t cols);
     qn_status (*download_diagonal)(qn_device *device, float *to, const QN_DEV float *square, size_t width,
@@ -301,6 +316,14 @@ struct qn_device {
 
 /* The CPU, with the best kernels that it can run or those that QUERN_KERNELS names. Zero threads: all it may use. */
 qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err);
+
+/* The first GPU, through the CUDA module. It closes `cpu`, its host, along with itself. QUERN_EUNSUPPORTED says that
+ * there is no driver or no card, and any other failure that there is a card which cannot be used. */
+qn_status qn_device_open_gpu(qn_device **out, qn_device *cpu, qn_error *err);
+/* Fails unless a small problem comes out on the device as on its host. */
+qn_status qn_device_check(qn_device *device, qn_error *err);
+
+static inline bool qn_device_is_host(const qn_device *device) { return device->host == device; }
 
 static inline void qn_device_close(qn_device *device) {
     if (device) device->close(device);

@@ -33,20 +33,28 @@ void qn_budget_begin(qn_job *job) {
     job->room = (qn_room){.batch_tokens = QN_BATCH_TOKENS, .folder = temporary && *temporary ? temporary : "/var/tmp"};
 }
 
-/* A hundredth more stands for the vectors that no estimate lists. */
-static qn_needs with_margin(qn_needs needs) { return qn_needs_sum(needs, qn_needs_memory(needs.memory / 100)); }
+static bool fits(const qn_job *job, qn_needs needs) {
+    return job->gpu.memory ? needs.memory - needs.held <= job->gpu.memory : needs.memory <= job->memory;
+}
 
-qn_needs qn_budget_fit(qn_room *room, const qn_job *job, qn_needs_fn *needs, const void *context) {
+/* A hundredth more stands for the vectors that no estimate lists. */
+static qn_needs with_margin(qn_needs needs) {
+    return qn_needs_sum(needs, (qn_needs){.memory = needs.memory / 100, .held = needs.held / 100});
+}
+
+qn_needs qn_budget_fit(qn_room *room, qn_job *job, qn_needs_fn *needs, const void *context) {
     room->spills = false;
     qn_room trial = *room;
     qn_needs least = with_margin(needs(context, room));
-    for (trial.spills = true; least.memory > job->memory && trial.batch_tokens >= SMALLEST_BATCH;
-         trial.batch_tokens /= 2) {
+    for (trial.spills = true; !fits(job, least) && trial.batch_tokens >= SMALLEST_BATCH; trial.batch_tokens /= 2) {
         qn_needs own = with_margin(needs(context, &trial));
         if (own.memory >= least.memory) continue;
         least = own;
         *room = trial;
     }
+    if (!job->gpu.memory) return least;
+    job->gpu.needed = qn_max(job->gpu.needed, least.memory - least.held);
+    least.memory = least.held;
     return least;
 }
 
@@ -56,11 +64,17 @@ size_t qn_budget_measured_peak(const qn_job *job) {
 }
 
 qn_status qn_budget_check_memory(const qn_job *job, size_t needed, size_t reading, qn_error *err) {
+    if (job->gpu.needed > job->gpu.memory)
+        return qn_fail(err, QUERN_ENOMEM,
+                       "one layer in float32, its statistics and one sample need %s of GPU memory, and %s can be had; "
+                       "free some, or use --device cpu",
+                       qn_size_print(job->gpu.needed).text, qn_size_print(job->gpu.memory).text);
     if (qn_max(needed, job->options.memory ? reading : 0) <= job->memory) return QUERN_OK;
     size_t least = qn_ceil_div(qn_max(needed, reading + reading / 50 + JITTER_BYTES), MIB);
     const char *lessen = reading > needed
                              ? "which reading the tokenizer and the data takes (rows take less than plain text)"
-                             : "for one layer in float32, its statistics and one sample";
+                         : job->gpu.memory ? "for the GPU's libraries and the samples"
+                                           : "for one layer in float32, its statistics and one sample";
     if (job->options.memory)
         return qn_fail(err, QUERN_ENOMEM, "--memory: %s is too little; the least that works is --memory %zuM, %s",
                        qn_size_print(job->memory).text, least, lessen);
@@ -90,15 +104,17 @@ qn_status qn_budget_check_disk(const char *folder, size_t needed, size_t held, c
 }
 
 void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs) {
+    size_t memory = job->gpu.memory ? job->gpu.memory : job->memory;
+    const char *kind = job->gpu.memory ? "GPU " : "";
     if (needs.spilled)
-        qn_notify(&job->monitor, "to stay within %s of memory, %s of hidden states go to disk%s",
-                  qn_size_print(job->memory).text, qn_size_print(needs.spilled).text,
+        qn_notify(&job->monitor, "to stay within %s of %smemory, %s of hidden states go to disk%s",
+                  qn_size_print(memory).text, kind, qn_size_print(needs.spilled).text,
                   qn_machine_is_in_memory(room->folder)
                       ? ", but the folder for them is itself in memory (tmpfs), so choose another if memory runs out"
                       : "");
     if (room->batch_tokens < QN_BATCH_TOKENS)
-        qn_notify(&job->monitor, "to stay within %s of memory, batches have %zu tokens or one sample, in place of %d",
-                  qn_size_print(job->memory).text, room->batch_tokens, QN_BATCH_TOKENS);
+        qn_notify(&job->monitor, "to stay within %s of %smemory, batches have %zu tokens or one sample, in place of %d",
+                  qn_size_print(memory).text, kind, room->batch_tokens, QN_BATCH_TOKENS);
 }
 
 size_t qn_budget_base(qn_device *device, const qn_model *model, bool runs_layers, bool feeds_back) {

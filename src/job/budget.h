@@ -14,8 +14,10 @@ void qn_budget_begin(qn_job *job);
 /* What a part of a run takes in that room, the program included. */
 typedef qn_needs qn_needs_fn(const void *context, const qn_room *room);
 
-/* Tightens the room until the part fits job->memory. If nothing does, it gives the least that the part can take. */
-qn_needs qn_budget_fit(qn_room *room, const qn_job *job, qn_needs_fn *needs, const void *context);
+/* Tightens the room until the part fits job->memory. If nothing does, it gives the least that the part can take.
+ * On a GPU it is that memory which must do: job->gpu learns what it has to hold, and the result is what the host has.
+ */
+qn_needs qn_budget_fit(qn_room *room, qn_job *job, qn_needs_fn *needs, const void *context);
 /* Of the call so far. Zero if the process has not grown in it, or if a sanitizer's own memory would count. */
 size_t qn_budget_measured_peak(const qn_job *job);
 /* Refuses a run that takes more than job->memory, or whose measured peak did while it was `reading` its data. */

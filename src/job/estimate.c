@@ -45,14 +45,14 @@ static qn_needs quantizing_needs(const void *context, const qn_room *room) {
     if (s->calibration.samples) needs = qn_layers_needs(&p->plan, s->calibration, room);
     needs.memory = qn_add(needs.memory, OBSERVED_UNIT_BYTES * most_observed_units(&p->plan));
     if (p->mix.scheme_count) needs = qn_needs_most(needs, qn_mix_needs(&p->mix, s->calibration, room));
-    return qn_needs_sum(needs, qn_needs_memory(s->held));
+    return qn_needs_sum(needs, qn_needs_held(s->held));
 }
 
 /* The evaluation starts when all else is freed, and opens the checkpoint as a second model. */
 static qn_needs evaluating_needs(const void *context, const qn_room *room) {
     const sizing *s = context;
     size_t held = qn_add(s->held, QN_READ_TENSOR_BYTES * s->written_tensors);
-    return qn_needs_sum(qn_eval_needs(s->p->model, s->evaluation, room, true), qn_needs_memory(held));
+    return qn_needs_sum(qn_eval_needs(s->p->model, s->evaluation, room, true), qn_needs_held(held));
 }
 
 static qn_status measure_output(qn_estimate *out, sizing *s, qn_error *err) {

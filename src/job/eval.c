@@ -5,13 +5,14 @@
 
 #include "job/budget.h"
 #include "job/describe.h"
+#include "job/placement.h"
 #include "job/scoring.h"
 
 typedef struct {
     qn_job job;
     qn_device *device;
     qn_samples samples;
-    size_t count;
+    size_t count, fetched;
     qn_model *models[2];
     qn_description descriptions[2];
     qn_stream streams[2];
@@ -99,7 +100,7 @@ static qn_needs own_needs(const void *context, const qn_room *room) {
     qn_workload load = qn_workload_of(&r->samples, model);
     size_t held = qn_add(qn_budget_base(r->device, model, true, false), qn_workload_bytes(load, model));
     if (last != model) held = qn_add(held, QN_READ_TENSOR_BYTES * last->store->tensors.count);
-    return qn_needs_sum(qn_eval_needs(model, load, room, last != model), qn_needs_memory(held));
+    return qn_needs_sum(qn_eval_needs(model, load, room, last != model), qn_needs_held(held));
 }
 
 static qn_status fit_budget(run *r, qn_error *err) {
@@ -113,15 +114,32 @@ static qn_status fit_budget(run *r, qn_error *err) {
     return rc;
 }
 
-static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
+static qn_status open_device(run *r, qn_error *err) {
     qn_status rc = qn_job_open_device(&r->device, &r->job, err);
+    return rc ? rc : qn_place_job(&r->device, &r->job, true, err);
+}
+
+static qn_status attempt(quern_scores *scores, run *r, qn_error *err) {
+    qn_status rc = fit_budget(r, err);
+    while (!rc && r->fetched < r->count) rc = qn_model_fetch(r->models[r->fetched++], &r->job.monitor, err);
+    return rc ? rc : measure(scores, r, err);
+}
+
+static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
+    qn_status rc = open_device(r, err);
     if (!rc) rc = open_models(r, err);
     if (!rc) rc = qn_eval_load_samples(&r->samples, &r->job, r->models[0], err);
     if (!rc && r->count > 1) rc = qn_stream_check(r->models[1], &r->samples, &r->job.monitor, err);
     for (size_t i = 0; !rc && i < r->count; i++) rc = bind_model(r, i, err);
-    if (!rc) rc = fit_budget(r, err);
-    for (size_t i = 0; !rc && i < r->count; i++) rc = qn_model_fetch(r->models[i], &r->job.monitor, err);
-    return rc ? rc : measure(scores, r, err);
+    const qn_room usual = r->job.room;
+    while (!rc && (rc = attempt(scores, r, err)) && qn_place_again(&r->job, r->device, rc, err)) {
+        for (size_t i = 0; i < r->count; i++) qn_stream_close(&r->streams[i]);
+        qn_device_close(r->device);
+        r->device = NULL;
+        r->job.room = usual;
+        rc = open_device(r, err);
+    }
+    return rc;
 }
 
 qn_status qn_eval_written(quern_scores *scores, const qn_job *job, qn_room room, qn_device *device, qn_model *model,

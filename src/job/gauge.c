@@ -1,6 +1,6 @@
 #include "job/gauge.h"
 
-enum { ROWS_PER_SAMPLE = 32, FEWEST_ROWS = 16, MOST_ROWS = 64, CALIBRATED_ROWS = 512 };
+enum { ROWS_PER_SAMPLE = 32, FEWEST_ROWS = 16, MOST_ROWS = 64, CALIBRATED_ROWS = 512, MOST_AT_ONCE = 64 };
 
 /* The gauge has one thread, so it takes a share of the time that the rounding does. Feedback's cost is of all rows. */
 static size_t rows_wanted(size_t rows, bool calibrated, bool fed_back) {
@@ -10,15 +10,18 @@ static size_t rows_wanted(size_t rows, bool calibrated, bool fed_back) {
 
 qn_status qn_gauge_open(qn_gauge *gauge, qn_device *device, const qn_module *module, const float *mean_square,
                         const qn_feedback *feedback, qn_error *err) {
+    size_t at_once = qn_device_is_host(device) ? 1 : MOST_AT_ONCE;
     *gauge = (qn_gauge){device,
                         module,
                         mean_square,
                         feedback,
                         .wanted = rows_wanted(module->rows, mean_square, feedback),
-                        .rounded = device->alloc(device, module->cols, sizeof(float)),
-                        .rows = qn_calloc(module->cols, 2 * sizeof(float)),
+                        .at_once = at_once,
+                        .gathered = device->alloc(device, at_once * module->cols, sizeof(float)),
+                        .rows = qn_calloc(at_once * module->cols, sizeof(float)),
+                        .rounded = qn_calloc(module->cols, 2 * sizeof(float)),
                         .zeros = qn_calloc(module->cols, sizeof(uint32_t))};
-    return gauge->rounded && gauge->rows && gauge->zeros ? QUERN_OK : qn_fail_memory(err);
+    return gauge->gathered && gauge->rows && gauge->rounded && gauge->zeros ? QUERN_OK : qn_fail_memory(err);
 }
 
 /* One from each of `wanted` even stretches. Steps of the golden ratio fall in with no head size. */
@@ -29,9 +32,9 @@ static size_t next_row(const qn_gauge *gauge) {
     return first + (size_t)((turns - (double)(size_t)turns) * (double)(end - first));
 }
 
-static void add_row(qn_gauge *gauge) {
+static void add_row(qn_gauge *gauge, const float *w) {
     size_t cols = gauge->module->cols;
-    const float *w = gauge->rows, *rounded = w + cols, *weights = gauge->mean_square;
+    const float *rounded = gauge->rounded, *weights = gauge->mean_square;
     float of_error = 0, of_weight = 0;
 #pragma omp simd reduction(+ : of_error, of_weight)
     for (size_t j = 0; j < cols; j++) {
@@ -43,19 +46,28 @@ static void add_row(qn_gauge *gauge) {
     gauge->of_weight += of_weight;
 }
 
+/* The codes are in host memory. The download is what reports a failure. */
+static qn_status decode_row(const qn_gauge *gauge, const qn_packed *band, size_t row, qn_error *err) {
+    qn_device *host = gauge->device->host;
+    qn_packed codes = qn_packed_row(band, row, gauge->zeros);
+    host->dequantize(host, gauge->rounded + band->cols, &codes);
+    return host->download(host, gauge->rounded, QN_F32, gauge->rounded + band->cols, band->cols, err);
+}
+
 qn_status qn_gauge_add(qn_gauge *gauge, const qn_packed *band, const float *w, size_t first_row, qn_error *err) {
     qn_device *device = gauge->device;
-    size_t cols = band->cols;
-    for (; gauge->taken < gauge->wanted; gauge->taken++) {
-        size_t row = next_row(gauge) - first_row;
-        if (row >= band->rows) break;
-        qn_packed codes = qn_packed_row(band, row, gauge->zeros);
-        device->dequantize(device, gauge->rounded, &codes);
-        qn_status rc = device->download(device, gauge->rows, QN_F32, w + row * cols, cols, err);
-        if (rc || (rc = device->download(device, gauge->rows + cols, QN_F32, gauge->rounded, cols, err))) return rc;
-        add_row(gauge);
+    for (;;) {
+        size_t rows[MOST_AT_ONCE], count = 0;
+        for (; count < gauge->at_once && gauge->taken < gauge->wanted; count++, gauge->taken++)
+            if ((rows[count] = next_row(gauge) - first_row) >= band->rows) break;
+        if (!count) return QUERN_OK;
+        device->gather(device, gauge->gathered, w, rows, count, band->cols);
+        qn_status rc = device->download(device, gauge->rows, QN_F32, gauge->gathered, count * band->cols, err);
+        for (size_t i = 0; !rc && i < count; i++)
+            if (gauge->feedback || !(rc = decode_row(gauge, band, rows[i], err)))
+                add_row(gauge, gauge->rows + i * band->cols);
+        if (rc) return rc;
     }
-    return QUERN_OK;
 }
 
 void qn_gauge_record(const qn_gauge *gauge, qn_journal *journal) {
@@ -65,7 +77,8 @@ void qn_gauge_record(const qn_gauge *gauge, qn_journal *journal) {
 }
 
 void qn_gauge_close(qn_gauge *gauge) {
-    gauge->device->release(gauge->device, gauge->rounded);
+    gauge->device->release(gauge->device, gauge->gathered);
+    free(gauge->rounded);
     free(gauge->rows);
     free(gauge->zeros);
 }

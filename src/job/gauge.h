@@ -10,9 +10,10 @@ typedef struct {
     const float *mean_square;
     const qn_feedback *feedback;
     size_t wanted, taken; /* rows */
-    QN_DEV float *rounded;
-    float *rows;     /* one of the weight, and the same rounded */
-    uint32_t *zeros; /* of one row */
+    size_t at_once;       /* rows that come from the device together, since each download waits for it */
+    QN_DEV float *gathered;
+    float *rows, *rounded; /* those, and one of them rounded, twice */
+    uint32_t *zeros;       /* of one row */
     double of_error, of_weight;
 } qn_gauge;
 

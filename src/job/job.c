@@ -57,8 +57,8 @@ qn_status qn_job_begin(qn_job *job, const quern_options *options, qn_sample_use 
 }
 
 qn_status qn_job_open_device(qn_device **out, const qn_job *job, qn_error *err) {
-    if (job->options.device != QUERN_DEVICE_AUTO && job->options.device != QUERN_DEVICE_CPU)
-        return qn_fail(err, QUERN_EUNSUPPORTED, "--device: this quern has no CUDA back end; use cpu or auto");
+    if (job->options.device > QUERN_DEVICE_CUDA)
+        return qn_fail(err, QUERN_EUSAGE, "--device: unknown device; choose auto, cpu or cuda");
     return qn_device_open_cpu(out, job->options.threads, err);
 }
 

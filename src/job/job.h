@@ -8,6 +8,14 @@
 /* Enough to make BLAS's copying of the weights negligible. */
 enum { QN_BATCH_TOKENS = 2048 };
 
+/* The GPU's memory. Only the first two outlast an attempt. */
+typedef struct {
+    size_t limit;  /* that an attempt which ran out has left; zero for none */
+    bool given_up; /* for the CPU */
+    size_t memory; /* that this attempt may count on; zero on the CPU */
+    size_t needed; /* by its largest part */
+} qn_gpu_budget;
+
 typedef struct {
     quern_options options;
     qn_sample_use use;
@@ -16,11 +24,12 @@ typedef struct {
     size_t memory;                   /* the option's, or its default */
     size_t host_bytes, earlier_peak; /* that the calling program held, and had held, before the call */
     qn_room room;
+    qn_gpu_budget gpu;
 } qn_job;
 
 /* Release job->monitor afterwards, even if this fails. */
 qn_status qn_job_begin(qn_job *job, const quern_options *options, qn_sample_use use, qn_error *err);
-qn_status qn_job_open_device(qn_device **out, const qn_job *job, qn_error *err);
+qn_status qn_job_open_device(qn_device **out, const qn_job *job, qn_error *err); /* the CPU; see placement.h */
 qn_status qn_job_load_samples(qn_samples *out, qn_job *job, const char *model_folder, size_t vocab_size, qn_sight sight,
                               qn_error *err);
 

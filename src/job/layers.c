@@ -202,9 +202,9 @@ qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_sampl
         resume->start.phase < QN_PHASE_CALIBRATING ? (qn_milestone){.phase = QN_PHASE_CALIBRATING} : resume->start;
     bool calibrating = at.phase == QN_PHASE_CALIBRATING;
     qn_status rc = calibrating && !at.layers ? qn_export_extras(out, r.monitor, err) : QUERN_OK;
-    out->device->allow_coarse(out->device, only_guides_searches(plan));
+    out->device->set_precision(out->device, only_guides_searches(plan) ? QN_COARSE : QN_FINE);
     if (!rc && calibrating && plan->needs_data) rc = calibrate(&r, samples, &job->room, resume, &at, err);
-    out->device->allow_coarse(out->device, false);
+    out->device->set_precision(out->device, QN_EXACT);
     at.phase = QN_PHASE_ROUNDING;
     if (!rc) rc = round_the_rest(&r, resume, &at, err);
     free(r.global_scales);

@@ -36,15 +36,17 @@ size_t qn_workload_bytes(qn_workload load, const qn_model *model) {
 }
 
 qn_needs qn_needs_sum(qn_needs a, qn_needs b) {
-    return (qn_needs){qn_add(a.memory, b.memory), qn_add(a.spilled, b.spilled), qn_add(a.saved, b.saved)};
+    return (qn_needs){qn_add(a.memory, b.memory), qn_add(a.spilled, b.spilled), qn_add(a.saved, b.saved),
+                      qn_add(a.held, b.held)};
 }
 
 qn_needs qn_needs_most(qn_needs a, qn_needs b) {
-    return (qn_needs){qn_max(a.memory, b.memory), qn_max(a.spilled, b.spilled), qn_max(a.saved, b.saved)};
+    return (qn_needs){qn_max(a.memory, b.memory), qn_max(a.spilled, b.spilled), qn_max(a.saved, b.saved),
+                      qn_max(a.held, b.held)};
 }
 
 qn_needs qn_needs_of_table(qn_rows rows, size_t width, const qn_room *room, bool saved) {
     size_t window = qn_largest_batch(rows, room), row = qn_mul(width, sizeof(float)), all = qn_mul(rows.total, row);
     bool spills = qn_room_spills(room, rows.total, window);
-    return (qn_needs){spills ? qn_mul(window, row) : all, spills ? all : 0, saved ? all : 0};
+    return (qn_needs){spills ? qn_mul(window, row) : all, spills ? all : 0, saved ? all : 0, .held = 0};
 }

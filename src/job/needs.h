@@ -32,9 +32,11 @@ typedef struct {
     size_t memory;
     size_t spilled;
     size_t saved; /* of one copy of the states that a resumed run starts from */
+    size_t held;  /* the part of `memory` that is the host's even if a GPU runs the model */
 } qn_needs;
 
-static inline qn_needs qn_needs_memory(size_t bytes) { return (qn_needs){bytes, 0, 0}; }
+static inline qn_needs qn_needs_memory(size_t bytes) { return (qn_needs){.memory = bytes}; }
+static inline qn_needs qn_needs_held(size_t bytes) { return (qn_needs){.memory = bytes, .held = bytes}; }
 /* Of parts that are there together, and of parts that take turns. */
 qn_needs qn_needs_sum(qn_needs a, qn_needs b);
 qn_needs qn_needs_most(qn_needs a, qn_needs b);

@@ -3,6 +3,7 @@
 #include "job/bundle.h"
 #include "job/fallbacks.h"
 #include "job/layers.h"
+#include "job/placement.h"
 #include "job/quantizing.h"
 #include "job/report/report.h"
 #include "job/starved.h"
@@ -55,8 +56,10 @@ static qn_status load_samples(qn_quantizing *r, qn_error *err) {
                        r->base.recipe->place);
     }
     const qn_model *model = r->base.model;
-    qn_status rc = qn_job_load_samples(&r->samples, job, qn_source_folder(model->source), model->dims.vocab,
-                                       model->tower.sight, err);
+    qn_status rc = QUERN_OK;
+    if (!r->samples.count)
+        rc = qn_job_load_samples(&r->samples, job, qn_source_folder(model->source), model->dims.vocab,
+                                 model->tower.sight, err);
     if (!rc) rc = qn_plan_take_samples(&r->base.plan, &r->samples, &job->monitor, err);
     if (!rc) rc = qn_stream_check(model, &r->samples, &job->monitor, err);
     return can_do_without(r, rc) ? do_without_samples(r, err) : rc;
@@ -92,6 +95,8 @@ static qn_status perform(qn_quantizing *r, qn_error *err) {
     const char *output = r->base.job.options.output;
     if (!output || !*output) return qn_fail(err, QUERN_EUSAGE, "no output folder; name one with -o");
     qn_status rc = qn_prepare(&r->base, QN_NEED_SIDE_FILES, err);
+    bool runs_model = r->base.plan.needs_data || qn_trial_is_wanted(&r->base.job.options);
+    if (!rc) rc = qn_place_job(&r->base.device, &r->base.job, runs_model, err);
     if (!rc) rc = open_output(r, err);
     if (!rc) rc = load_samples(r, err);
     if (!rc) rc = qn_trial_load(&r->trial, &r->base, &r->samples, err);
@@ -152,27 +157,52 @@ static void summarize(result *summary, qn_quantizing *r, double start) {
                                     .scores = r->trial.scored ? &summary->scores : NULL};
 }
 
+static qn_status attempt(quern_summary **out, qn_quantizing *r, double start, qn_error *err) {
+    result *summary = qn_calloc(1, sizeof *summary);
+    qn_status rc = summary ? perform(r, err) : qn_fail_memory(err);
+    if (!rc) rc = qn_fallbacks_gather(&summary->fallbacks, &r->journal, err);
+    if (!rc && !(summary->device = qn_strdup(r->base.device->description))) rc = qn_fail_memory(err);
+    if (rc || (rc = conclude(r, &summary->fallbacks, err))) {
+        quern_summary_free((quern_summary *)summary);
+        return rc;
+    }
+    summarize(summary, r, start);
+    *out = &summary->view;
+    return QUERN_OK;
+}
+
+static void close_run(qn_quantizing *r, qn_status rc, qn_error *err) {
+    qn_resume_close(&r->resume, rc, err);
+    qn_export_close(&r->tensors);
+    qn_journal_free(&r->journal);
+    qn_trial_free(&r->trial);
+    qn_output_close(&r->output);
+    qn_samples_free(&r->samples);
+    qn_preparation_free(&r->base);
+}
+
+/* The next attempt goes on from the layers that were saved, as a new call would. It keeps the samples, which may have
+ * come from a pipe, and the warnings, so that none is given twice. */
+static void start_again(qn_quantizing *r, qn_room room, qn_status rc, qn_error *err) {
+    qn_quantizing next = {.base.job = r->base.job, .samples = r->samples, .trial.samples = r->trial.samples};
+    next.base.job.room = room;
+    r->base.job.monitor.warnings = (qn_strings){0};
+    r->samples = r->trial.samples = (qn_samples){0};
+    close_run(r, rc, err);
+    *r = next;
+    r->base.job.gpu.memory = 0;
+}
+
 quern_status quern_quantize(quern_summary **out, const quern_options *options, quern_error *err) {
     double start = qn_seconds();
     qn_quantizing r = {0};
-    result *summary = qn_calloc(1, sizeof *summary);
-    qn_status rc = summary ? qn_job_begin(&r.base.job, options, QN_FOR_CALIBRATION, err) : qn_fail_memory(err);
-    if (!rc) rc = perform(&r, err);
-    if (!rc) rc = qn_fallbacks_gather(&summary->fallbacks, &r.journal, err);
-    if (!rc && !(summary->device = qn_strdup(r.base.device->description))) rc = qn_fail_memory(err);
-    if (rc || (rc = conclude(&r, &summary->fallbacks, err))) goto done;
-    summarize(summary, &r, start);
-    *out = &summary->view;
-    summary = NULL;
-done:
-    quern_summary_free((quern_summary *)summary);
-    qn_resume_close(&r.resume, rc, err);
-    qn_export_close(&r.tensors);
-    qn_journal_free(&r.journal);
-    qn_trial_free(&r.trial);
-    qn_output_close(&r.output);
-    qn_samples_free(&r.samples);
-    qn_preparation_free(&r.base);
+    qn_status rc = qn_job_begin(&r.base.job, options, QN_FOR_CALIBRATION, err);
+    const qn_room usual = r.base.job.room;
+    while (!rc && (rc = attempt(out, &r, start, err)) && qn_place_again(&r.base.job, r.base.device, rc, err)) {
+        start_again(&r, usual, rc, err);
+        rc = QUERN_OK;
+    }
+    close_run(&r, rc, err);
     return rc;
 }
 

@@ -102,7 +102,7 @@ static qn_status warn_of_overlap(const qn_samples *samples, const qn_samples *ca
 }
 
 qn_status qn_trial_load(qn_trial *trial, qn_preparation *p, const qn_samples *calibration, qn_error *err) {
-    if (!qn_trial_is_wanted(&p->job.options)) return QUERN_OK;
+    if (!qn_trial_is_wanted(&p->job.options) || trial->samples.count) return QUERN_OK;
     qn_job job;
     qn_status rc = begin_job(&job, &p->job.options, err), warned = QUERN_OK;
     if (!rc) rc = qn_eval_load_samples(&trial->samples, &job, p->model, err);

@@ -34,10 +34,13 @@ qn_status qn_layer_load(qn_layer_weights *weights, const qn_layer *layer, qn_err
     qn_status rc = qn_layer_begin(weights, layer, err);
     for (size_t slot = 0; !rc && slot < QN_EXPERT_GATE; slot++)
         if (layer->places[slot]) rc = qn_layer_fetch(weights, layer->places[slot], err);
+    for (size_t slot = 0; !rc && layer->next && slot < QN_EXPERT_GATE; slot++)
+        qn_module_read_ahead(&weights->ahead[slot], weights->device, layer->next->places[slot]);
     return rc;
 }
 
-static qn_status read_module(qn_weights *w, qn_device *device, const qn_module *module, qn_error *err) {
+static qn_status read_module(qn_weights *w, qn_device *device, const qn_module *module, qn_tensor_part *ahead,
+                             qn_error *err) {
     qn_input_rounding_free(&w->input);
     qn_status rc = qn_input_rounding_load(&w->input, module, err);
     if (!rc && qn_module_is_clipped(module)) rc = qn_module_load_bounds(w->bounds, module, err);
@@ -47,7 +50,8 @@ static qn_status read_module(qn_weights *w, qn_device *device, const qn_module *
     if (!w->weight || (module->has_bias && !w->bias))
         return qn_fail(err, QUERN_ENOMEM, "%s: out of memory for its %zu MiB; one whole layer must fit, in float32",
                        module->name, module->rows * module->cols * sizeof(float) >> 20);
-    rc = qn_module_load_rows(w->weight, device, module, 0, module->rows, err);
+    if (!qn_module_take_ahead(w->weight, ahead, module))
+        rc = qn_module_load_rows(w->weight, device, module, 0, module->rows, err);
     return rc || !module->has_bias ? rc : qn_module_load_bias(w->bias, device, module, err);
 }
 
@@ -69,7 +73,7 @@ qn_status qn_layer_fetch(qn_layer_weights *weights, const qn_module *module, qn_
     qn_weights *w = &weights->slots[module->slot];
     if (w->module == module) return QUERN_OK;
     w->module = NULL;
-    qn_status rc = read_module(w, weights->device, module, err);
+    qn_status rc = read_module(w, weights->device, module, &weights->ahead[module->slot], err);
     if (rc) return rc;
     w->module = module;
     const float *rows = weights->factors[qn_module_place(module)];
@@ -118,6 +122,7 @@ qn_status qn_layer_follow(qn_layer_weights *weights, const qn_layer_weights *oth
 }
 
 void qn_layer_unload(qn_layer_weights *weights) {
+    for (size_t slot = QN_SLOTS; slot--;) qn_module_take_ahead(NULL, &weights->ahead[slot], NULL);
     for (size_t slot = 0; weights->layer && slot < QN_SLOTS; slot++) empty_slot(&weights->slots[slot], weights->device);
     free_factors(weights);
     weights->layer = NULL;

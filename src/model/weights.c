@@ -41,21 +41,29 @@ qn_status qn_tensor_upload(float *to, qn_device *device, const qn_tensor *tensor
     return rc;
 }
 
-typedef struct {
-    qn_device *device;
-    const qn_tensor *tensor;
-    size_t first;
-} tensor_part;
-
 static qn_status read_part(const void *context, void *to, size_t first, size_t count, qn_error *err) {
-    const tensor_part *part = context;
+    const qn_tensor_part *part = context;
     return qn_tensor_read_finite(to, part->device, part->tensor, part->first + first, count, err);
 }
 
 static qn_status load_dense(float *to, qn_device *device, const qn_tensor *tensor, size_t first, size_t count,
                             qn_error *err) {
-    tensor_part part = {device, tensor, first};
+    qn_tensor_part part = {device, tensor, first};
     return qn_tensor_upload(to, device, tensor, (qn_feed){read_part, &part, tensor->dtype}, count, err);
+}
+
+void qn_module_read_ahead(qn_tensor_part *ahead, qn_device *device, const qn_module *module) {
+    qn_module_take_ahead(NULL, ahead, NULL);
+    if (!module || !module->weight || module->weight->file->supply) return;
+    *ahead = (qn_tensor_part){device, module->weight, 0};
+    device->read_ahead(device, (qn_feed){read_part, ahead, module->weight->dtype}, module->rows * module->cols);
+}
+
+bool qn_module_take_ahead(float *to, qn_tensor_part *ahead, const qn_module *module) {
+    if (!ahead->tensor) return false;
+    bool taken = ahead->device->take_ahead(ahead->device, module && module->weight == ahead->tensor ? to : NULL, ahead);
+    ahead->tensor = NULL;
+    return taken;
 }
 
 static qn_status read_scales(float *to, const qn_tensor *tensor, qn_error *err) {

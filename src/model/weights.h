@@ -18,6 +18,18 @@ void qn_input_rounding_apply(const qn_input_rounding *rounding, qn_device *devic
                              const QN_DEV float *x, qn_batch batch, size_t cols);
 void qn_input_rounding_free(qn_input_rounding *rounding);
 
+/* A tensor from the element `first` on, as the context of a feed. */
+typedef struct {
+    qn_device *device;
+    const qn_tensor *tensor;
+    size_t first;
+} qn_tensor_part;
+
+/* Lets the device fetch an unquantized weight early. `ahead` must stay in place until it is taken. */
+void qn_module_read_ahead(qn_tensor_part *ahead, qn_device *device, const qn_module *module);
+/* Loads the module's weight from there, if it is there. In any case `ahead` is free afterwards. */
+bool qn_module_take_ahead(QN_DEV float *to, qn_tensor_part *ahead, const qn_module *module);
+
 /* For a quantized module, `first_row` is a multiple of its qn_packed_row_step. */
 qn_status qn_module_load_rows(QN_DEV float *to, qn_device *device, const qn_module *module, size_t first_row,
                               size_t rows, qn_error *err);

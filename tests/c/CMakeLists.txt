@@ -5,7 +5,10 @@ add_library(internals INTERFACE)
 target_include_directories(internals INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(internals INTERFACE quern PkgConfig::DEPS m)
 
-add_library(support support.c wide_kernels.c)
+add_library(support gpu.c mirror.c support.c wide_kernels.c)
+add_dependencies(support emulated_driver emulated_module)
+set_source_files_properties(gpu.c PROPERTIES COMPILE_DEFINITIONS
+                            "EMULATED_DRIVER=\"$<TARGET_FILE:emulated_driver>\";EMULATED_MODULE=\"$<TARGET_FILE:emulated_module>\"")
 # GCC remarks on how vectors wider than the CPU's are passed, though all such calls are inlined.
 set_source_files_properties(wide_kernels.c PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 target_link_libraries(support PUBLIC internals PkgConfig::CMOCKA OpenMP::OpenMP_C)

@@ -1,13 +1,24 @@
-/* Runs a group of tests on a device with each table of kernels, the plain one too, on one, two or five threads. */
+/* Runs a group of tests on a device with each table of kernels, the plain one too, on one, two or five threads,
+ * and then on the GPU. */
 #ifndef QN_TESTS_DEVICES_H
 #define QN_TESTS_DEVICES_H
 
 #include "compute/cpu/cpu.h"
+#include "gpu.h"
 #include "numbers.h"
 
 extern const qn_kernels emulated_wide_kernels;
 
 static qn_device *device;
+
+static inline int run_on_gpu(const struct CMUnitTest *tests, size_t test_count) {
+    setenv("EMULATED_GPU_KIB", "32768", 1); /* whose scratch holds only parts of the larger problems */
+    if (!(device = open_mirror(open_gpu()))) return 1;
+    print_message("%s\n", device->description);
+    int failures = _cmocka_run_group_tests("GPU", tests, test_count, NULL, NULL);
+    qn_device_close(device);
+    return failures;
+}
 
 static inline int run_on_each_device(const struct CMUnitTest *tests, size_t test_count) {
     const qn_kernels *levels[QN_MAX_LEVELS + 1];
@@ -22,7 +33,7 @@ static inline int run_on_each_device(const struct CMUnitTest *tests, size_t test
         failures += _cmocka_run_group_tests(levels[i]->name, tests, test_count, NULL, NULL);
         qn_device_close(device);
     }
-    return failures;
+    return failures + run_on_gpu(tests, test_count);
 }
 
 #endif

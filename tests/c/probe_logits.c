@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "job/describe.h"
+#include "job/placement.h"
 #include "job/stream.h"
 
 static qn_status write_logits(const qn_stream *stream, const char *path, qn_error *err) {
@@ -34,6 +35,7 @@ int main(int argc, char **argv) {
     qn_description description = {0};
     qn_status rc = qn_job_begin(&job, &options, QN_FOR_CALIBRATION, &err);
     if (!rc) rc = qn_job_open_device(&device, &job, &err);
+    if (!rc) rc = qn_place_job(&device, &job, true, &err);
     if (!rc) rc = qn_model_open(&model, options.model, &job.monitor, &err);
     if (!rc && qn_config_is_quantized(&model->config)) rc = qn_description_read(&description, model, &err);
     if (!rc) rc = qn_model_bind(model, description.schemes, &job.monitor, &err);

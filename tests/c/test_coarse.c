@@ -28,7 +28,7 @@ TEST(a_coarse_product_is_that_of_bf16_operands) {
         assert_ok(qn_device_open_cpu(&device, threads, &test_error));
         qn_cpu_of(device)->least_shared = 0;
         qn_cpu_of(device)->kernels_forced = false;
-        device->allow_coarse(device, true);
+        device->set_precision(device, QN_COARSE);
         assert_non_null(strstr(device->description, "AMX"));
         for (size_t i = 0; i < 2 * QN_COUNT(shapes); i++)
             check_shape(device, shapes[i / 2][0], shapes[i / 2][1], shapes[i / 2][2], i % 2);
@@ -40,8 +40,8 @@ TEST(products_are_exact_again_afterwards) {
     qn_device *device;
     float x = 1.001f, y = 0;
     assert_ok(qn_device_open_cpu(&device, 1, &test_error));
-    device->allow_coarse(device, true);
-    device->allow_coarse(device, false);
+    device->set_precision(device, QN_COARSE);
+    device->set_precision(device, QN_EXACT);
     device->linear(device, &y, &x, &x, NULL, 1, 1, 1, false);
     assert_near(y, x * x, 1e-6);
     qn_device_close(device);

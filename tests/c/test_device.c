@@ -1,10 +1,6 @@
-/* The CPU's forward operations against naive loops, with odd sizes and more threads than work. */
+/* The forward operations against naive loops, with odd sizes and more threads than work. */
 #include "compute/cpu/blas.h"
-#include "compute/cpu/cpu.h"
-#include "compute/cpu/kernels.h"
-#include "numbers.h"
-
-static qn_device *device;
+#include "devices.h"
 
 static double dot(const float *a, const float *b, size_t n) {
     double sum = 0;
@@ -68,6 +64,7 @@ TEST(attention_is_causal_windowed_and_stays_within_samples) {
     check_attention(SHORT, (qn_attention){2, 2, 6, .scale = 0.4f});
     check_attention(SHORT, (qn_attention){6, 2, 8, .scale = 0.4f});
     check_attention(SHORT, (qn_attention){6, 2, 8, 40, .scale = 1});
+    check_attention(SHORT, (qn_attention){6, 3, 8, 40, .scale = 1});
     check_attention(SHORT, (qn_attention){10, 1, 2, 1, .scale = 1});
 }
 
@@ -194,11 +191,16 @@ int main(void) {
         cmocka_unit_test(moments_add_up_over_batches),
         cmocka_unit_test(moments_of_many_rows_are_merged_from_shares),
         cmocka_unit_test(a_softmax_is_gathered_from_slices),
+    };
+    const struct CMUnitTest of_cpu[] = {
         cmocka_unit_test(old_blas_kernels_are_replaced_and_good_ones_kept),
         cmocka_unit_test(a_blas_that_took_the_cpu_for_an_old_one_is_put_right),
         cmocka_unit_test(a_failed_operation_is_reported_by_the_next_download), /* last: the device stays failed */
     };
     int failures = 0;
-    for (threads = 1; threads <= 11; threads += 5) failures += cmocka_run_group_tests(tests, open_device, close_device);
-    return failures;
+    for (threads = 1; threads <= 11; threads += 5) {
+        failures += cmocka_run_group_tests(tests, open_device, close_device);
+        failures += cmocka_run_group_tests(of_cpu, open_device, close_device);
+    }
+    return failures + run_on_gpu(tests, QN_COUNT(tests));
 }

@@ -171,6 +171,17 @@ static const qn_scheme SCHEMES[] = {
     {{4, true, QN_STRATEGY_TENSOR_GROUP, 16, QN_TYPE_FLOAT, .scale_type = QN_SCALE_E4M3}, .storage = QN_STORAGE_NVFP4},
     {{4, true, QN_STRATEGY_GROUP, 32, QN_TYPE_FLOAT, .scale_type = QN_SCALE_E8M0}, .storage = QN_STORAGE_MXFP4}};
 
+/* A near tie sends the rest of its row another way. */
+static size_t equal_rows(const float *got, const float *want) {
+    size_t count = 0;
+    for (size_t r = 0; r < ROWS; r++) {
+        size_t j = 0;
+        while (j < COLS && got[r * COLS + j] == want[r * COLS + j]) j++;
+        count += j == COLS;
+    }
+    return count;
+}
+
 TEST(feedback_is_the_textbook_s_gptq) {
     float *x = inputs_of(COLS), *w = random_array((size_t)ROWS * COLS), got[ROWS * COLS], want[ROWS * COLS];
     double *a = shrunk_hessian(x, COLS, 0.1);
@@ -179,13 +190,7 @@ TEST(feedback_is_the_textbook_s_gptq) {
         qn_coding coding = qn_coding_of(&SCHEMES[s].weights, COLS, 0, QN_F32);
         assert_near(round_on_device(got, w, &SCHEMES[s], &h, NULL, 0) / cost_of(w, got, a), 1, 1e-3);
         textbook_gptq(want, w, a, h.curvature.order, &coding);
-        size_t equal_rows = 0; /* a near tie sends the rest of its row another way */
-        for (size_t r = 0; r < ROWS; r++) {
-            size_t j = 0;
-            while (j < COLS && got[r * COLS + j] == want[r * COLS + j]) j++;
-            equal_rows += j == COLS;
-        }
-        assert_true(equal_rows >= ROWS - 4);
+        assert_true(equal_rows(got, want) >= ROWS - 4);
         qn_hessian_free(&h, device);
     }
     free(x), free(w), free(a);
@@ -196,7 +201,9 @@ static const qn_stretches STRETCHES = {6, {1, 0.9f, 0.8f, 1.1f, 2, 0.7f}, {1, 0.
 TEST(searching_in_turn_costs_less_and_is_the_same_at_every_level) {
     float *x = inputs_of(COLS), *w = random_array((size_t)ROWS * COLS), got[ROWS * COLS], want[ROWS * COLS];
     double *a = shrunk_hessian(x, COLS, 0.1);
-    const qn_kernels *kernels = qn_cpu_of(device)->kernels;
+    qn_device *tested = device;
+    qn_cpu *cpu = qn_cpu_of(device->host);
+    const qn_kernels *kernels = cpu->kernels;
     memset(w, 0, COLS * sizeof *w);
     for (size_t s = 0; s < QN_COUNT(SCHEMES); s++) {
         size_t unit = qn_coding_of(&SCHEMES[s].weights, COLS, 0, QN_F32).unit;
@@ -207,10 +214,10 @@ TEST(searching_in_turn_costs_less_and_is_the_same_at_every_level) {
         /* MX has few scales to choose from, and 8 bits have little to gain. */
         bool gains_much = SCHEMES[s].weights.scale_type != QN_SCALE_E8M0 && SCHEMES[s].weights.bits < 8;
         assert_true(searched < (gains_much ? 0.85 : 1) * fixed);
-        qn_cpu_of(device)->kernels = &qn_kernels_plain;
+        device = &cpu->device, cpu->kernels = &qn_kernels_plain;
         round_on_device(want, w, &SCHEMES[s], &h, &STRETCHES, 0);
-        qn_cpu_of(device)->kernels = kernels;
-        assert_all_near(got, want, QN_COUNT(got), 0);
+        device = tested, cpu->kernels = kernels;
+        assert_true(equal_rows(got, want) >= (qn_device_is_host(device) ? ROWS : ROWS - 2)); /* with another BLAS */
         qn_hessian_free(&h, device);
     }
     free(x), free(w), free(a);
@@ -228,6 +235,10 @@ TEST(descent_lowers_the_cost) {
                after = round_on_device(got, w, scheme, &h, &STRETCHES, 2);
         assert_near(after / cost_of(w, got, a), 1, 1e-3);
         assert_true(after < 0.995 * before);
+        qn_device *tested = device;
+        device = tested->host;
+        assert_near(after / round_on_device(got, w, scheme, &h, &STRETCHES, 2), 1, 2e-3);
+        device = tested;
         qn_hessian_free(&h, device);
     }
     free(x), free(w), free(a);

@@ -14,6 +14,10 @@ from vllm_loader import run_serve_check
 TIMEOUT_SECONDS = 1800
 # A sanitizer exits with 1 by default, which a test of bad input would take for quern's own refusal.
 SANITIZER_OPTIONS = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1"}
+# Tests take the CPU even on a machine with a GPU, unless `make test-gpu` has named the module.
+ON_REAL_GPU = "QUERN_CUDA_MODULE" in os.environ
+if not ON_REAL_GPU:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def run(command, **options):

@@ -42,6 +42,14 @@ static qn_status upload_feed(qn_device *device, float *to, qn_feed from, size_t 
     return failed_at == SIZE_MAX ? QUERN_OK : err->status;
 }
 
+/* Reading ahead would take the threads that work, and memory for a second layer. */
+static void read_ahead(qn_device *device, qn_feed from, size_t count) { (void)device, (void)from, (void)count; }
+
+static bool take_ahead(qn_device *device, float *to, const void *context) {
+    (void)device, (void)to, (void)context;
+    return false;
+}
+
 static qn_status download(qn_device *device, void *to, qn_dtype dtype, const float *from, size_t count, qn_error *err) {
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t size = qn_dtype_size(dtype);
@@ -113,9 +121,12 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
              cpu->threads == 1 ? "" : "s", kernels->name, core);
     cpu->device = (qn_device){.description = cpu->description,
                               .reserves = qn_blas_reserves((size_t)cpu->threads, (size_t)cpu->blas_threads),
+                              .host = &cpu->device,
                               .close = close_cpu,
                               .upload = upload,
                               .upload_feed = upload_feed,
+                              .read_ahead = read_ahead,
+                              .take_ahead = take_ahead,
                               .download = download,
                               .download_bytes = download_bytes,
                               .copy = copy,

@@ -6,13 +6,7 @@
 #include <omp.h>
 
 #include "compute/cpu/amx.h"
-
-/* size ^ norm in `result`, for each size that the 16-bit `dtype` has. */
-typedef struct {
-    float *values;
-    qn_dtype dtype, result;
-    float norm;
-} qn_power_table;
+#include "compute/powers.h"
 
 typedef struct {
     qn_device device; /* first, so that a pointer to it is one to the whole */

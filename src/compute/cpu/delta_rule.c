@@ -63,9 +63,6 @@ static void prepare_keys(const scan *s) {
     qn_blas_times(s->recalled, s->width, keys, (qn_strided){s->state, s->width}, 2 * tokens, s->width, dim, false);
 }
 
-static double softplus(double x) { return fmax(x, 0) + log1p(exp(-fabs(x))); }
-static float unless_faded(double factor) { return factor < QN_FADED ? 0 : (float)factor; }
-
 /* Writes one value head's results, and leaves its u and its state decayed to the chunk's end. */
 static void run_value_head(const scan *s, size_t member) {
     const qn_kernels *kernels = s->kernels;
@@ -77,24 +74,24 @@ static void run_value_head(const scan *s, size_t member) {
     memset(s->decays, 0, tokens * sizeof *s->decays);
     for (size_t i = 0; i < tokens; i++) {
         size_t at = (s->first + i) * rule->value_heads + head;
-        double decay = exp(-rate * softplus((double)rule->a[at] + rule->bias[head]));
+        double decay = exp(-rate * qn_softplus((double)rule->a[at] + rule->bias[head]));
         carried = carried < QN_FADED ? 0 : carried * decay;
-        kernels->fade(s->decays, unless_faded(decay), tokens);
+        kernels->fade(s->decays, qn_unless_faded(decay), tokens);
         s->decays[i] = 1;
 
         float *row = u + i * width, *weights = s->reads + i * tokens;
         kernels->gate(weights, QN_IDENTITY, s->decays, s->dots + i * tokens, tokens);
-        kernels->blend(row, unless_faded(carried), qkv_of(s, i) + v_at, -1, dim);
+        kernels->blend(row, qn_unless_faded(carried), qkv_of(s, i) + v_at, -1, dim);
         kernels->add_rows(row, qn_rows_of(u, width), weights, i, dim);
-        kernels->scale(row, row, -unless_faded(1 / (1 + exp(-(double)rule->b[at]))), dim);
+        kernels->scale(row, row, -qn_unless_faded(1 / (1 + exp(-(double)rule->b[at]))), dim);
 
         kernels->gate(weights, QN_IDENTITY, s->decays, s->dots + (tokens + i) * tokens, tokens);
-        kernels->scale(y + i * y_stride, row + tokens * width, unless_faded(carried), dim);
+        kernels->scale(y + i * y_stride, row + tokens * width, qn_unless_faded(carried), dim);
     }
     qn_blas_times(y, y_stride, (qn_strided){s->reads, tokens}, (qn_strided){u, width}, tokens, dim, tokens, true);
     for (size_t i = 0; i < tokens; i++) kernels->fade(u + i * width, s->decays[i], dim);
     for (size_t r = 0; r < rule->key_dim; r++)
-        kernels->fade(s->state + r * width + member * dim, unless_faded(carried), dim);
+        kernels->fade(s->state + r * width + member * dim, qn_unless_faded(carried), dim);
 }
 
 static void run_sample(scan *s, size_t first, size_t end) {

@@ -24,10 +24,10 @@ static size_t tile_edge(size_t length, size_t parts) {
     return qn_ceil_div(qn_ceil_div(length, parts), REGISTER_BLOCK) * REGISTER_BLOCK;
 }
 
-static void allow_coarse(qn_device *device, bool allowed) {
+static void set_precision(qn_device *device, qn_precision precision) {
     static const char MARK[] = ", AMX";
     qn_cpu *cpu = qn_cpu_of(device);
-    cpu->coarse_product = allowed && !cpu->kernels_forced ? qn_amx_product() : NULL;
+    cpu->coarse_product = precision == QN_COARSE && !cpu->kernels_forced ? qn_amx_product() : NULL;
     if (cpu->coarse_product && !strstr(cpu->description, MARK))
         strncat(cpu->description, MARK, sizeof cpu->description - strlen(cpu->description) - 1);
 }
@@ -102,7 +102,7 @@ static void convolve(qn_device *device, float *y, const float *x, qn_batch batch
 }
 
 void qn_cpu_fill_forward(qn_device *device) {
-    device->allow_coarse = allow_coarse;
+    device->set_precision = set_precision;
     device->linear = linear;
     device->normalize = normalize;
     device->rope = rope;

@@ -4,18 +4,10 @@
 #ifndef QN_COMPUTE_CPU_KERNELS_H
 #define QN_COMPUTE_CPU_KERNELS_H
 
-#include "compute/device.h"
+#include "compute/formulas.h"
 
 /* The searches need a scratch of QN_MAX_LANES floats for each column of a unit. */
 enum { QN_MAX_LANES = 16 };
-
-/* GELU is x * sigmoid(SLOPE * (x + CUBIC * x^3)), where the slope is sqrt(8 / pi). */
-#define QN_GELU_SLOPE 1.5957691216f
-#define QN_GELU_CUBIC 0.044715f
-#define QN_QUICK_GELU_SLOPE 1.702f
-
-/* What has decayed below this counts as zero, so that no product of two such numbers is a slow subnormal. */
-#define QN_FADED 0x1p-50f
 
 /* y[tokens, rows] = x[tokens, cols] w[rows, cols]', plus y itself if `accumulate`. No size is zero. */
 typedef struct {

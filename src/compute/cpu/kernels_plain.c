@@ -68,19 +68,8 @@ static void rotate(float *x, const float *angles, size_t pairs) {
     }
 }
 
-static float activate(float x, qn_activation activation) {
-    switch (activation) {
-    case QN_SIGMOID: return 1 / (1 + expf(-x));
-    case QN_SILU: return x / (1 + expf(-x));
-    case QN_GELU_TANH: return x / (1 + expf(-QN_GELU_SLOPE * (x + QN_GELU_CUBIC * x * x * x)));
-    case QN_GELU: return (float)(x * erfc(-x * M_SQRT1_2) / 2);
-    case QN_QUICK_GELU: return x / (1 + expf(-QN_QUICK_GELU_SLOPE * x));
-    default: return x;
-    }
-}
-
 static void gate(float *y, qn_activation activation, const float *x, const float *values, size_t n) {
-    for (size_t i = 0; i < n; i++) y[i] = activate(x[i], activation) * (values ? values[i] : 1);
+    for (size_t i = 0; i < n; i++) y[i] = qn_activate(x[i], activation) * (values ? values[i] : 1);
 }
 
 static void soft_cap(float *x, float cap, size_t n) {
@@ -166,12 +155,9 @@ typedef struct {
 static unit_error error_of(const float *w, const float *importance, const float *mean, qn_grid grid,
                            const qn_coding *coding) {
     float step = grid.scale / coding->global_scale, inverse = 1 / step, squared = 0, shift = 0;
-    qn_number shifted = coding->number;
-    shifted.lowest -= grid.zero;
-    shifted.highest -= grid.zero;
     for (size_t j = 0; j < coding->unit; j++) {
         float position = w[j] * inverse;
-        float miss = qn_number_nearest(&shifted, position) - position;
+        float miss = qn_nearest_steps(&coding->number, position, grid.zero) - position;
         squared += miss * miss * importance[j];
         if (mean) shift += miss * mean[j];
     }
@@ -212,13 +198,6 @@ static void fit_searched(qn_grids out, const float *w, size_t rows, size_t cols,
     }
 }
 
-static float nearest_steps(float position, float zero, const qn_coding *coding) {
-    qn_number shifted = coding->number;
-    shifted.lowest -= zero;
-    shifted.highest -= zero;
-    return qn_number_nearest(&shifted, position);
-}
-
 /* `errors` are those of one row, `stride` floats apart. */
 static float aim_of(const qn_run *run, size_t row, size_t j, const float *errors, size_t stride) {
     float aim = run->aims[j * run->rows + row];
@@ -229,7 +208,8 @@ static float aim_of(const qn_run *run, size_t row, size_t j, const float *errors
 static float cost_of_run(const qn_run *run, size_t row, qn_grid grid, const qn_coding *coding, float *errors) {
     float step = grid.scale / coding->global_scale, inverse = 1 / step, cost = 0;
     for (size_t j = run->length; j--;) {
-        float aim = aim_of(run, row, j, errors, 1), value = nearest_steps(aim * inverse, grid.zero, coding) * step;
+        float aim = aim_of(run, row, j, errors, 1),
+              value = qn_nearest_steps(&coding->number, aim * inverse, grid.zero) * step;
         cost += (aim - value) * (aim - value) * run->factor[j * run->factor_stride + j];
         errors[j] = run->errors[j * run->rows + row] - value;
     }
@@ -263,7 +243,7 @@ static void round_run(const qn_run *run, qn_grids grids, const size_t *units, co
             size_t u = units[j] * run->rows + row;
             float aim = aim_of(run, row, j, run->errors + row, run->rows),
                   step = grids.scales[u] / coding->global_scale;
-            float value = nearest_steps(aim / step, grids.zeros[u], coding) * step;
+            float value = qn_nearest_steps(&coding->number, aim / step, grids.zeros[u]) * step;
             run->costs[row] += (aim - value) * (aim - value) * run->factor[j * run->factor_stride + j];
             run->errors[j * run->rows + row] -= value;
             run->aims[j * run->rows + row] = value;

@@ -68,8 +68,14 @@ static void release(qn_device *device, void *buffer) {
     if (waits) cpu->spare = buffer;
 }
 
+static size_t room(qn_device *device) {
+    (void)device;
+    return SIZE_MAX;
+}
+
 void qn_cpu_fill_memory(qn_device *device) {
     device->own_bytes = own_bytes;
     device->alloc = alloc;
     device->release = release;
+    device->room = room;
 }

@@ -40,21 +40,6 @@ static qn_status widen_ranges(qn_device *device, qn_ranges ranges, const float *
     return qn_cpu_status(cpu, err);
 }
 
-enum { HALF_SIZES = 1 << 15 };
-
-/* Errors in a 16-bit dtype have few values, so their powers are looked up, which is both quick and exact. */
-static const float *powers_for(qn_cpu *cpu, qn_dtype dtype, const qn_error_measure *measure) {
-    qn_power_table *table = &cpu->powers;
-    if (table->values && table->dtype == dtype && table->result == measure->dtype && table->norm == measure->norm)
-        return table->values;
-    if (!table->values && !(table->values = qn_calloc(HALF_SIZES, sizeof(float)))) return NULL;
-    *table = (qn_power_table){table->values, dtype, measure->dtype, measure->norm};
-    for (size_t i = 0; i < HALF_SIZES; i++)
-        table->values[i] =
-            qn_dtype_round(powf(qn_dtype_get(&(uint16_t){(uint16_t)i}, 0, dtype), measure->norm), measure->dtype);
-    return table->values;
-}
-
 /* Leaves |error| ^ norm in room->values. */
 static void find_terms(const qn_kernels *kernels, const row_room *room, const float *row, size_t cols,
                        const qn_coding *coding, const float *powers, float norm) {
@@ -66,7 +51,7 @@ static void find_terms(const qn_kernels *kernels, const row_room *room, const fl
     kernels->narrow(room->stored, coding->dtype, room->values, cols);
     for (size_t j = 0; j < cols; j++)
         room->values[j] =
-            powers ? powers[((const uint16_t *)room->stored)[j] % HALF_SIZES] : powf(fabsf(room->values[j]), norm);
+            powers ? powers[((const uint16_t *)room->stored)[j] % QN_HALF_SIZES] : powf(fabsf(room->values[j]), norm);
 }
 
 static void sum_units(double *sums, const float *terms, const float *row, size_t cols, size_t unit,
@@ -84,7 +69,7 @@ static qn_status add_range_errors(qn_device *device, double *errors, const float
                                   qn_error *err) {
     qn_cpu *cpu = qn_cpu_of(device);
     size_t units = qn_coding_units(coding, cols);
-    const float *powers = coding->dtype == QN_F32 ? NULL : powers_for(cpu, coding->dtype, measure);
+    const float *powers = coding->dtype == QN_F32 ? NULL : qn_powers_for(&cpu->powers, coding->dtype, measure);
     if ((coding->dtype != QN_F32 && !powers) || !reserve_rows(cpu, cols)) return qn_fail_memory(err);
     double *by_row = qn_alloc_aligned(qn_mul(rows, units), sizeof *by_row);
     if (!by_row) return qn_fail_memory(err);

@@ -201,8 +201,15 @@ static qn_status describe(qn_record *record, const qn_resume *r, qn_error *err) 
     return listed ? QUERN_OK : qn_fail_memory(err);
 }
 
+/* A GPU takes a layer in less time than its states take to the disk, so it spends only a share of its time on them. */
+static bool is_due(const qn_resume *r, size_t state_count) {
+    return !state_count || qn_device_is_host(r->base->device) || qn_seconds() >= r->next_save;
+}
+
 qn_status qn_resume_save(qn_resume *r, qn_milestone at, const qn_states *const *states, size_t count, qn_error *err) {
-    if (!r->saves || r->tensors->writer.unfinished) return QUERN_OK;
+    enum { WORK_PER_SAVE = 20 };
+    if (!r->saves || r->tensors->writer.unfinished || !is_due(r, count)) return QUERN_OK;
+    double start = qn_seconds();
     const qn_room *room = &r->base->job.room;
     qn_record record = {{at, room->batch_tokens, .slot = r->slot}, .facts = r->facts, .machine = r->machine};
     qn_status rc = qn_room_status(room, qn_saver_wait(&r->saver, err), err);
@@ -210,6 +217,7 @@ qn_status qn_resume_save(qn_resume *r, qn_milestone at, const qn_states *const *
     if (!rc) rc = describe(&record, r, err);
     if (!rc) rc = qn_saver_start(&r->saver, &record, &r->tensors->writer, err);
     if (!rc) r->slot = record.numbers.slot;
+    r->next_save = qn_seconds() + (qn_seconds() - start) * WORK_PER_SAVE;
     record.facts = record.machine = (qn_strings){0}; /* borrowed */
     qn_record_free(&record);
     return rc;

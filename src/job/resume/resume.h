@@ -22,6 +22,7 @@ typedef struct qn_resume {
     bool inherited;       /* the folder holds an earlier run's work */
     size_t slot;          /* that the last record names */
     size_t first_warning; /* of those that arise in the layers */
+    double next_save;     /* the earliest time for one on a GPU */
 } qn_resume;
 
 /* The steps, in order. The first reads an earlier run's record. `tensors` needs only its journal so far. */
