@@ -115,15 +115,16 @@ static uint32_t bits_of(float x) {
 TEST(every_half_widens_and_its_neighbourhood_narrows) {
     for (size_t d = 1; d < QN_COUNT(REAL_DTYPES); d++) {
         qn_dtype dtype = REAL_DTYPES[d];
+        float (*widened)(uint16_t) = dtype == QN_BF16 ? qn_from_bf16 : qn_from_f16;
         for (uint32_t pattern = 0; pattern <= UINT16_MAX; pattern++) {
             uint16_t half = (uint16_t)pattern, narrowed[2][4];
-            float wide, exact = qn_dtype_get(&half, 0, dtype);
+            float wide, exact = widened(half);
             level->widen(&wide, &half, dtype, 1);
             assert_true(isnan(exact) ? isnan(wide) : bits_of(wide) == bits_of(exact));
             assert_int_equal(level->all_finite(&half, dtype, 1), isfinite(exact) != 0);
 
             uint16_t next = (uint16_t)(half + 1);
-            float tie = exact / 2 + qn_dtype_get(&next, 0, dtype) / 2;
+            float tie = exact / 2 + widened(next) / 2;
             float around[] = {exact, tie, nextafterf(tie, 0), nextafterf(tie, 2 * tie)};
             plain->narrow(narrowed[0], dtype, around, 4);
             level->narrow(narrowed[1], dtype, around, 4);
