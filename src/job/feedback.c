@@ -56,7 +56,7 @@ static qn_status smooth_expert_inputs(const qn_rounding *r, const qn_stream *str
 
 /* Whether a Linear in this slot or a later one has the leader's input. */
 static bool leads_from(const qn_module *leader, qn_slot_id slot) {
-    for (; slot < QN_EXPERT_GATE; slot++) {
+    for (; leader->layer && slot < QN_EXPERT_GATE; slot++) {
         const qn_module *module = leader->layer->places[slot];
         if (module && module->leader == leader) return true;
     }
