@@ -13,7 +13,7 @@
 extern "C" {
 #endif
 
-#define QUERN_VERSION "0.2.0"
+#define QUERN_VERSION "0.3.0"
 
 /* The version of the library that is linked, which may be newer than this header. */
 const char *quern_version(void);
@@ -140,6 +140,14 @@ typedef struct {
     const char *modules; /* which they are: a few with their numbers, and many in brief */
 } quern_fallback;
 
+/* The time that one kind of work took. Names may come and go between releases. */
+typedef struct {
+    const char *name; /* such as "linears" */
+    double seconds;
+    double flops,
+        bytes; /* of products, the operations that they need; of the others, the least that they read and write */
+} quern_phase;
+
 typedef struct {
     uint64_t bytes_in, bytes_out; /* of the safetensors files */
     size_t quantized_modules;
@@ -156,6 +164,8 @@ typedef struct {
     double bits, expected_kl; /* of a mix: its mean width, and the sum of its measured costs. Zero without one. */
     size_t pictures;          /* in the samples; `tokens` includes theirs */
     size_t resumed_layers;    /* that an earlier run had finished */
+    const quern_phase *const *phases; /* none on a GPU. The rest of `seconds` belongs to no phase. */
+    size_t phase_count;
 } quern_summary;
 
 /* Writes a compressed-tensors checkpoint, or a bundle, to options->output, which appears whole or not at all. One that

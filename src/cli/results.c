@@ -29,6 +29,17 @@ static void print_fallbacks_json(const quern_summary *s) {
     printf("]");
 }
 
+static void print_phases_json(const quern_summary *s) {
+    printf(", \"phases\": [");
+    for (size_t i = 0; i < s->phase_count; i++) {
+        const quern_phase *p = s->phases[i];
+        printf("%s{\"seconds\": %.6f, \"flops\": %.0f, \"bytes\": %.0f", i ? ", " : "", p->seconds, p->flops, p->bytes);
+        cli_json_member("name", p->name);
+        printf("}");
+    }
+    printf("]");
+}
+
 static void print_fallback(const quern_fallback *f) {
     printf("fallback    %s (%g", f->kind, f->least);
     if (f->most > f->least) printf(" to %g", f->most);
@@ -46,6 +57,7 @@ static void print_summary_json(const quern_summary *s) {
     printf(", \"pictures\": %zu, \"resumed_layers\": %zu", s->pictures, s->resumed_layers);
     cli_json_list("warnings", s->warnings, s->warning_count);
     print_fallbacks_json(s);
+    print_phases_json(s);
     printf(", \"evaluation\": %s", s->scores ? "" : "null");
     if (s->scores) cli_json_scores(s->scores);
     printf("}\n");

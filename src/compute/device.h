@@ -9,6 +9,7 @@
 #define QN_COMPUTE_DEVICE_H
 
 #include "base/error.h"
+#include "compute/tally.h"
 #include "scheme/packed.h"
 
 #define QN_DEV
@@ -198,18 +199,20 @@ typedef struct {
 
 /* What a device may do to the operands of products, if that is faster. Sums stay in float32. */
 typedef enum {
-    QN_EXACT,  /* nothing; a device starts so */
-    QN_FINE,   /* round them to TF32, except in factoring, solving and feedback */
-    QN_COARSE, /* that, and round those of `linear` to bf16 */
+    QN_EXACT,   /* nothing; a device starts so */
+    QN_FINE,    /* round them to TF32, except in factoring, solving and feedback */
+    QN_FITTING, /* that, or round those of `linear` and `add_products` to 16-bit fixed point */
+    QN_COARSE,  /* that, or round those of `linear` to bf16 */
 } qn_precision;
 
 typedef struct qn_device qn_device;
 
 struct qn_device {
     const char *description;
-    size_t reserves; /* bytes of address space that running layers will take on top, and mostly not touch */
-    qn_device *host; /* the CPU, whose buffers are host memory; it may be this device */
-    bool ran_out;    /* of memory that is its own, at some time */
+    size_t reserves;     /* bytes of address space that running layers will take on top, and mostly not touch */
+    qn_device *host;     /* the CPU, whose buffers are host memory; it may be this device */
+    qn_tallies *tallies; /* NULL if its operations finish later than they return */
+    bool ran_out;        /* of memory that is its own, at some time */
     void (*close)(qn_device *device);
 
     /* Memory */

@@ -64,6 +64,23 @@ qn_status qn_export_begin(qn_export *out, const char *folder, qn_error *err) {
     return qn_writer_begin(&out->writer, folder, SHARD_BYTES, err);
 }
 
+qn_status qn_export_finish(qn_export *out, qn_error *err) {
+    QN_TALLY(out->device->tallies, QN_TALLY_WRITING, out->writer.bytes);
+    return qn_writer_finish(&out->writer, err);
+}
+
+/* These two count only time, since the bytes are counted at the finish. */
+static qn_status append(qn_export *out, const char *name, const void *bytes, size_t length, qn_error *err) {
+    QN_TALLY(out->device->tallies, QN_TALLY_WRITING, 0);
+    return qn_writer_append(&out->writer, name, bytes, length, err);
+}
+
+static qn_status append_band(qn_export *out, const qn_layout *layout, const qn_packed *band, size_t row,
+                             qn_error *err) {
+    QN_TALLY(out->device->tallies, QN_TALLY_WRITING, 0);
+    return qn_layout_append_band(&out->writer, layout, band, row, err);
+}
+
 /* A tensor of no module may be a mask that holds infinities. Norms and stacked experts have none. */
 static bool must_be_finite(const qn_model *model, const qn_tensor *extra) {
     return (!model->family || qn_model_annexes(model, extra->name)) && qn_dtype_is_real(extra->dtype) &&
@@ -79,7 +96,7 @@ static qn_status copy_tensor(qn_export *out, const char *name, const qn_tensor *
         size_t length = qn_min(QN_COPY_BYTES, tensor->bytes - at);
         rc = checked ? qn_tensor_read_finite(bytes, out->device, tensor, at / size, length / size, err)
                      : qn_tensor_read(tensor, at, bytes, length, err);
-        if (!rc) rc = qn_writer_append(&out->writer, name, bytes, length, err);
+        if (!rc) rc = append(out, name, bytes, length, err);
     }
     free(bytes);
     return rc;
@@ -112,7 +129,7 @@ static qn_status write_dense(qn_export *out, const char *name, const qn_tensor *
         rc = out->device->download(out->device, stored, source->dtype, values + first, count, err);
         if (!rc && !out->device->all_finite(out->device, stored, source->dtype, count))
             rc = fail_overflow(name, source->dtype, err);
-        if (!rc) rc = qn_writer_append(&out->writer, name, stored, count * size, err);
+        if (!rc) rc = append(out, name, stored, count * size, err);
     }
     free(stored);
     return rc;
@@ -150,7 +167,7 @@ qn_status qn_export_quantized(qn_export *out, const qn_module *module, qn_matrix
         if (!rc && !scales_are_finite(out->device, &band)) rc = fail_overflow(module->name, module->dtype, err);
         if (!rc) rc = qn_gauge_add(&gauge, &band, w, row, err);
         if (!rc && matrix->rounded) out->device->dequantize(out->device, matrix->rounded + row * module->cols, &band);
-        if (!rc) rc = qn_layout_append_band(&out->writer, &layout, &band, row, err);
+        if (!rc) rc = append_band(out, &layout, &band, row, err);
         /* With feedback, a large matrix takes minutes. */
         if (!rc && source->feedback) rc = qn_progress(out->monitor, "quantizing", QUERN_UNIT_LAYERS, 0, 0, err);
     }

@@ -42,6 +42,7 @@ qn_status qn_export_inputs(qn_export *out, const qn_module *module, const qn_cod
 /* A bundle's form of the same. */
 qn_status qn_export_smoothing(qn_export *out, const qn_module *module, const float *factors, float scale,
                               qn_error *err);
+qn_status qn_export_finish(qn_export *out, qn_error *err);
 void qn_export_close(qn_export *out);
 
 #endif

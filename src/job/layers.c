@@ -55,8 +55,14 @@ static bool rehearses(const qn_plan *plan, const qn_layer *layer) {
     return plan->refine || (plan->strict && has_feedback(plan, layer));
 }
 
+/* The last layer's output is of use only to a head that is quantized. */
+static qn_pass_kind gathering_pass(const qn_plan *plan, const qn_layer *layer) {
+    if (rehearses(plan, layer)) return QN_REHEARSE;
+    return layer->next || plan->schemes[plan->model->head->index] ? QN_ADVANCE : QN_ONLY_SHOW;
+}
+
 static qn_status gather_and_smooth(const qn_rounding *r, qn_stream *stream, qn_error *err) {
-    qn_pass_kind kind = rehearses(r->plan, stream->weights.layer) ? QN_REHEARSE : QN_ADVANCE;
+    qn_pass_kind kind = gathering_pass(r->plan, stream->weights.layer);
     r->hessians->next = qn_statistics_tap(r->statistics);
     qn_status rc = qn_stream_pass(stream, qn_hessians_tap(r->hessians), kind, err);
     if (!rc) rc = qn_statistics_finish(r->statistics, err);
@@ -123,14 +129,17 @@ static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err)
     return rc;
 }
 
-/* Choices of smoothing and of weight scales are as good from rough statistics. What is stored from them or fitted to
- * them is not, and nor is what promises llm-compressor's bytes. */
-static bool only_guides_searches(const qn_plan *plan) {
+/* Choices of smoothing and of weight scales are as good from rough statistics, and fits to a Hessian need little more.
+ * What is stored from statistics needs all their digits, and so does what promises llm-compressor's bytes. */
+static qn_precision precision_of(const qn_plan *plan) {
+    bool fits = plan->refine;
     for (const qn_module *m = plan->model->modules; m < plan->model->modules + plan->model->module_count; m++) {
         const qn_scheme *scheme = plan->schemes[m->index];
-        if (scheme && (qn_args_need_data(&scheme->inputs) || qn_plan_feeds_back(plan, m))) return false;
+        if (scheme && qn_args_need_data(&scheme->inputs)) return QN_FINE;
+        fits |= scheme && qn_plan_feeds_back(plan, m);
     }
-    return qn_plan_searches_scales(plan) && !plan->refine;
+    if (fits) return plan->strict ? QN_FINE : QN_FITTING;
+    return qn_plan_searches_scales(plan) ? QN_COARSE : QN_FINE;
 }
 
 /* A tower that stays as it is only passes the pictures on. */
@@ -202,7 +211,7 @@ qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_sampl
         resume->start.phase < QN_PHASE_CALIBRATING ? (qn_milestone){.phase = QN_PHASE_CALIBRATING} : resume->start;
     bool calibrating = at.phase == QN_PHASE_CALIBRATING;
     qn_status rc = calibrating && !at.layers ? qn_export_extras(out, r.monitor, err) : QUERN_OK;
-    out->device->set_precision(out->device, only_guides_searches(plan) ? QN_COARSE : QN_FINE);
+    out->device->set_precision(out->device, precision_of(plan));
     if (!rc && calibrating && plan->needs_data) rc = calibrate(&r, samples, &job->room, resume, &at, err);
     out->device->set_precision(out->device, QN_EXACT);
     at.phase = QN_PHASE_ROUNDING;

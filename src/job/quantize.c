@@ -15,6 +15,8 @@ typedef struct {
     qn_strings warnings;
     qn_fallbacks fallbacks;
     quern_scores scores;
+    quern_phase phases[QN_TALLIES];
+    const quern_phase *listed_phases[QN_TALLIES];
 } result;
 
 static qn_status open_output(qn_quantizing *r, qn_error *err) {
@@ -77,7 +79,7 @@ static qn_status write_tensors(qn_quantizing *r, qn_error *err) {
     if (!rc) rc = qn_resume_settle(&r->resume, err);
     if (!rc) rc = qn_starved_report(&r->journal, r->base.plan.schemes, &r->base.job.monitor, err);
     if (!rc) rc = qn_store_check_unchanged(r->base.model->store, err);
-    if (!rc) rc = qn_writer_finish(&r->tensors.writer, err);
+    if (!rc) rc = qn_export_finish(&r->tensors, err);
     return rc ? rc
               : qn_progress(&r->base.job.monitor, "saving", QUERN_UNIT_BYTES, 0, 0, err); /* the last chance to stop */
 }
@@ -131,6 +133,14 @@ static qn_status conclude(qn_quantizing *r, const qn_fallbacks *fallbacks, qn_er
     return rc;
 }
 
+static void list_phases(result *summary, const qn_tallies *tallies) {
+    summary->view.phases = summary->listed_phases;
+    for (qn_tally_kind kind = 0; tallies && kind < QN_TALLIES; kind++) {
+        summary->phases[kind] = qn_tally_phase(tallies, kind);
+        if (tallies->work[kind] > 0) summary->listed_phases[summary->view.phase_count++] = &summary->phases[kind];
+    }
+}
+
 static void summarize(result *summary, qn_quantizing *r, double start) {
     summary->warnings = r->base.job.monitor.warnings;
     r->base.job.monitor.warnings = (qn_strings){0};
@@ -155,6 +165,7 @@ static void summarize(result *summary, qn_quantizing *r, double start) {
                                     .fallbacks = (const quern_fallback *const *)summary->fallbacks.kinds,
                                     .fallback_count = summary->fallbacks.count,
                                     .scores = r->trial.scored ? &summary->scores : NULL};
+    list_phases(summary, r->base.device->tallies);
 }
 
 static qn_status attempt(quern_summary **out, qn_quantizing *r, double start, qn_error *err) {

@@ -209,6 +209,12 @@ static void both_halves(const qn_pass *pass) {
     qn_decoder_second_half(pass);
 }
 
+static void up_to_last_input(const qn_pass *pass) {
+    qn_pass stopping = *pass;
+    stopping.stop = &(qn_stop){.module = pass->weights->slots[QN_DOWN].module};
+    both_halves(&stopping);
+}
+
 qn_pass qn_stream_pass_of(qn_stream *stream) {
     return (qn_pass){stream->device,
                      &stream->weights.layer->dims,
@@ -236,7 +242,10 @@ qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_er
         qn_table_blend(states.tables[QN_STATE_HIDDEN] = stream->rehearsed, 0, hidden, 1);
     }
     double end = kind == QN_REHEARSE ? 0 : 1;
-    if (!qn_dims_have(dims, QN_EXPERTS)) return run_batches(stream, pass, both_halves, (span){0, end}, err);
+    if (!qn_dims_have(dims, QN_EXPERTS)) {
+        bool ends_early = kind == QN_ONLY_SHOW && !qn_dims_have(dims, QN_LAYER_INPUTS);
+        return run_batches(stream, pass, ends_early ? up_to_last_input : both_halves, (span){0, end}, err);
+    }
     qn_status rc = run_batches(stream, pass, qn_decoder_first_half, (span){0, 0.3 * end}, err);
     if (!rc) rc = run_experts(stream, pass, (span){0.3 * end, 0.9 * end}, err);
     return rc ? rc : run_batches(stream, pass, qn_decoder_second_half, (span){0.9 * end, end}, err);

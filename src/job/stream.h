@@ -51,8 +51,9 @@ qn_status qn_stream_open(qn_stream *stream, qn_stream_setting setting, const qn_
 qn_status qn_stream_load(qn_stream *stream, qn_error *err);    /* the next layer */
 qn_status qn_stream_advance(qn_stream *stream, qn_error *err); /* loads it and runs it */
 
-/* Runs every sample through the loaded layer. A rehearsal leaves the hidden states as they were. */
-typedef enum { QN_ADVANCE, QN_REHEARSE } qn_pass_kind;
+/* Runs every sample through the loaded layer. A rehearsal leaves the hidden states as they were. A pass that only shows
+ * the tap its inputs may leave them unfinished. */
+typedef enum { QN_ADVANCE, QN_REHEARSE, QN_ONLY_SHOW } qn_pass_kind;
 qn_status qn_stream_pass(qn_stream *stream, qn_tap tap, qn_pass_kind kind, qn_error *err);
 /* The steps of such a pass, for a caller that interleaves them with others or runs other states of the same samples. */
 qn_pass qn_stream_pass_of(qn_stream *stream);                        /* without a batch or a tap */

@@ -129,7 +129,7 @@ TEST(a_failed_operation_is_reported_by_the_next_download) {
 /* A card may be more exact than it is asked to be. */
 TEST(products_are_no_rougher_than_allowed) {
     enum { SIDE = 128, SQUARE = SIDE * SIDE };
-    const double most[] = {[QN_EXACT] = 2e-5, [QN_FINE] = 2e-2, [QN_COARSE] = 1e-1};
+    const double most[] = {[QN_EXACT] = 2e-5, [QN_FINE] = 2e-2, [QN_FITTING] = 2e-2, [QN_COARSE] = 1e-1};
     float *x = random_array(SQUARE), *got = random_array(SQUARE), *want = random_array(SQUARE);
     float *on_gpu = uploaded(x, SQUARE), *y = uploaded(x, SQUARE);
     gpu->host->linear(gpu->host, want, x, x, NULL, SIDE, SIDE, SIDE, false);

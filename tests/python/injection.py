@@ -143,7 +143,7 @@ class Command:
         """A run that succeeds may warn of what it could not tidy up."""
         if not self.files:
             return stdout == self.clean.stdout
-        blank = {"warnings": [], "seconds": 0, "resumed_layers": 0}
+        blank = {"warnings": [], "seconds": 0, "phases": [], "resumed_layers": 0}
         return json.loads(stdout) | blank == json.loads(self.clean.stdout) | blank
 
     def strike(self, site, action):

@@ -4,8 +4,6 @@
 
 #include "compute/cpu/kernels.h"
 
-typedef void qn_product_fn(const qn_product *product, float *scratch);
-
 /* Asks Linux to let this process use the unit. NULL if there is none, or it is refused. The scratch that the function
  * takes is QN_PRODUCT_SCRATCH. */
 qn_product_fn *qn_amx_product(void);

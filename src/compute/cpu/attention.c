@@ -86,8 +86,20 @@ static void attend(const qn_kernels *kernels, const qn_attention *shape, const b
                        dim);
 }
 
+/* Of a query and a key that it sees. Those after the token that `ends` adds are left out. */
+static size_t count_pairs(qn_batch batch, const qn_attention *shape) {
+    size_t pairs = 0;
+    for (size_t s = 0; s < batch.count; s++) {
+        size_t length = batch.starts[s + 1] - batch.starts[s];
+        size_t beyond = shape->window && length > shape->window ? length - shape->window : 0;
+        pairs += (shape->bidirectional ? length * length : length * (length + 1) / 2) - beyond * (beyond + 1) / 2;
+    }
+    return pairs;
+}
+
 static void attention(qn_device *device, float *out, const float *q, const float *k, const float *v, qn_batch batch,
                       const qn_attention *shape) {
+    QN_TALLY(device->tallies, QN_TALLY_ATTENTION, 4 * count_pairs(batch, shape) * shape->heads * shape->head_dim);
     qn_cpu *cpu = qn_cpu_of(device);
     size_t dim = shape->head_dim, kv_heads = shape->kv_heads, group = shape->heads / kv_heads;
     size_t step = qn_max(1, BLOCK_ROWS / group / FEWEST_TOKENS) * FEWEST_TOKENS, longest = 0;

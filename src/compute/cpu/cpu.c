@@ -13,6 +13,7 @@ qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err) {
 }
 
 static void upload(qn_device *device, float *to, const void *from, qn_dtype dtype, size_t count) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, count * (qn_dtype_size(dtype) + sizeof(float)));
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t size = qn_dtype_size(dtype);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
@@ -22,6 +23,7 @@ static void upload(qn_device *device, float *to, const void *from, qn_dtype dtyp
 
 /* Each thread reads pieces that fit its cache, and widens them while they are there. */
 static qn_status upload_feed(qn_device *device, float *to, qn_feed from, size_t count, qn_error *err) {
+    QN_TALLY(device->tallies, QN_TALLY_READING, count * (qn_dtype_size(from.dtype) + sizeof(float)));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, QN_CPU_FEED_PIECE)) return qn_cpu_status(cpu, err);
     size_t failed_at = SIZE_MAX;
@@ -80,6 +82,25 @@ static bool all_finite(qn_device *device, const void *values, qn_dtype dtype, si
     return finite;
 }
 
+static void mention(qn_cpu *cpu, const char *words) {
+    if (!strstr(cpu->description, words))
+        strncat(cpu->description, words, sizeof cpu->description - strlen(cpu->description) - 1);
+}
+
+static void set_precision(qn_device *device, qn_precision precision) {
+    qn_cpu *cpu = qn_cpu_of(device);
+    cpu->rough_product = NULL;
+    cpu->rough_sums = NULL;
+    if (cpu->kernels_forced) return;
+    if (precision == QN_COARSE && (cpu->rough_product = qn_amx_product())) {
+        mention(cpu, ", AMX");
+    } else if (precision >= QN_FITTING && cpu->kernels->fixed_point) {
+        cpu->rough_product = cpu->kernels->fixed_point->product;
+        cpu->rough_sums = cpu->kernels->fixed_point->add_products;
+        mention(cpu, ", 16-bit products");
+    }
+}
+
 static void close_cpu(qn_device *device) {
     qn_cpu *cpu = qn_cpu_of(device);
     qn_blas_set_threads(cpu->blas_threads);
@@ -122,7 +143,9 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     cpu->device = (qn_device){.description = cpu->description,
                               .reserves = qn_blas_reserves((size_t)cpu->threads, (size_t)cpu->blas_threads),
                               .host = &cpu->device,
+                              .tallies = &cpu->tallies,
                               .close = close_cpu,
+                              .set_precision = set_precision,
                               .upload = upload,
                               .upload_feed = upload_feed,
                               .read_ahead = read_ahead,

@@ -6,13 +6,15 @@
 #include <omp.h>
 
 #include "compute/cpu/amx.h"
+#include "compute/cpu/fixed_point.h"
 #include "compute/powers.h"
 
 typedef struct {
     qn_device device; /* first, so that a pointer to it is one to the whole */
     const qn_kernels *kernels;
     bool kernels_forced;
-    qn_product_fn *coarse_product; /* NULL unless there is one, and it is allowed */
+    qn_product_fn *rough_product; /* this and the next are NULL unless there is one, and it is allowed */
+    qn_token_sums_fn *rough_sums;
     int threads;
     size_t least_shared; /* work below this stays on one thread */
     int blas_threads;    /* as they were before the device was opened */
@@ -21,6 +23,7 @@ typedef struct {
     char *spare;           /* a buffer that was released, or NULL */
     qn_power_table powers; /* the last one that was asked for */
     bool out_of_memory;
+    qn_tallies tallies;
     char description[160];
 } qn_cpu;
 

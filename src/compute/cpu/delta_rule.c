@@ -107,6 +107,8 @@ static void run_sample(scan *s, size_t first, size_t end) {
 }
 
 static void delta_rule(qn_device *device, float *y, qn_batch batch, const qn_delta_rule *rule) {
+    QN_TALLY(device->tallies, QN_TALLY_ATTENTION,
+             6 * qn_batch_tokens(batch) * rule->value_heads * rule->key_dim * rule->value_dim);
     qn_cpu *cpu = qn_cpu_of(device);
     size_t group = rule->value_heads / rule->key_heads, width = group * rule->value_dim;
     if (!qn_cpu_reserve(cpu, scratch_floats(rule->key_dim, width))) return;

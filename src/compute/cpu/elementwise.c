@@ -32,6 +32,8 @@ static void gate_tile(const qn_kernels *kernels, float *y, size_t y_stride, qn_a
 /* A tile is a piece of one long row, or many short rows. */
 static void gate(qn_device *device, float *y, qn_activation activation, qn_view gates, qn_view values, size_t rows,
                  size_t cols) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE,
+             (values.data && !gates.per_row ? 3 : 2) * rows * cols * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
     if (!rows || !cols) return;
     if (!gates.per_row && gates.stride == cols && (!values.data || values.stride == cols)) {
@@ -49,6 +51,7 @@ static void gate(qn_device *device, float *y, qn_activation activation, qn_view 
 }
 
 static void blend(qn_device *device, float *y, float keep, const float *x, float gain, size_t count) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, (x ? 3 : 2) * count * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN) {
@@ -63,6 +66,7 @@ static void blend(qn_device *device, float *y, float keep, const float *x, float
 }
 
 static void soft_cap(qn_device *device, float *x, float cap, size_t count) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * count * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN)
@@ -70,6 +74,7 @@ static void soft_cap(qn_device *device, float *x, float cap, size_t count) {
 }
 
 static void clamp(qn_device *device, float *y, const float *x, float low, float high, size_t count) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * count * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, count))
     for (size_t at = 0; at < count; at += QN_CPU_GRAIN)

@@ -39,6 +39,7 @@ static void weigh(qn_route *routes, const float *scores, const qn_routing *routi
 }
 
 static void route(qn_device *device, qn_route *routes, const float *logits, size_t tokens, const qn_routing *routing) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, tokens * routing->experts * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, routing->experts)) return;
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, 8 * tokens * routing->experts))
@@ -51,12 +52,14 @@ static void route(qn_device *device, qn_route *routes, const float *logits, size
 }
 
 static void gather(qn_device *device, float *y, const float *x, const size_t *rows, size_t count, size_t width) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * count * width * sizeof(float));
 #pragma omp parallel for num_threads(qn_cpu_team(qn_cpu_of(device), count *width))
     for (size_t i = 0; i < count; i++) memcpy(y + i * width, x + rows[i] * width, width * sizeof *y);
 }
 
 static void scatter(qn_device *device, float *y, const float *x, const size_t *rows, const float *weights, size_t count,
                     size_t width) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 3 * count * width * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, count *width))
     for (size_t i = 0; i < count; i++) cpu->kernels->blend(y + rows[i] * width, 1, x + i * width, weights[i], width);

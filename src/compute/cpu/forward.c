@@ -1,6 +1,4 @@
 /* The operations of a forward pass that work along rows: products, norms, rotations and convolutions. */
-#include <string.h>
-
 #include "compute/cpu/blas.h"
 #include "compute/cpu/cpu.h"
 
@@ -24,18 +22,11 @@ static size_t tile_edge(size_t length, size_t parts) {
     return qn_ceil_div(qn_ceil_div(length, parts), REGISTER_BLOCK) * REGISTER_BLOCK;
 }
 
-static void set_precision(qn_device *device, qn_precision precision) {
-    static const char MARK[] = ", AMX";
-    qn_cpu *cpu = qn_cpu_of(device);
-    cpu->coarse_product = precision == QN_COARSE && !cpu->kernels_forced ? qn_amx_product() : NULL;
-    if (cpu->coarse_product && !strstr(cpu->description, MARK))
-        strncat(cpu->description, MARK, sizeof cpu->description - strlen(cpu->description) - 1);
-}
-
 static void linear(qn_device *device, float *y, const float *x, const float *w, const float *bias, size_t tokens,
                    size_t rows, size_t cols, bool accumulate) {
+    QN_TALLY(device->tallies, QN_TALLY_LINEARS, 2 * tokens * rows * cols);
     qn_cpu *cpu = qn_cpu_of(device);
-    qn_product_fn *own = cpu->coarse_product;
+    qn_product_fn *own = cpu->rough_product;
     if (!own && cpu->kernels->outruns_blas) own = cpu->kernels->product;
     if (own && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH)) return;
     size_t threads = (size_t)qn_cpu_team(cpu, tokens * rows * cols / PRODUCTS_PER_STEP);
@@ -58,6 +49,7 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
 }
 
 static void normalize(qn_device *device, float *y, qn_view x, size_t rows, size_t width, qn_norm norm) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * rows * width * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *width))
     for (size_t r = 0; r < rows; r++) cpu->kernels->normalize(y + r * width, x.data + r * x.stride, norm, width);
@@ -70,6 +62,7 @@ static size_t position_of(qn_batch batch, size_t token, size_t *sample) {
 }
 
 static void rope(qn_device *device, float *x, qn_batch batch, size_t heads, size_t head_dim, qn_rotation rotation) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * qn_batch_tokens(batch) * heads * head_dim * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t tokens = qn_batch_tokens(batch), sample = 0;
     size_t pairs = rotation.pairs, parts = qn_max(1, rotation.parts), part_dim = head_dim / parts;
@@ -84,6 +77,7 @@ static void rope(qn_device *device, float *x, qn_batch batch, size_t heads, size
 }
 
 static void convolve(qn_device *device, float *y, const float *x, qn_batch batch, const qn_convolution *convolution) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * qn_batch_tokens(batch) * convolution->channels * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     size_t channels = convolution->channels, width = convolution->width, tokens = qn_batch_tokens(batch), sample = 0;
     if (!qn_cpu_reserve(cpu, qn_mul(width, channels))) return;
@@ -102,7 +96,6 @@ static void convolve(qn_device *device, float *y, const float *x, qn_batch batch
 }
 
 void qn_cpu_fill_forward(qn_device *device) {
-    device->set_precision = set_precision;
     device->linear = linear;
     device->normalize = normalize;
     device->rope = rope;

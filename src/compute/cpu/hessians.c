@@ -14,17 +14,28 @@ static size_t tile_side(size_t length) {
 
 static void add_products(qn_device *device, float *sums, const float *a, const float *b, size_t tokens, size_t rows,
                          size_t cols) {
+    QN_TALLY(device->tallies, QN_TALLY_HESSIANS, (a == b ? 1 : 2) * tokens * rows * cols);
+    qn_cpu *cpu = qn_cpu_of(device);
+    if (!tokens || (cpu->rough_sums && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH))) return;
     size_t height = tile_side(rows), width = tile_side(cols), across = qn_ceil_div(cols, width);
-#pragma omp parallel for num_threads(qn_cpu_team(qn_cpu_of(device), tokens *rows *cols / PRODUCTS_PER_STEP))           \
-    schedule(dynamic)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, tokens *rows *cols / PRODUCTS_PER_STEP)) schedule(dynamic)
     for (size_t tile = 0; tile < qn_ceil_div(rows, height) * across; tile++) {
         size_t row = tile / across * height, col = tile % across * width;
-        size_t m = qn_min(height, rows - row), n = qn_min(width, cols - col);
-        if (a == b && col == row)
-            qn_blas_add_gram(sums + row * cols + col, cols, (qn_strided){a + row, rows}, m, tokens, 1);
-        else if (a != b || col > row)
-            qn_blas_add_transposed_times(sums + row * cols + col, cols, (qn_strided){a + row, rows},
-                                         (qn_strided){b + col, cols}, m, n, tokens, 1);
+        if (a == b && col < row) continue;
+        qn_token_sums s = {sums + row * cols + col,
+                           cols,
+                           {a + row, rows},
+                           {b + col, cols},
+                           tokens,
+                           qn_min(height, rows - row),
+                           qn_min(width, cols - col),
+                           .upper = a == b && col == row};
+        if (cpu->rough_sums)
+            cpu->rough_sums(&s, qn_cpu_scratch(cpu, omp_get_thread_num()));
+        else if (s.upper)
+            qn_blas_add_gram(s.sums, cols, s.a, s.rows, tokens, 1);
+        else
+            qn_blas_add_transposed_times(s.sums, cols, s.a, s.b, s.rows, s.cols, tokens, 1);
     }
 }
 
@@ -87,6 +98,7 @@ static bool normalize(const qn_cpu *cpu, const qn_curvature *c) {
 
 static qn_status factor(qn_device *device, bool *factored, const qn_curvature *c, const float *products,
                         const qn_damping *damping, qn_error *err) {
+    QN_TALLY(device->tallies, QN_TALLY_HESSIANS, c->width * c->width * c->width / 3);
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t n = c->width;
     arrange(cpu, c, products, damping);
@@ -101,6 +113,7 @@ static qn_status factor(qn_device *device, bool *factored, const qn_curvature *c
 }
 
 static void add_solution(qn_device *device, float *y, const float *b, float gain, size_t rows, const qn_curvature *c) {
+    QN_TALLY(device->tallies, QN_TALLY_HESSIANS, 2 * rows * c->width * c->width);
     qn_cpu *cpu = qn_cpu_of(device);
     size_t n = c->width;
     if (!qn_cpu_reserve(cpu, qn_mul(qn_min(SOLVED_ROWS, rows), n))) return;

@@ -2,7 +2,7 @@
 #include "compute/cpu/vector/all.h"
 
 #ifdef __aarch64__
-const qn_kernels qn_kernels_baseline = QN_KERNEL_TABLE("neon", false);
+const qn_kernels qn_kernels_baseline = QN_KERNEL_TABLE("neon", false, NULL);
 #else
-const qn_kernels qn_kernels_baseline = QN_KERNEL_TABLE("baseline", false);
+const qn_kernels qn_kernels_baseline = QN_KERNEL_TABLE("baseline", false, NULL);
 #endif

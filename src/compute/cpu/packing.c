@@ -205,6 +205,8 @@ size_t qn_cpu_packing_floats(qn_duties duties) {
 
 static qn_status quantize(qn_device *device, const qn_packed *out, const float *w, const qn_scale_source *source,
                           qn_error *err) {
+    QN_TALLY(device->tallies, source->search || source->feedback ? QN_TALLY_SEARCHES : QN_TALLY_PACKING,
+             out->rows * out->cols * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (source->feedback) return quantize_with_feedback(cpu, out, w, source, err);
     if (!qn_cpu_reserve(cpu, band_floats(out))) return qn_cpu_status(cpu, err);
@@ -231,6 +233,7 @@ static void dequantize_band(const band *b, float *w) {
 }
 
 static void dequantize(qn_device *device, float *w, const qn_packed *packed) {
+    QN_TALLY(device->tallies, QN_TALLY_PACKING, packed->rows * packed->cols * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, band_floats(packed))) return;
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, packed->rows * packed->cols))

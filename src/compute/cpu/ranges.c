@@ -20,6 +20,7 @@ static row_room room_of(const qn_cpu *cpu, size_t cols) {
 /* Threads find each row's ranges, and taller units are merged from those afterwards. */
 static qn_status widen_ranges(qn_device *device, qn_ranges ranges, const float *x, size_t rows, size_t cols,
                               const qn_coding *coding, bool sizes_only, qn_error *err) {
+    QN_TALLY(device->tallies, QN_TALLY_STATISTICS, rows * cols * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     size_t units = qn_coding_units(coding, cols);
     float *room = qn_alloc_aligned(qn_mul(rows, 2 * units), sizeof *room);
@@ -67,6 +68,7 @@ static void sum_units(double *sums, const float *terms, const float *row, size_t
 static qn_status add_range_errors(qn_device *device, double *errors, const float *x, size_t rows, size_t cols,
                                   const qn_coding *coding, qn_ranges ranges, const qn_error_measure *measure,
                                   qn_error *err) {
+    QN_TALLY(device->tallies, QN_TALLY_SEARCHES, rows * cols * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     size_t units = qn_coding_units(coding, cols);
     const float *powers = coding->dtype == QN_F32 ? NULL : qn_powers_for(&cpu->powers, coding->dtype, measure);
@@ -108,6 +110,7 @@ static void simulate_rows(const qn_cpu *cpu, float *y, const float *x, size_t ro
 
 static void simulate(qn_device *device, float *y, const float *x, qn_batch batch, size_t cols, const qn_coding *coding,
                      const qn_grids *fixed) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * qn_batch_tokens(batch) * cols * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!reserve_rows(cpu, cols)) return;
     if (fixed || coding->unit_rows == 1) {

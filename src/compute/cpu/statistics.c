@@ -44,6 +44,7 @@ static void merge_shares(const qn_cpu *cpu, int parts, double *sums, size_t mome
 }
 
 static void add_moments(qn_device *device, double *sums, const float *x, size_t tokens, size_t width) {
+    QN_TALLY(device->tallies, QN_TALLY_STATISTICS, tokens * width * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, QN_MOMENTS * width)) return;
     int parts = count_shares(cpu, tokens);
@@ -57,6 +58,7 @@ static void add_moments(qn_device *device, double *sums, const float *x, size_t 
 
 static qn_status add_magnitudes(qn_device *device, double *sums, const float *w, size_t rows, size_t cols, size_t unit,
                                 qn_error *err) {
+    QN_TALLY(device->tallies, QN_TALLY_STATISTICS, rows * cols * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, cols)) return qn_cpu_status(cpu, err);
     int parts = count_shares(cpu, rows);
@@ -86,6 +88,8 @@ static void add_position(const qn_kernels *kernels, qn_softmax_sums *sums, const
 }
 
 static void add_logits(qn_device *device, qn_softmax_sums *sums, const qn_logit_slice *slice) {
+    QN_TALLY(device->tallies, QN_TALLY_STATISTICS,
+             (slice->other ? 2 : 1) * slice->tokens * slice->width * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, slice->width)) return;
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, 2 * slice->tokens * slice->width))

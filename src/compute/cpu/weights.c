@@ -4,12 +4,14 @@
 enum { BAND = 2 * QN_MAX_LANES };
 
 static void scale_columns(qn_device *device, float *w, const float *factors, size_t rows, size_t cols) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * rows * cols * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *cols))
     for (size_t r = 0; r < rows; r++) cpu->kernels->multiply(w + r * cols, factors, cols);
 }
 
 static void scale_rows(qn_device *device, float *w, const float *factors, size_t rows, size_t cols) {
+    QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * rows * cols * sizeof(float));
     const qn_cpu *cpu = qn_cpu_of(device);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *cols))
     for (size_t r = 0; r < rows; r++) cpu->kernels->scale(w + r * cols, w + r * cols, factors[r], cols);
@@ -17,6 +19,7 @@ static void scale_rows(qn_device *device, float *w, const float *factors, size_t
 
 static qn_status add_rounding_errors(qn_device *device, double *errors, const float *w, size_t rows, size_t cols,
                                      const qn_coding *coding, const qn_candidates *candidates, qn_error *err) {
+    QN_TALLY(device->tallies, QN_TALLY_SEARCHES, rows * cols * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, QN_MAX_LANES * coding->unit)) return qn_cpu_status(cpu, err);
     /* Sums are kept by band, so that their order does not depend on the threads. Padding parts their cache lines. */

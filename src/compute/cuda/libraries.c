@@ -47,6 +47,7 @@ static cublasOperation_t operation_on(qn_operand x) { return x.transposed ? CUBL
 void qn_cuda_multiply(qn_cuda *cuda, const qn_gemm *p) {
     static const cublasComputeType_t types[] = {[QN_EXACT] = CUBLAS_COMPUTE_32F,
                                                 [QN_FINE] = CUBLAS_COMPUTE_32F_FAST_TF32,
+                                                [QN_FITTING] = CUBLAS_COMPUTE_32F_FAST_TF32,
                                                 [QN_COARSE] = CUBLAS_COMPUTE_32F_FAST_16BF};
     if (!p->m || !p->n || (!p->k && p->accumulate)) return;
     if (!may_call(cuda, p->m | p->n | p->k | p->a.stride | p->b.stride | p->c_stride | p->batch)) return;

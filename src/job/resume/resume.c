@@ -209,6 +209,7 @@ static bool is_due(const qn_resume *r, size_t state_count) {
 qn_status qn_resume_save(qn_resume *r, qn_milestone at, const qn_states *const *states, size_t count, qn_error *err) {
     enum { WORK_PER_SAVE = 20 };
     if (!r->saves || r->tensors->writer.unfinished || !is_due(r, count)) return QUERN_OK;
+    QN_TALLY(r->base->device->tallies, QN_TALLY_WRITING, bytes_of(states, count));
     double start = qn_seconds();
     const qn_room *room = &r->base->job.room;
     qn_record record = {{at, room->batch_tokens, .slot = r->slot}, .facts = r->facts, .machine = r->machine};

@@ -3,6 +3,7 @@
 #ifndef QN_COMPUTE_CPU_VECTOR_SEARCHES_H
 #define QN_COMPUTE_CPU_VECTOR_SEARCHES_H
 
+#include "compute/cpu/vector/numbers.h"
 #include "compute/cpu/vector/tiles.h"
 
 enum { TRIALS = 4 };

@@ -3,7 +3,7 @@
 #ifndef QN_COMPUTE_CPU_VECTOR_TILES_H
 #define QN_COMPUTE_CPU_VECTOR_TILES_H
 
-#include "compute/cpu/vector/numbers.h"
+#include "compute/cpu/vector/lanes.h"
 
 /* Exchanges the lanes of `a` whose number has the bit `distance` with those of `b` whose number lacks it. */
 INLINE void v_interleave(vfloat *a, vfloat *b, size_t distance) {
@@ -26,7 +26,7 @@ static void transpose_square(float *tile, const float *w, size_t cols) {
 }
 
 /* Copies one unit of up to LANES rows to tile[unit, LANES]. Absent rows are zeros, which have no error. */
-static void transpose(float *restrict tile, const float *restrict w, size_t rows, size_t cols, size_t unit) {
+static inline void transpose(float *restrict tile, const float *restrict w, size_t rows, size_t cols, size_t unit) {
     size_t squared = rows < LANES ? 0 : unit / LANES * LANES;
     if (rows < LANES) memset(tile, 0, unit * sizeof(vfloat));
     for (size_t j = 0; j < squared; j += LANES) transpose_square(tile + j * LANES, w + j, cols);

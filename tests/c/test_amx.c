@@ -1,4 +1,4 @@
-/* The product that a device may use where precision matters little, against the plain one on rounded operands. */
+/* The product of AMX against the plain one on rounded operands. */
 #include "compute/cpu/cpu.h"
 #include "numbers.h"
 
@@ -38,12 +38,12 @@ TEST(a_coarse_product_is_that_of_bf16_operands) {
 
 TEST(products_are_exact_again_afterwards) {
     qn_device *device;
-    float x = 1.001f, y = 0;
+    float x[] = {1.001f, 1e-5f}, w[] = {1e-5f, 1.001f}, y = 0;
     assert_ok(qn_device_open_cpu(&device, 1, &test_error));
     device->set_precision(device, QN_COARSE);
     device->set_precision(device, QN_EXACT);
-    device->linear(device, &y, &x, &x, NULL, 1, 1, 1, false);
-    assert_near(y, x * x, 1e-6);
+    device->linear(device, &y, x, w, NULL, 1, 1, 2, false);
+    assert_near(y, 2 * x[0] * x[1], 1e-11);
     qn_device_close(device);
 }
 

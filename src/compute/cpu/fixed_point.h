@@ -1,0 +1,33 @@
+/* Products of operands that are rounded to 16-bit integers, which AVX2 multiplies faster than floats.
+ *
+ * Each run of up to QN_FIXED_DEPTH values along the summed side is scaled to a length of QN_FIXED_LENGTH. By
+ * Cauchy and Schwarz no result can then overflow, nor can the sum of two values. Each is off by at most half a step. A
+ * run that is not finite, or whose squares overflow, makes its results NaN or infinite. */
+#ifndef QN_COMPUTE_CPU_FIXED_POINT_H
+#define QN_COMPUTE_CPU_FIXED_POINT_H
+
+#include "compute/cpu/blas.h"
+#include "compute/cpu/kernels.h"
+
+enum { QN_FIXED_DEPTH = 768, QN_FIXED_LENGTH = 16000 };
+
+/* sums[rows, cols] += a[tokens, rows]' b[tokens, cols]. With `upper`, what lies below the diagonal may be left out. */
+typedef struct {
+    float *sums;
+    size_t stride;
+    qn_strided a, b;
+    size_t tokens, rows, cols;
+    bool upper;
+} qn_token_sums;
+
+typedef void qn_token_sums_fn(const qn_token_sums *sums, float *scratch);
+
+/* Both take a scratch of QN_PRODUCT_SCRATCH. A result does not depend on the other rows and columns of its call. */
+typedef struct qn_fixed_point {
+    qn_product_fn *product;
+    qn_token_sums_fn *add_products;
+} qn_fixed_point;
+
+extern const qn_fixed_point qn_fixed_point_avx2; /* on x86-64 only */
+
+#endif
