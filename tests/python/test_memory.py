@@ -170,8 +170,11 @@ def test_no_limit_on_address_space_makes_it_hang(twin, build_dir, tmp_path):
             timeout=30,
             env={"OMP_NUM_THREADS": "2", "PATH": os.defpath},
         )
-        said.add(re.search("to start|run needs|$", done.stderr)[0] if done.returncode == 1 else done.returncode)
-    assert said - {127} == {"to start", "run needs", 0}  # 127 is the loader's own refusal
+        said.add(
+            re.search("to start|run needs|out of memory|$", done.stderr)[0] if done.returncode == 1 else done.returncode
+        )
+    # Narrow ranges end in the loader's own refusal, or in an allocation that fails before the run's needs are known.
+    assert said - {127, "out of memory"} == {"to start", "run needs", 0}
 
 
 def test_the_disk_is_checked_before_any_weight_is_read(twin, quern, small_machine, tmp_path):
