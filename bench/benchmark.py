@@ -23,6 +23,7 @@ from budgeted import BudgetedCase
 from calibrated import CalibratedCase
 from data_free import DataFreeCase
 from drawing import DrawingCase
+from limits import limits_of, print_phases
 from measure import Json, Setting
 from places import REAL_MODEL, ROOT
 from published import MODELS
@@ -36,7 +37,7 @@ CASES: dict[str, BudgetedCase | CalibratedCase | DataFreeCase | DrawingCase | To
     "nvfp4a16": DataFreeCase("nvfp4a16.yaml"),
     "drawing": DrawingCase(),
     "tokenizing": TokenizingCase(),
-    "awq-w4-g32": CalibratedCase("awq-w4-g32.yaml", REAL_MODEL, flags=("--refine",)),
+    "awq-w4-g32": CalibratedCase("awq-w4-g32.yaml", REAL_MODEL, flags=("--refine",), scales=True),
     "gptq-w4-g32": CalibratedCase("gptq-w4-g32.yaml", REAL_MODEL),
     "mix-7-bits": CalibratedCase(
         "hand-mix.yaml", REAL_MODEL, how=("--scheme=NVFP4", "--scheme=FP8_DYNAMIC", "--bits=7")
@@ -75,15 +76,22 @@ def run_case(name: str, args: argparse.Namespace) -> dict[str, Json]:
     case, saved = replace(CASES[name], **changes), args.output / f"{name}.json"
     setting = Setting(args.output / name, args.program, args.threads, [args.only] if args.only else TOOLS, args.texts)
     setting.folder.mkdir(parents=True, exist_ok=True)
-    machine, results = describe_machine(args.program, args.threads), {}
+    limits = limits_of(args.program, args.threads)
+    machine, results = describe_machine(args.program, args.threads) | {"limits": asdict(limits)}, {}
     print(f"{name}: starting", file=sys.stderr)
     for tool, result in case.run(setting):
         print(f"{name}: {tool} took {result['seconds']:.1f} s", file=sys.stderr)
         results[tool] = result
         saved.write_text(json.dumps({"case": asdict(case), "machine": machine, "results": results}, indent=2))
     print(f"\n{name}: {case.title()}")
-    print(f"{machine['cpu']}, {args.threads} threads; {', '.join(machine['versions'])}\n")
+    print(f"{machine['cpu']}, {args.threads} threads; {', '.join(machine['versions'])}")
+    print(
+        f"sgemm: {limits.sgemm[limits.fastest]:.0f} GFLOP/s ({limits.fastest}); memory: {limits.gigabytes:.0f} GB/s\n"
+    )
     case.print_table(results)
+    for tool, result in results.items():
+        if result.get("report", {}).get("phases"):
+            print_phases(tool, result["report"], limits, args.threads)
     print(f"Saved in {saved}", flush=True)
     return results
 

@@ -56,9 +56,17 @@ class Trial:
         result = self.quantize(output, self.program, "quantize", *options, how=how)
         return result | {"seconds": result["wall_seconds"]}
 
+    def seconds_on_one_thread(self) -> float:
+        job = [self.model, "--recipe", self.recipe, "--data", self.samples, *self.sizes(self.case.samples)]
+        options = ["--threads=1", "--device=cpu", "--json", "--force", "-o", self.folder / "one-thread"]
+        settle(self.model)
+        return measure(self.program, "quantize", *job, *options, threads=1).wall_seconds
+
     def quern(self) -> Json:
         output = self.folder / "quern"
         result = self.run_quern(output, self.case.how)
+        if self.case.scales and self.threads > 1:
+            result["one_thread"] = self.seconds_on_one_thread()
         rows = self.write_windows(self.evaluation, self.case.eval_samples)
         evaluating = [self.model, output, "--data", rows, *self.sizes(self.case.eval_samples), "--json"]
         return result | {
@@ -85,6 +93,7 @@ class CalibratedCase:
     how: tuple[str, ...] = ()  # quern's flags, in place of the recipe
     presets: tuple[str, ...] = ()  # that quern also runs with --scheme, on the same samples
     flags: tuple[str, ...] = ()  # with each of which quern also runs the recipe
+    scales: bool = False  # whether quern is also timed on one thread
 
     def title(self) -> str:
         return f"{self.model}, {self.samples} x {self.seq_len} tokens"
@@ -115,3 +124,5 @@ class CalibratedCase:
             kl, served = ours["eval"]["kl"], ours["serve_check"]
             print(f"quern eval gives a KL of {kl:.4f}, {kl / ours['judge']['kl'] - 1:+.2%} from the judge's.")
             print(f"vLLM {served['vllm']} loads quern's checkpoint without a fault: {', '.join(served['schemes'])}.")
+        if ours and (alone := ours.get("one_thread")):
+            print(f"On one thread quern takes {alone:.1f} s, which is {alone / ours['seconds']:.2f} times as long.")

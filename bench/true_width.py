@@ -15,37 +15,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from limits import limits_of, sgemm_commands
 from measure import Json, Measured, Setting, measure, settle, with_threads
-from places import RECIPES, ROOT
+from places import RECIPES
 from published import MODELS, Published
 from random_layers import generate
 from turns import Turns
 
-SGEMM_SIZE, ROUNDS = 4096, 3
-CORE_TYPES = {"avx512f": "SkylakeX", "avx2": "Haswell"}
 END_OF_PROGRESS = b"\033[K"
 
 Lines = list[tuple[float, str]]  # of progress, with the seconds since the program was started
-
-
-def sgemm_commands(setting: Setting) -> dict[str, list[object]]:
-    """OpenBLAS falls back to slow kernels on a CPU newer than itself, so it is also told which to take."""
-    script = [sys.executable, ROOT / "bench/sgemm.py"]
-    commands: dict[str, list[object]] = {"torch": [*script, "torch"]}
-    if linked := re.search(r"=> (\S*openblas\S*)", subprocess.check_output(["ldd", setting.program], text=True)):
-        commands["OpenBLAS"] = [*script, linked[1]]
-        flags = Path("/proc/cpuinfo").read_text().split()
-        for core in (core for flag, core in CORE_TYPES.items() if flag in flags):
-            commands[f"OpenBLAS for {core}"] = ["env", f"OPENBLAS_CORETYPE={core}", *script, linked[1]]
-    return {name: [*command, SGEMM_SIZE] for name, command in commands.items()}
-
-
-def best_rates(libraries: dict[str, list[object]], threads: int) -> dict[str, float]:
-    """Over several rounds, so that one slow spell does not decide which library is the fastest."""
-    rates = dict.fromkeys(libraries, 0.0)
-    for name in list(libraries) * ROUNDS:
-        rates[name] = max(rates[name], measure(*libraries[name], threads=threads).report["gflops"])
-    return rates
 
 
 @contextmanager
@@ -146,25 +125,22 @@ class TrueWidthCase:
         options = ["--samples", self.samples, "--seq-len", self.seq_len, "--threads", setting.threads]
         shutil.rmtree(output, ignore_errors=True)
         settle(source)
-        libraries = sgemm_commands(setting)
-        rates = best_rates(libraries, setting.threads)
         command = [setting.program, "quantize", *job, *options, "--device", "cpu", "--json"]
-        fastest = max(rates, key=lambda name: rates[name])
-        with turns_with(libraries[fastest], setting.threads) as turns:
+        fastest = limits_of(setting.program, setting.threads).fastest
+        with turns_with(sgemm_commands(setting.program)[fastest], setting.threads) as turns:
             run, lines = measure_progress(*command, threads=setting.threads, turns=turns)
             gflops = turns.mean_rate()
         shutil.rmtree(output)
         flops, seconds = model.flops(self.samples, self.seq_len), layer_seconds(lines, len(model.kinds))
         result = figures(model, flops, seconds, run.wall_seconds, gflops)
-        yield "quern", asdict(run) | result | {"seconds": run.wall_seconds, "sgemm": rates, "fastest": fastest}
+        del run.report["phases"]  # quern's own clock ran on while it was stopped
+        yield "quern", asdict(run) | result | {"seconds": run.wall_seconds, "fastest": fastest}
 
     def print_table(self, results: dict[str, Json]) -> None:
         if not (result := results.get("quern")):
             print("Only quern runs this case.")
             return
-        peaks = ", ".join(f"{name} {rate:.0f}" for name, rate in result["sgemm"].items())
-        print(f"sgemm at its best, in GFLOP/s: {peaks}")
-        print(f"{result['fastest']}, in turns with quern: {result['gflops']:.0f}\n")
+        print(f"sgemm of {result['fastest']}, in turns with quern: {result['gflops']:.0f} GFLOP/s\n")
         print(f"{'':24}{'Layers':>8}{'Seconds':>10}{'Of sgemm':>10}")
 
         def row(name: str, count: int, seconds: float, share: float) -> None:

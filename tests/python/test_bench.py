@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pyarrow as pa
 import pytest
@@ -13,6 +14,8 @@ from pyarrow import parquet
 from torch.utils.flop_counter import FlopCounterMode
 
 import generated
+import limits
+import plot
 import published
 import random_layers
 import true_width
@@ -21,7 +24,7 @@ from common import changed_copy
 from data_free import compare
 from judge import load
 from measure import Setting, measure
-from places import JUDGES, ROOT
+from places import JUDGES, RECIPES, ROOT
 
 
 def cut(folder, rows):
@@ -145,6 +148,35 @@ def test_the_generated_experts_get_about_equal_shares(tmp_path):
         assert 0.3 < shares.min() < shares.max() < 2
 
 
+def test_the_phases_count_the_work_that_the_model_needs(quern, tmp_path):
+    model = narrow("gemma4-31b")
+    source = random_layers.generate(tmp_path / "model", model)
+    rows = true_width.TrueWidthCase("gemma4-31b", 2, 24).write_samples(tmp_path / "rows.jsonl", 256)
+    job = [source, "--recipe", RECIPES / model.recipe, "--data", rows, "-o", tmp_path / "out", "--json"]
+    report = json.loads(quern("quantize", *job).stdout)
+    phases = {phase["name"]: phase for phase in report["phases"]}
+    last_product = 2 * 48 * 128 * 256  # whose output nothing needs
+    assert phases["linears"]["flops"] + phases["attention"]["flops"] == sum(model.flops(2, 24)) - last_product
+    assert phases["writing"]["bytes"] > report["bytes_out"]
+    assert 0 < sum(phase["seconds"] for phase in phases.values()) < report["seconds"]
+
+
+def test_each_phase_is_held_against_its_own_limit():
+    best = limits.Limits({"slow": 50, "fast": 100}, 10)
+    phases = [
+        {"name": "linears", "seconds": 8, "flops": 400e9, "bytes": 0},
+        {"name": "writing", "seconds": 1, "flops": 0, "bytes": 2e9},
+    ]
+    assert [limits.share_of_limit(phase, best) for phase in phases] == pytest.approx([0.5, 0.2])
+    assert limits.serial_share({"seconds": 10, "phases": phases}, 4) == pytest.approx(2 / 34)
+
+
+def test_the_plot_puts_the_quicker_to_the_left_and_the_more_accurate_below():
+    points = [plot.Point("quern", "<a>", 10, 0.1), plot.Point("llm-compressor", "b", 100, 0.2)]
+    dots = ElementTree.fromstring(plot.draw(points)).findall("{*}circle")
+    assert [(int(dot.get("cx")), int(dot.get("cy"))) for dot in dots] == [(64, 193), (476, 78)]
+
+
 def test_layers_are_timed_by_the_progress_that_quern_shows():
     def reached(seconds, layer):
         return seconds, f"quantizing: 0%, {layer} of 2 layers, 1 s left"
@@ -188,10 +220,10 @@ def test_a_program_is_stopped_while_sgemm_takes_its_turn(tmp_path, monkeypatch):
 )
 def test_a_case_of_random_layers_from_end_to_end(name, quantized, smoothed, build_dir, tmp_path, monkeypatch):
     monkeypatch.setitem(published.MODELS, name, narrow(name))
-    monkeypatch.setattr(true_width, "SGEMM_SIZE", 256)
+    monkeypatch.setattr(limits, "SGEMM_SIZE", 256)
     case = true_width.TrueWidthCase(name, samples=4, seq_len=128)
     results = dict(case.run(Setting(tmp_path, build_dir / "quern", 1, ["quern"], None)))
     case.print_table(results)
     report = results["quern"]["report"]
     assert (report["quantized_modules"], report["smoothed_inputs"], report["tokens"]) == (quantized, smoothed, 512)
-    assert {"torch", "OpenBLAS"} <= results["quern"]["sgemm"].keys()
+    assert {"torch", "OpenBLAS"} <= limits.limits_of(build_dir / "quern", 1).sgemm.keys()
