@@ -172,11 +172,11 @@ static const qn_scheme SCHEMES[] = {
     {{4, true, QN_STRATEGY_GROUP, 32, QN_TYPE_FLOAT, .scale_type = QN_SCALE_E8M0}, .storage = QN_STORAGE_MXFP4}};
 
 /* A near tie sends the rest of its row another way. */
-static size_t equal_rows(const float *got, const float *want) {
+static size_t equal_rows(const float *got, const float *want, float tolerance) {
     size_t count = 0;
     for (size_t r = 0; r < ROWS; r++) {
         size_t j = 0;
-        while (j < COLS && got[r * COLS + j] == want[r * COLS + j]) j++;
+        while (j < COLS && fabsf(got[r * COLS + j] - want[r * COLS + j]) <= tolerance) j++;
         count += j == COLS;
     }
     return count;
@@ -190,7 +190,7 @@ TEST(feedback_is_the_textbook_s_gptq) {
         qn_coding coding = qn_coding_of(&SCHEMES[s].weights, COLS, 0, QN_F32);
         assert_near(round_on_device(got, w, &SCHEMES[s], &h, NULL, 0) / cost_of(w, got, a), 1, 1e-3);
         textbook_gptq(want, w, a, h.curvature.order, &coding);
-        assert_true(equal_rows(got, want) >= ROWS - 4);
+        assert_true(equal_rows(got, want, 0) >= ROWS - 4);
         qn_hessian_free(&h, device);
     }
     free(x), free(w), free(a);
@@ -217,7 +217,9 @@ TEST(searching_in_turn_costs_less_and_is_the_same_at_every_level) {
         device = &cpu->device, cpu->kernels = &qn_kernels_plain;
         round_on_device(want, w, &SCHEMES[s], &h, &STRETCHES, 0);
         device = tested, cpu->kernels = kernels;
-        assert_true(equal_rows(got, want) >= (qn_device_is_host(device) ? ROWS : ROWS - 2)); /* with another BLAS */
+        /* Another BLAS moves the last digits of the aims, and so of the float32 scales that are fitted to them. */
+        assert_true(qn_device_is_host(device) ? equal_rows(got, want, 0) == ROWS
+                                              : equal_rows(got, want, 1e-5f) >= ROWS - 2);
         qn_hessian_free(&h, device);
     }
     free(x), free(w), free(a);
