@@ -39,12 +39,25 @@ class Trial:
     def sizes(self, samples: int) -> list[object]:
         return ["--samples", samples, "--seq-len", self.case.seq_len]
 
+    def job(self, output: Path, how: Sequence[str]) -> list[object]:
+        return [self.model, *(how or ["--recipe", str(self.recipe)]), "--data", self.samples, "-o", output]
+
+    def quern_command(self, threads: int) -> list[object]:
+        return [
+            self.program,
+            "quantize",
+            *self.sizes(self.case.samples),
+            "--threads",
+            threads,
+            "--device=cpu",
+            "--json",
+        ]
+
     def quantize(self, output: Path, *command: object, how: Sequence[str] = ()) -> Json:
         """Measure a tool that takes the samples, the output and the recipe (or else `how`), and judge its work."""
         shutil.rmtree(output, ignore_errors=True)
         settle(self.model)
-        job = [self.model, *(how or ["--recipe", str(self.recipe)]), "--data", self.samples, "-o", output]
-        result = asdict(measure(*command, *job, threads=self.threads))
+        result = asdict(measure(*command, *self.job(output, how), threads=self.threads))
         return result | {"judge": self.judge(output, self.evaluation), "judge_far": self.judge(output, self.far_text)}
 
     def judge(self, output: Path, text: Path) -> Json:
@@ -52,21 +65,21 @@ class Trial:
         return self.report(sys.executable, JUDGES / "judge.py", *judging)
 
     def run_quern(self, output: Path, how: Sequence[str]) -> Json:
-        options = [*self.sizes(self.case.samples), "--threads", self.threads, "--device", "cpu", "--json"]
-        result = self.quantize(output, self.program, "quantize", *options, how=how)
+        result = self.quantize(output, *self.quern_command(self.threads), how=how)
         return result | {"seconds": result["wall_seconds"]}
 
     def seconds_on_one_thread(self) -> float:
-        job = [self.model, "--recipe", self.recipe, "--data", self.samples, *self.sizes(self.case.samples)]
-        options = ["--threads=1", "--device=cpu", "--json", "--force", "-o", self.folder / "one-thread"]
         settle(self.model)
-        return measure(self.program, "quantize", *job, *options, threads=1).wall_seconds
+        job = self.job(self.folder / "one-thread", self.case.how)
+        return measure(*self.quern_command(1), "--force", *job, threads=1).wall_seconds
 
     def quern(self) -> Json:
         output = self.folder / "quern"
         result = self.run_quern(output, self.case.how)
         if self.case.scales and self.threads > 1:
-            result["one_thread"] = self.seconds_on_one_thread()
+            alone = self.seconds_on_one_thread()
+            serial = (self.threads * result["seconds"] / alone - 1) / (self.threads - 1)
+            result |= {"one_thread": alone, "serial_share": serial}
         rows = self.write_windows(self.evaluation, self.case.eval_samples)
         evaluating = [self.model, output, "--data", rows, *self.sizes(self.case.eval_samples), "--json"]
         return result | {
@@ -126,3 +139,4 @@ class CalibratedCase:
             print(f"vLLM {served['vllm']} loads quern's checkpoint without a fault: {', '.join(served['schemes'])}.")
         if ours and (alone := ours.get("one_thread")):
             print(f"On one thread quern takes {alone:.1f} s, which is {alone / ours['seconds']:.2f} times as long.")
+            print(f"By Amdahl's law {ours['serial_share']:.1%} of that is serial.")

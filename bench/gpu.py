@@ -44,7 +44,7 @@ def main() -> None:
     for name, how in JOBS.items():
         os.sync()
         timed(name, args.program, "quantize", model, *how, "--data", data, "-o", output)
-        timed(f"eval of {name}", args.program, "eval", model, output, "--data", data)
+        timed(f"eval of {name}", args.program, "eval", model, output, "--data", data, "--samples", 32)
         shutil.rmtree(output)
 
 

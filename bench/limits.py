@@ -67,4 +67,4 @@ def print_phases(name: str, report: Json, limits: Limits, threads: int) -> None:
         print(f"  {phase['name']:22}{row} {'of sgemm' if phase['flops'] else 'of the bandwidth'}")
     rest = total - sum(phase["seconds"] for phase in phases)
     print(f"  {'all else':22}{rest:10.2f}{rest / total:12.1%}")
-    print(f"  {serial_share(report, threads):.2%} of the work is serial.")
+    print(f"  {serial_share(report, threads):.2%} of the work lies outside the phases that threads share.")

@@ -28,7 +28,6 @@ def read_points(folder: Path) -> list[Point]:
         Point(name if name in COLOURS else "quern", method if name in COLOURS else name, r["seconds"], r["judge"]["kl"])
         for case, method in METHODS.items()
         for name, r in json.loads((folder / f"{case}.json").read_text())["results"].items()
-        if "judge" in r
     ]
 
 

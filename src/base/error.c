@@ -1,7 +1,6 @@
 #include "base/error.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -10,9 +9,8 @@ void qn_error_set(qn_error *err, qn_status status, const char *format, ...) {
     char message[sizeof err->message];
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    qn_format_printable(message, sizeof message, format, args);
     va_end(args);
-    qn_make_printable(message);
     memcpy(err->message, message, strlen(message) + 1);
     err->status = status;
 }

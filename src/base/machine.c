@@ -100,12 +100,12 @@ size_t qn_machine_processors_under(const char *root, size_t allowed) {
 }
 
 /* OpenMP knows the affinity mask from before OMP_PROC_BIND narrowed this thread's. */
-size_t qn_machine_processors(void) { return qn_machine_processors_under("", (size_t)omp_get_num_procs()); }
+static size_t count_processors(void) { return qn_machine_processors_under("", (size_t)omp_get_num_procs()); }
 
 size_t qn_machine_default_threads(void) {
     const char *chosen = getenv("OMP_NUM_THREADS");
     size_t threads = (size_t)omp_get_max_threads();
-    return chosen && *chosen ? threads : qn_min(threads, qn_machine_processors());
+    return chosen && *chosen ? threads : qn_min(threads, count_processors());
 }
 
 static bool examine_disk(struct statfs *disk, const char *path) {

@@ -11,9 +11,8 @@ size_t qn_machine_free_memory(void);
 size_t qn_machine_resident(void);
 size_t qn_machine_peak_resident(void);
 
-/* The processors that it may run on, or fewer where a CPU quota would keep fewer busy. At least one. */
-size_t qn_machine_processors(void);
-/* The threads to use when the caller names no number: one per such processor, unless OMP_NUM_THREADS is set. */
+/* The threads to use when the caller names no number, unless OMP_NUM_THREADS is set: one for each processor that it may
+ * run on, or fewer where a CPU quota would keep fewer busy. */
 size_t qn_machine_default_threads(void);
 
 /* These look at the file system of `path`, or of its nearest parent that exists. */

@@ -1,7 +1,6 @@
 #include "base/monitor.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <time.h>
 
 qn_status qn_progress(qn_monitor *monitor, const char *task, quern_unit unit, double done, double total,
@@ -15,9 +14,8 @@ qn_status qn_warn(qn_monitor *monitor, qn_error *err, const char *format, ...) {
     char message[sizeof err->message];
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
+    qn_format_printable(message, sizeof message, format, args);
     va_end(args);
-    qn_make_printable(message);
     if (qn_strings_contain(&monitor->warnings, message)) return QUERN_OK;
     if (!qn_strings_add(&monitor->warnings, message)) return qn_fail_memory(err);
     if (monitor->on_warning) monitor->on_warning(monitor->context, message);
@@ -28,9 +26,8 @@ void qn_notify(qn_monitor *monitor, const char *format, ...) {
     qn_error notice;
     va_list args;
     va_start(args, format);
-    vsnprintf(notice.message, sizeof notice.message, format, args);
+    qn_format_printable(notice.message, sizeof notice.message, format, args);
     va_end(args);
-    qn_make_printable(notice.message);
     if (monitor->on_notice) monitor->on_notice(monitor->context, notice.message);
 }
 

@@ -140,3 +140,8 @@ const char *qn_nearest(const char *word, const char *const *names, size_t count)
     }
     return nearest;
 }
+
+void qn_format_printable(char *out, size_t size, const char *format, va_list args) {
+    vsnprintf(out, size, format, args);
+    qn_make_printable(out);
+}

@@ -2,6 +2,8 @@
 #ifndef QN_BASE_TEXT_H
 #define QN_BASE_TEXT_H
 
+#include <stdarg.h>
+
 #include "base/error.h"
 
 /* A growing byte string, NUL-terminated once anything is appended. Start from {0}. After a failed allocation
@@ -51,6 +53,8 @@ qn_size_text qn_size_print(size_t bytes);
 /* Turns control characters, bidirectional ones too, and broken UTF-8 into '?', since names from files end up on
  * terminals. */
 void qn_make_printable(char *text);
+void qn_format_printable(char *out, size_t size, const char *format, va_list args)
+    __attribute__((format(printf, 3, 0)));
 
 /* The name that `word` is probably a misspelling of, in any letter case, or NULL. */
 const char *qn_nearest(const char *word, const char *const *names, size_t count);

@@ -180,7 +180,8 @@ static quern_status parse_choice(int *out, const flag *f, const char *text, cons
                                  quern_error *err) {
     for (*out = 0; names[*out]; ++*out)
         if (!strcasecmp(text, names[*out])) return QUERN_OK;
-    return refuse(err, "%s: expected %s or %s, not '%s'", f->name, names[0], names[1], text);
+    if (!names[2]) return refuse(err, "%s: expected %s or %s, not '%s'", f->name, names[0], names[1], text);
+    return refuse(err, "%s: expected %s, %s or %s, not '%s'", f->name, names[0], names[1], names[2], text);
 }
 
 static quern_status apply(cli_arguments *a, const flag *f, const char *value, quern_error *err) {

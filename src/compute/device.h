@@ -320,6 +320,9 @@ struct qn_device {
 /* The CPU, with the best kernels that it can run or those that QUERN_KERNELS names. Zero threads: all it may use. */
 qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err);
 
+/* Of the host's memory, what a GPU's driver and libraries hold. It is an allowance, not a measurement. */
+enum { QN_GPU_LIBRARY_BYTES = 1 << 30 };
+
 /* The first GPU, through the CUDA module. It closes `cpu`, its host, along with itself. QUERN_EUNSUPPORTED says that
  * there is no driver or no card, and any other failure that there is a card which cannot be used. */
 qn_status qn_device_open_gpu(qn_device **out, qn_device *cpu, qn_error *err);

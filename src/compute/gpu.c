@@ -48,7 +48,7 @@ static qn_status find_module(qn_path *path, qn_error *err) {
     if (found) return QUERN_OK;
     return qn_fail(err, QUERN_EINPUT,
                    "there is a GPU, but this quern lacks " QN_CUDA_MODULE_FILE
-                   ", which is built where the CUDA toolkit is installed");
+                   ", which is built where the CUDA toolkit is installed (QUERN_CUDA_MODULE can name its file)");
 }
 
 qn_status qn_device_open_gpu(qn_device **out, qn_device *cpu, qn_error *err) {

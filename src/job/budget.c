@@ -73,7 +73,7 @@ qn_status qn_budget_check_memory(const qn_job *job, size_t needed, size_t readin
     size_t least = qn_ceil_div(qn_max(needed, reading + reading / 50 + JITTER_BYTES), MIB);
     const char *lessen = reading > needed
                              ? "which reading the tokenizer and the data takes (rows take less than plain text)"
-                         : job->gpu.memory ? "for the GPU's libraries and the samples"
+                         : job->gpu.memory ? "for the GPU's libraries and the samples (--device cpu needs less)"
                                            : "for one layer in float32, its statistics and one sample";
     if (job->options.memory)
         return qn_fail(err, QUERN_ENOMEM, "--memory: %s is too little; the least that works is --memory %zuM, %s",

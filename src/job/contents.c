@@ -1,7 +1,7 @@
 #include "job/contents.h"
 
 #include "job/brief.h"
-#include "job/serving.h"
+#include "job/serving/serving.h"
 #include "recipe/recipe.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "job/assumed.h"
-#include "job/bundle.h"
+#include "job/bundle/bundle.h"
 #include "model/assumed.h"
 #include "model/towers.h"
 

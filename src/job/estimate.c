@@ -43,7 +43,7 @@ static qn_needs quantizing_needs(const void *context, const qn_room *room) {
     const qn_preparation *p = s->p;
     qn_needs needs = qn_needs_memory(qn_budget_band(p->model));
     if (s->calibration.samples) needs = qn_layers_needs(&p->plan, s->calibration, room);
-    needs.memory = qn_add(needs.memory, OBSERVED_UNIT_BYTES * most_observed_units(&p->plan));
+    needs = qn_needs_sum(needs, qn_needs_held(OBSERVED_UNIT_BYTES * most_observed_units(&p->plan)));
     if (p->mix.scheme_count) needs = qn_needs_most(needs, qn_mix_needs(&p->mix, s->calibration, room));
     return qn_needs_sum(needs, qn_needs_held(s->held));
 }

@@ -132,7 +132,7 @@ static qn_status perform(quern_scores *scores, run *r, qn_error *err) {
     if (!rc && r->count > 1) rc = qn_stream_check(r->models[1], &r->samples, &r->job.monitor, err);
     for (size_t i = 0; !rc && i < r->count; i++) rc = bind_model(r, i, err);
     const qn_room usual = r->job.room;
-    while (!rc && (rc = attempt(scores, r, err)) && qn_place_again(&r->job, r->device, rc, err)) {
+    while (!rc && (rc = attempt(scores, r, err)) && qn_place_again(&r->job, r->device, &rc, err)) {
         for (size_t i = 0; i < r->count; i++) qn_stream_close(&r->streams[i]);
         qn_device_close(r->device);
         r->device = NULL;

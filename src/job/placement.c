@@ -1,5 +1,7 @@
 #include "job/placement.h"
 
+#include <string.h>
+
 enum { UNCOUNTED_SHARE = 32, RETREAT_SHARE = 8 };
 
 static qn_status move_to_gpu(qn_device **device, bool checks, qn_error *err) {
@@ -15,16 +17,29 @@ static qn_status move_to_gpu(qn_device **device, bool checks, qn_error *err) {
     return QUERN_OK;
 }
 
+static int length_of_cause(const qn_error *err) { return (int)strcspn(err->message, ";"); }
+
+static qn_status warn_of_cpu(qn_job *job, const qn_error *cause, qn_error *err) {
+    return qn_warn(&job->monitor, err, "the CPU runs this in place of the GPU: %.*s", length_of_cause(cause),
+                   cause->message);
+}
+
+/* Merely loading the libraries could overrun a small budget. */
+static bool suits_gpu(const qn_job *job, bool runs_model) {
+    return job->options.device == QUERN_DEVICE_AUTO && runs_model && !job->gpu.given_up &&
+           job->memory > QN_GPU_LIBRARY_BYTES;
+}
+
 qn_status qn_place_job(qn_device **device, qn_job *job, bool runs_model, qn_error *err) {
     bool is_asked = job->options.device == QUERN_DEVICE_CUDA;
     job->gpu.memory = job->gpu.needed = 0;
-    if (!is_asked && (job->options.device == QUERN_DEVICE_CPU || !runs_model || job->gpu.given_up)) return QUERN_OK;
+    if (!is_asked && !suits_gpu(job, runs_model)) return QUERN_OK;
     qn_status rc = move_to_gpu(device, !is_asked, err);
     if (rc && is_asked)
         return qn_fail(err, rc == QUERN_ENOMEM ? rc : QUERN_EUNSUPPORTED,
-                       "--device cuda: %s; see docs/gpu.md, or use --device cpu", err->message);
+                       "--device cuda: %.*s; see docs/gpu.md, or use --device cpu", length_of_cause(err), err->message);
     if (rc == QUERN_EUNSUPPORTED) return QUERN_OK;
-    if (rc) return qn_warn(&job->monitor, err, "the CPU runs this in place of the GPU: %s", err->message);
+    if (rc) return warn_of_cpu(job, err, err);
     /* The estimates leave out the bands in which matrices are written, and a pool has gaps. */
     size_t room = (*device)->room(*device);
     job->gpu.memory = qn_max(1, qn_min(room - room / UNCOUNTED_SHARE, job->gpu.limit ? job->gpu.limit : SIZE_MAX));
@@ -32,18 +47,24 @@ qn_status qn_place_job(qn_device **device, qn_job *job, bool runs_model, qn_erro
     return QUERN_OK;
 }
 
-bool qn_place_again(qn_job *job, const qn_device *device, qn_status rc, const qn_error *err) {
+/* A card that has failed gives no more buffers, which looks like a lack of memory. */
+static qn_status true_cause(qn_device *device, qn_status rc, qn_error *err) {
+    qn_error own;
+    if (rc != QUERN_ENOMEM || device->download_bytes(device, NULL, NULL, 0, &own) != QUERN_EIO) return rc;
+    *err = own;
+    return own.status;
+}
+
+bool qn_place_again(qn_job *job, qn_device *device, qn_status *rc, qn_error *err) {
     qn_gpu_budget *gpu = &job->gpu;
-    bool fitted = gpu->needed <= gpu->memory;
-    if (rc != QUERN_ENOMEM || !gpu->memory || (fitted && !device->ran_out)) return false;
-    if (fitted && gpu->needed >= RETREAT_SHARE) {
+    if (!gpu->memory || (*rc = true_cause(device, *rc, err)) != QUERN_ENOMEM) return false;
+    if (device->ran_out && gpu->needed <= gpu->memory && gpu->needed >= RETREAT_SHARE) {
         gpu->limit = gpu->needed - gpu->needed / RETREAT_SHARE;
         qn_notify(&job->monitor, "the GPU ran out of memory, so the run goes on within %s",
                   qn_size_print(gpu->limit).text);
         return true;
     }
     qn_error lesser;
-    gpu->given_up = job->options.device == QUERN_DEVICE_AUTO &&
-                    !qn_warn(&job->monitor, &lesser, "the CPU runs this in place of the GPU: %s", err->message);
+    gpu->given_up = job->options.device == QUERN_DEVICE_AUTO && !warn_of_cpu(job, err, &lesser);
     return gpu->given_up;
 }

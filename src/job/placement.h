@@ -9,7 +9,7 @@
 qn_status qn_place_job(qn_device **device, qn_job *job, bool runs_model, qn_error *err);
 
 /* After an attempt that ended with `rc`: whether another should follow, for which job->gpu then has less memory or
- * none. `device` may be NULL. */
-bool qn_place_again(qn_job *job, const qn_device *device, qn_status rc, const qn_error *err);
+ * none. A failure that only looks like a lack of memory is put right. `device` may be NULL. */
+bool qn_place_again(qn_job *job, qn_device *device, qn_status *rc, qn_error *err);
 
 #endif

@@ -2,7 +2,7 @@
 #include "job/plan.h"
 
 #include "job/assumed.h"
-#include "job/bundle.h"
+#include "job/bundle/bundle.h"
 
 static size_t greatest_common_divisor(size_t a, size_t b) { return b ? greatest_common_divisor(b, a % b) : a; }
 

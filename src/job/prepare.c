@@ -1,7 +1,7 @@
 #include "job/prepare.h"
 
 #include "checkpoint/quantization.h"
-#include "job/bundle.h"
+#include "job/bundle/bundle.h"
 #include "job/trial.h"
 
 static qn_status read_recipe(qn_preparation *p, qn_error *err) {

@@ -3,7 +3,7 @@
 #define QN_JOB_PREPARE_H
 
 #include "job/describe.h"
-#include "job/mix.h"
+#include "job/mix/mix.h"
 
 /* Start from {0}, with `job` begun. It must not move afterwards. */
 typedef struct {

@@ -3,7 +3,7 @@
 #define QN_JOB_PROBES_H
 
 #include "job/lane.h"
-#include "job/mix.h"
+#include "job/mix/mix.h"
 #include "method/statistics.h"
 
 typedef struct {

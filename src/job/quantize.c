@@ -1,6 +1,6 @@
 /* quern_quantize: the steps of a run, cheapest checks first. */
 #include "checkpoint/files.h"
-#include "job/bundle.h"
+#include "job/bundle/bundle.h"
 #include "job/fallbacks.h"
 #include "job/layers.h"
 #include "job/placement.h"
@@ -209,7 +209,7 @@ quern_status quern_quantize(quern_summary **out, const quern_options *options, q
     qn_quantizing r = {0};
     qn_status rc = qn_job_begin(&r.base.job, options, QN_FOR_CALIBRATION, err);
     const qn_room usual = r.base.job.room;
-    while (!rc && (rc = attempt(out, &r, start, err)) && qn_place_again(&r.base.job, r.base.device, rc, err)) {
+    while (!rc && (rc = attempt(out, &r, start, err)) && qn_place_again(&r.base.job, r.base.device, &rc, err)) {
         start_again(&r, usual, rc, err);
         rc = QUERN_OK;
     }

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "job/bundle.h"
+#include "job/bundle/bundle.h"
 #include "method/gptq.h"
 #include "method/scales.h"
 

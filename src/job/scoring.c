@@ -173,8 +173,9 @@ qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared
 qn_needs qn_score_needs(const qn_model *model, qn_rows tokens, const qn_room *room, size_t streams) {
     size_t slice_ids = qn_min(SLICE_IDS, model->dims.vocab);
     size_t floats = qn_mul(slice_ids, model->dims.hidden + qn_min(SLICE_TOKENS, qn_largest_batch(tokens, room)));
-    size_t each = sizeof(qn_softmax_sums) * 2 * MAX_STREAMS + sizeof(int32_t);
-    qn_needs needs = qn_needs_memory(qn_add(qn_mul(floats, MAX_STREAMS * sizeof(float)), qn_mul(tokens.total, each)));
+    size_t sums = qn_mul(tokens.total, sizeof(qn_softmax_sums) * MAX_STREAMS);
+    qn_needs needs = qn_needs_sum(qn_needs_memory(qn_add(qn_mul(floats, MAX_STREAMS * sizeof(float)), sums)),
+                                  qn_needs_held(qn_add(sums, qn_mul(tokens.total, sizeof(int32_t)))));
     for (; streams; streams--)
         needs = qn_needs_sum(needs, qn_stream_states_needs(model, tokens, room, QN_FINAL_STATES));
     return needs;

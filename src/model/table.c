@@ -2,7 +2,8 @@
 
 #include "base/alloc.h"
 
-enum { PIECE = 1 << 16 }; /* floats that pass through the host at once, and stay in its cache */
+/* Floats that pass through the host at once. They should stay in its cache, but a GPU stands still for each piece. */
+enum { HOST_PIECE = 1 << 16, GPU_PIECE = 1 << 22 };
 
 struct qn_table {
     qn_device *device;
@@ -94,11 +95,11 @@ static qn_status read_rows(const qn_table *t, QN_DEV float *to, place from, size
 /* `digester` may be NULL. */
 static qn_status write_rows(const qn_table *t, place to, const QN_DEV float *from, size_t rows, qn_digester *digester,
                             qn_error *err) {
-    size_t count = rows * t->width;
-    float *piece = qn_alloc_aligned(qn_min(PIECE, count), sizeof *piece);
+    size_t count = rows * t->width, most = qn_device_is_host(t->device) ? HOST_PIECE : GPU_PIECE;
+    float *piece = qn_alloc_aligned(qn_min(most, count), sizeof *piece);
     qn_status rc = piece ? QUERN_OK : qn_fail_memory(err);
-    for (size_t first = 0; !rc && first < count; first += PIECE) {
-        size_t end = qn_min(first + PIECE, count), bytes = (end - first) * sizeof *piece;
+    for (size_t first = 0; !rc && first < count; first += most) {
+        size_t end = qn_min(first + most, count), bytes = (end - first) * sizeof *piece;
         rc = t->device->download_bytes(t->device, piece, from + first, bytes, err);
         if (!rc && digester) qn_digester_add(digester, piece, bytes);
         for (size_t at = first, length; !rc && at < end; at += length) {

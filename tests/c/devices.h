@@ -12,7 +12,7 @@ extern const qn_kernels emulated_wide_kernels;
 static qn_device *device;
 
 static inline int run_on_gpu(const struct CMUnitTest *tests, size_t test_count) {
-    setenv("EMULATED_GPU_KIB", "32768", 1); /* whose scratch holds only parts of the larger problems */
+    setenv("QUERN_CUDA_MIB", "32", 1); /* whose scratch holds only parts of the larger problems */
     if (!(device = open_mirror(open_gpu()))) return 1;
     print_message("%s\n", device->description);
     int failures = _cmocka_run_group_tests("GPU", tests, test_count, NULL, NULL);

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "data/pictures/processor.h"
+#include "requests.h"
 
 static size_t size_in(const qn_json *request, const char *key) {
     size_t size = 0;
@@ -68,19 +69,4 @@ static void answer(const qn_json *request) {
     qn_picture_free(&picture);
 }
 
-int main(int argc, char **argv) {
-    if (argc != 2) return 2;
-    qn_text lines = {0};
-    qn_error err;
-    qn_status rc = qn_read_whole(&lines, argv[1], (size_t)1 << 30, &err);
-    for (size_t at = 0, number = 1, length; !rc && at < lines.length; at += length + 1, number++) {
-        const char *line = lines.data + at, *end = memchr(line, '\n', lines.length - at);
-        length = end ? (size_t)(end - line) : lines.length - at;
-        qn_json *request = NULL;
-        if (!(rc = qn_json_parse(&request, line, length, argv[1], number, &err))) answer(request);
-        qn_json_free(request);
-    }
-    if (rc) fprintf(stderr, "%s\n", err.message);
-    qn_text_free(&lines);
-    return rc != QUERN_OK;
-}
+int main(int argc, char **argv) { return argc == 2 ? answer_requests(argv[1], answer) : 2; }

@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "data/samples.h"
+#include "requests.h"
 
 enum { MOST_NAMES = 4 };
 
@@ -82,16 +83,4 @@ static void serve(const qn_json *json) {
     qn_samples_free(&samples);
 }
 
-int main(void) {
-    char *line = NULL;
-    size_t capacity = 0;
-    qn_status rc = QUERN_OK;
-    for (ssize_t length; !rc && (length = getline(&line, &capacity, stdin)) > 0;) {
-        qn_error err;
-        qn_json *request = NULL;
-        if (!(rc = qn_json_parse(&request, line, (size_t)length, "input", 1, &err))) serve(request);
-        qn_json_free(request);
-    }
-    free(line);
-    return rc != QUERN_OK;
-}
+int main(void) { return answer_requests(NULL, serve); }

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "data/chat.h"
 #include "data/template/template.h"
+#include "requests.h"
 
 enum { NO_TEMPLATE = -1, MAX_VARIABLES = 64 };
 
@@ -55,19 +56,4 @@ static void answer(const qn_json *request) {
     qn_text_free(&out);
 }
 
-int main(int argc, char **argv) {
-    if (argc != 2) return 2;
-    qn_text lines = {0};
-    qn_error err;
-    qn_status rc = qn_read_whole(&lines, argv[1], (size_t)1 << 30, &err);
-    for (size_t at = 0, number = 1, length; !rc && at < lines.length; at += length + 1, number++) {
-        const char *line = lines.data + at, *end = memchr(line, '\n', lines.length - at);
-        length = end ? (size_t)(end - line) : lines.length - at;
-        qn_json *request = NULL;
-        if (!(rc = qn_json_parse(&request, line, length, argv[1], number, &err))) answer(request);
-        qn_json_free(request);
-    }
-    if (rc) fprintf(stderr, "%s\n", err.message);
-    qn_text_free(&lines);
-    return rc != QUERN_OK;
-}
+int main(int argc, char **argv) { return argc == 2 ? answer_requests(argv[1], answer) : 2; }

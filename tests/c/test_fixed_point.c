@@ -71,7 +71,7 @@ TEST(a_linear_is_as_near_as_its_steps_allow) {
 
 TEST(sums_over_tokens_are_as_near) {
     for (size_t i = 0; i < 2 * QN_COUNT(SHAPES); i++) {
-        qn_device *device = open_rough(1 + i % 3);
+        qn_device *device = open_rough(1 + i % 3 * 2);
         bool gram = i % 2;
         size_t m = SHAPES[i / 2][gram], n = SHAPES[i / 2][1], tokens = SHAPES[i / 2][2];
         float *x = uneven_rows(m, tokens), *w = uneven_rows(n, tokens), *sums = qn_calloc(m * n, sizeof *sums);
@@ -85,7 +85,7 @@ TEST(sums_over_tokens_are_as_near) {
 
 TEST(a_square_wider_than_a_block_is_filled_above_its_diagonal) {
     enum { WIDTH = 700, TOKENS = 9 };
-    qn_device *device = open_rough(2);
+    qn_device *device = open_rough(1);
     float *x = random_array((size_t)WIDTH * TOKENS), *a = transposed(x, WIDTH, TOKENS);
     float *sums = qn_calloc(WIDTH, WIDTH * sizeof *sums);
     device->add_products(device, sums, a, a, TOKENS, WIDTH, WIDTH);
@@ -115,12 +115,23 @@ TEST(no_line_overflows_and_none_hides_a_fault) {
     qn_device_close(device);
 }
 
+TEST(products_are_exact_again_afterwards) {
+    qn_device *device = open_rough(1);
+    float x[] = {1, 1e-5f}, w[] = {1e-5f, 1}, got[2] = {0};
+    device->set_precision(device, QN_FINE);
+    device->linear(device, got, x, w, NULL, 1, 1, 2, false);
+    device->add_products(device, got + 1, x, w, 2, 1, 1);
+    assert_all_near(got, (float[]){2e-5f, 2e-5f}, 2, 1e-10);
+    qn_device_close(device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_linear_is_as_near_as_its_steps_allow),
         cmocka_unit_test(sums_over_tokens_are_as_near),
         cmocka_unit_test(a_square_wider_than_a_block_is_filled_above_its_diagonal),
         cmocka_unit_test(no_line_overflows_and_none_hides_a_fault),
+        cmocka_unit_test(products_are_exact_again_afterwards),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -40,12 +40,36 @@ static void forget_gate(qn_device *device, float *y, qn_activation activation, q
     (void)device, (void)y, (void)activation, (void)gates, (void)values, (void)rows, (void)cols;
 }
 
+static void forget_moments(qn_device *device, double *sums, const float *x, size_t tokens, size_t width) {
+    (void)device, (void)sums, (void)x, (void)tokens, (void)width;
+}
+
+static qn_device sound;
+
+static qn_status forget_search(qn_device *device, const qn_packed *out, const float *w, const qn_scale_source *source,
+                               qn_error *err) {
+    return sound.quantize(device, out, w, &(qn_scale_source){.feedback = source->feedback}, err);
+}
+
+static qn_status forget_feedback(qn_device *device, const qn_packed *out, const float *w, const qn_scale_source *source,
+                                 qn_error *err) {
+    return sound.quantize(device, out, w, &(qn_scale_source){.search = source->search}, err);
+}
+
+/* Each fault comes earlier in the check than the one before it. */
 TEST(the_check_finds_an_operation_that_is_wrong) {
+    sound = *gpu;
+    gpu->quantize = forget_feedback;
+    assert_fails(qn_device_check(gpu, &test_error), QUERN_EINTERNAL, "GPTQ");
+    gpu->quantize = forget_search;
+    assert_fails(qn_device_check(gpu, &test_error), QUERN_EINTERNAL, "search");
+    gpu->add_moments = forget_moments;
+    assert_fails(qn_device_check(gpu, &test_error), QUERN_EINTERNAL, "sum");
     gpu->gate = forget_gate;
     assert_fails(qn_device_check(gpu, &test_error), QUERN_EINTERNAL, "forward pass");
 }
 
-/* More than all pinned pieces hold, on the emulated card. */
+/* More than all pinned pieces hold. */
 enum { MANY = 700001 };
 
 TEST(host_arguments_may_change_once_an_operation_has_returned) {
@@ -129,7 +153,7 @@ TEST(a_failed_operation_is_reported_by_the_next_download) {
 /* A card may be more exact than it is asked to be. */
 TEST(products_are_no_rougher_than_allowed) {
     enum { SIDE = 128, SQUARE = SIDE * SIDE };
-    const double most[] = {[QN_EXACT] = 2e-5, [QN_FINE] = 2e-2, [QN_FITTING] = 2e-2, [QN_COARSE] = 1e-1};
+    const double most[] = {[QN_EXACT] = 2e-5, [QN_FINE] = 2e-2, [QN_FITTING] = 2e-2, [QN_COARSE] = 2e-2};
     float *x = random_array(SQUARE), *got = random_array(SQUARE), *want = random_array(SQUARE);
     float *on_gpu = uploaded(x, SQUARE), *y = uploaded(x, SQUARE);
     gpu->host->linear(gpu->host, want, x, x, NULL, SIDE, SIDE, SIDE, false);
@@ -192,6 +216,6 @@ int main(void) {
         ON_GPU(a_failed_operation_is_reported_by_the_next_download),
         ON_GPU(products_are_no_rougher_than_allowed),
     };
-    setenv("EMULATED_GPU_KIB", "32768", 1);
+    setenv("QUERN_CUDA_MIB", "32", 1);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

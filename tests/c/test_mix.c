@@ -1,5 +1,5 @@
 /* The knapsack against brute force, and the samples on which a mix is measured. */
-#include "job/mix_samples.h"
+#include "job/mix/samples.h"
 #include "method/knapsack.h"
 #include "numbers.h"
 

@@ -24,7 +24,7 @@ typedef struct {
     size_t peak_bytes, allocations;
     size_t calls, waits;             /* work that was queued; the host's waits for a stream */
     size_t uploaded, uploaded_aside; /* bytes; the latter on another stream than that of the kernels */
-    size_t products[3];              /* by cublasComputeType_t */
+    size_t products[2];              /* by cublasComputeType_t */
 } emulated_counts;
 
 extern emulated_counts counts;

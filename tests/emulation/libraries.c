@@ -63,7 +63,7 @@ static CBLAS_TRANSPOSE transposition(cublasOperation_t on) { return on == CUBLAS
 
 /* A dense copy, as the tensor cores would see it. The caller frees it. */
 static float *rounded_operand(matrix x, int index, cublasComputeType_t compute) {
-    uint32_t last = compute == CUBLAS_COMPUTE_32F ? 1 : compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? 1 << 13 : 1 << 16;
+    uint32_t last = compute == CUBLAS_COMPUTE_32F ? 1 : 1 << 13;
     size_t rows = (size_t)x.rows, cols = (size_t)x.cols;
     uint32_t *bits = calloc(rows * cols, sizeof *bits);
     REQUIRE(bits, "the host is out of memory");

@@ -106,9 +106,9 @@ static void write_report(const char *path) {
     REQUIRE(file, "the report cannot be written");
     fprintf(file,
             "{\"peak_bytes\": %zu, \"allocations\": %zu, \"calls\": %zu, \"waits\": %zu, \"uploaded\": %zu, "
-            "\"uploaded_aside\": %zu, \"float32\": %zu, \"tf32\": %zu, \"bf16\": %zu}\n",
+            "\"uploaded_aside\": %zu, \"float32\": %zu, \"tf32\": %zu}\n",
             counts.peak_bytes, counts.allocations, counts.calls, counts.waits, counts.uploaded, counts.uploaded_aside,
-            counts.products[0], counts.products[1], counts.products[2]);
+            counts.products[0], counts.products[1]);
     fclose(file);
 }
 

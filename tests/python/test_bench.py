@@ -171,8 +171,13 @@ def test_each_phase_is_held_against_its_own_limit():
     assert limits.serial_share({"seconds": 10, "phases": phases}, 4) == pytest.approx(2 / 34)
 
 
-def test_the_plot_puts_the_quicker_to_the_left_and_the_more_accurate_below():
-    points = [plot.Point("quern", "<a>", 10, 0.1), plot.Point("llm-compressor", "b", 100, 0.2)]
+def test_the_plot_puts_the_quicker_to_the_left_and_the_more_accurate_below(tmp_path):
+    for case, name, seconds, kl in ("awq-w4-g32", "--refine", 10, 0.1), ("gptq-w4-g32", "llm-compressor", 100, 0.2):
+        (tmp_path / f"{case}.json").write_text(
+            json.dumps({"results": {name: {"seconds": seconds, "judge": {"kl": kl}}}})
+        )
+    points = plot.read_points(tmp_path)
+    assert [(point.tool, point.method) for point in points] == [("quern", "--refine"), ("llm-compressor", "GPTQ")]
     dots = ElementTree.fromstring(plot.draw(points)).findall("{*}circle")
     assert [(int(dot.get("cx")), int(dot.get("cy"))) for dot in dots] == [(64, 193), (476, 78)]
 

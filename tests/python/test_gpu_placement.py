@@ -1,5 +1,6 @@
 """Finding the GPU, keeping within its memory, and its failures, as the emulated card can stage them."""
 
+import itertools
 import json
 import shutil
 import subprocess
@@ -49,11 +50,10 @@ def test_the_next_layer_is_uploaded_beside_the_work(model, counted):
 
 def test_products_are_as_rough_as_the_job_allows(model, counted, quern, build_dir, tmp_path):
     awq, fp8 = counted(model, "awq", *AWQ, *CUDA), counted(model, "fp8", "--scheme", "FP8", *CUDA)
-    assert (awq["float32"], fp8["float32"], fp8["bf16"]) == (0, 0, 0)
-    assert min(awq["bf16"], fp8["tf32"]) > 0
-    scores(quern, model, tmp_path / "awq", env=emulated(build_dir, report=tmp_path / "eval.json"))
+    assert awq["float32"] == fp8["float32"] == 0 < min(awq["tf32"], fp8["tf32"])
+    scores(quern, model, tmp_path / "awq", *CUDA, env=emulated(build_dir, report=tmp_path / "eval.json"))
     counts = json.loads((tmp_path / "eval.json").read_text())
-    assert counts["float32"] > counts["tf32"] == counts["bf16"] == 0
+    assert counts["float32"] > counts["tf32"] == 0
 
 
 def loaded_by(quern, *args, env):
@@ -116,7 +116,53 @@ def test_auto_warns_of_a_gpu_that_it_cannot_use(case, model, quern, build_dir, t
     if case != "wrong results":
         refusal = quern("quantize", model, *AWQ, *CUDA, "-o", tmp_path / "refused", env=env, status=1).stderr
         assert words in refusal
-        assert "--device cpu" in refusal
+        assert refusal.count("--device cpu") == 1
+    assert "--device cpu" not in warning
+
+
+def test_auto_takes_the_cpu_where_the_hosts_memory_is_too_little_for_the_gpu(model, quern, build_dir, tmp_path):
+    how, options = [*AWQ, "--force", "--memory"], {"rows": FEW, "env": emulated(build_dir)}
+    small, near = (quantize(quern, model, tmp_path / "out", *how, size, **options) for size in ("200M", "1030M"))
+    assert small["device"][:3] == near["device"][:3] == "CPU"
+    assert "GPU" not in small["stderr"]
+    assert "in place of the GPU: --memory" in near["stderr"]
+    call = ["eval", model, "--data", write_rows(tmp_path, FEW), *CUDA, "--memory", "200M"]
+    assert "--device cpu needs less" in quern(*call, env=emulated(build_dir), status=1).stderr
+
+
+def test_a_limit_on_the_cards_memory_is_kept(model, quern, build_dir, tmp_path):
+    env = emulated(build_dir, report=tmp_path / "counts.json") | {"QUERN_CUDA_MIB": 4}
+    assert "of GPU memory" in quantize(quern, model, tmp_path / "out", *AWQ, *CUDA, rows=MANY[:16], env=env)["stderr"]
+    assert json.loads((tmp_path / "counts.json").read_text())["peak_bytes"] <= 4 << 20
+    assert "not a whole number" in quern("eval", model, *CUDA, env=env | {"QUERN_CUDA_MIB": "4G"}, status=1).stderr
+
+
+def test_the_device_is_named_in_a_refusal_and_in_a_plan(model, quern):
+    assert "expected auto, cpu or cuda, not 'gpu'" in quern("eval", model, "--device", "gpu", status=2).stderr
+    assert "a plan describes a run on the CPU" in quern("plan", model, *AWQ, *CUDA).stdout
+
+
+def test_a_failure_is_the_cards_at_every_launch_and_leaves_the_saved_layers(model, quern, build_dir, tmp_path):
+    call = [
+        "quantize",
+        model,
+        "--recipe",
+        RECIPES / "gptq-w4-g32.yaml",
+        "--data",
+        write_rows(tmp_path, FEW),
+        "--no-sync",
+    ]
+    kept = None
+    for launch in itertools.count(1, 17):
+        env, output = emulated(build_dir, fails_at=str(launch), idle="1"), tmp_path / f"out-{launch}"
+        done = subprocess.run(
+            [build_dir / "quern", *call, *CUDA, "-o", output], env=env, capture_output=True, text=True
+        )
+        if not done.returncode:
+            break
+        assert "emulated failure" in done.stderr
+        kept = output if "run the same command again" in done.stderr else kept
+    assert json.loads(quern(*call, "-o", kept, "--device", "cpu", "--json").stdout)["resumed_layers"] == 1
 
 
 def test_cuda_is_refused_without_a_driver_or_a_card(model, quern, build_dir):
@@ -127,7 +173,7 @@ def test_cuda_is_refused_without_a_driver_or_a_card(model, quern, build_dir):
 
 def test_the_real_module_loads(model, quern, build_dir):
     """It gets as far as the driver, which it finds too old."""
-    if not (build_dir / "quern-cuda.so").exists():
+    if not shutil.which("nvcc") or "QUERN_CUDA:BOOL=OFF" in (build_dir / "CMakeCache.txt").read_text():
         pytest.skip("there is no CUDA toolkit")
     env = emulated(build_dir) | {"QUERN_CUDA_MODULE": None}
     assert "driver is too old" in quern("eval", model, *CUDA, env=env, status=1).stderr

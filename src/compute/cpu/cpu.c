@@ -120,7 +120,9 @@ static qn_status choose_kernels(const qn_kernels **out, const char *wanted, qn_e
         *out = levels[i];
         return QUERN_OK;
     }
-    return qn_fail(err, QUERN_EUSAGE, "QUERN_KERNELS: this CPU cannot run '%s'; unset it, or name a level up to '%s'",
+    return qn_fail(err, QUERN_EUSAGE,
+                   "QUERN_KERNELS: '%s' is no level that this CPU has; unset it, or name one from 'plain' to '%s' (see "
+                   "docs/performance.md)",
                    wanted, (*out)->name);
 }
 
@@ -138,8 +140,8 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     cpu->threads =
         (int)qn_min(threads ? threads : qn_machine_default_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
     cpu->blas_threads = qn_blas_set_threads(1);
-    snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels, BLAS for %s", cpu->threads,
-             cpu->threads == 1 ? "" : "s", kernels->name, core);
+    snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels%s, BLAS for %s", cpu->threads,
+             cpu->threads == 1 ? "" : "s", kernels->name, cpu->kernels_forced ? " (forced)" : "", core);
     cpu->device = (qn_device){.description = cpu->description,
                               .reserves = qn_blas_reserves((size_t)cpu->threads, (size_t)cpu->blas_threads),
                               .host = &cpu->device,

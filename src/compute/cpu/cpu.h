@@ -42,6 +42,7 @@ qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err);
 
 /* Elements in one piece of elementwise work, and the steps that are worth waking other threads for. */
 enum { QN_CPU_GRAIN = 1 << 14, QN_CPU_LEAST_SHARED = 1 << 19 };
+enum { QN_PRODUCTS_PER_STEP = 16 };
 enum { QN_CPU_FEED_PIECE = 16 * QN_FEED_STEP };
 
 size_t qn_cpu_packing_floats(qn_duties duties); /* of a thread's scratch, at most */

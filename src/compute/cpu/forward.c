@@ -2,8 +2,6 @@
 #include "compute/cpu/blas.h"
 #include "compute/cpu/cpu.h"
 
-enum { PRODUCTS_PER_STEP = 16 };
-
 /* Each thread takes one tile of the product. Both operands of a tile are first copied, so the best cut is the one
  * whose tiles are nearest to square. */
 static size_t best_token_parts(size_t threads, size_t tokens, size_t rows) {
@@ -29,7 +27,7 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
     qn_product_fn *own = cpu->rough_product;
     if (!own && cpu->kernels->outruns_blas) own = cpu->kernels->product;
     if (own && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH)) return;
-    size_t threads = (size_t)qn_cpu_team(cpu, tokens * rows * cols / PRODUCTS_PER_STEP);
+    size_t threads = (size_t)qn_cpu_team(cpu, tokens * rows * cols / QN_PRODUCTS_PER_STEP);
     size_t token_parts = best_token_parts(threads, tokens, rows);
     size_t height = tile_edge(tokens, token_parts), width = tile_edge(rows, threads / token_parts);
 #pragma omp parallel for num_threads((int)threads)

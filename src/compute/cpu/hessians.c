@@ -5,10 +5,13 @@
 #include "compute/cpu/blas.h"
 #include "compute/cpu/cpu.h"
 
-enum { WIDEST_TILE = 512, FEWEST_TILES = 3, FACTOR_TILE = 256, SOLVED_ROWS = 192, PRODUCTS_PER_STEP = 16 };
+enum { WIDEST_TILE = 512, NARROWEST_TILE = 48, FEWEST_TILES = 3, FACTOR_TILE = 256, SOLVED_ROWS = 192 };
 
-static size_t tile_side(size_t length) {
+/* Enough tiles above the diagonal for all threads, if that changes no sum. */
+static size_t tile_side(const qn_cpu *cpu, size_t length) {
     size_t tiles = qn_max(FEWEST_TILES, qn_ceil_div(length, WIDEST_TILE));
+    while (cpu->rough_sums && tiles * tiles < 4 * (size_t)cpu->threads && length / (tiles + 1) >= NARROWEST_TILE)
+        tiles++;
     return qn_ceil_div(qn_ceil_div(length, tiles), QN_MAX_LANES) * QN_MAX_LANES;
 }
 
@@ -17,8 +20,8 @@ static void add_products(qn_device *device, float *sums, const float *a, const f
     QN_TALLY(device->tallies, QN_TALLY_HESSIANS, (a == b ? 1 : 2) * tokens * rows * cols);
     qn_cpu *cpu = qn_cpu_of(device);
     if (!tokens || (cpu->rough_sums && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH))) return;
-    size_t height = tile_side(rows), width = tile_side(cols), across = qn_ceil_div(cols, width);
-#pragma omp parallel for num_threads(qn_cpu_team(cpu, tokens *rows *cols / PRODUCTS_PER_STEP)) schedule(dynamic)
+    size_t height = tile_side(cpu, rows), width = tile_side(cpu, cols), across = qn_ceil_div(cols, width);
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, tokens *rows *cols / QN_PRODUCTS_PER_STEP)) schedule(dynamic)
     for (size_t tile = 0; tile < qn_ceil_div(rows, height) * across; tile++) {
         size_t row = tile / across * height, col = tile % across * width;
         if (a == b && col < row) continue;
@@ -117,7 +120,7 @@ static void add_solution(qn_device *device, float *y, const float *b, float gain
     qn_cpu *cpu = qn_cpu_of(device);
     size_t n = c->width;
     if (!qn_cpu_reserve(cpu, qn_mul(qn_min(SOLVED_ROWS, rows), n))) return;
-#pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *n *n / PRODUCTS_PER_STEP)) schedule(dynamic)
+#pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *n *n / QN_PRODUCTS_PER_STEP)) schedule(dynamic)
     for (size_t first = 0; first < rows; first += SOLVED_ROWS) {
         size_t height = qn_min(SOLVED_ROWS, rows - first);
         float *x = qn_cpu_scratch(cpu, omp_get_thread_num());

@@ -26,7 +26,7 @@ static void multiply_heads(qn_cuda *cuda, const qn_attention *shape, const block
         size_t head = by_group ? i * group : i;
         qn_operand kv = {(mixes_values ? b->v : b->k) + head / group * dim, shape->kv_heads * dim, !mixes_values,
                          by_group ? 0 : dim};
-        qn_gemm p = {.b = kv, .m = b->queries, .precision = qn_cuda_at_most_fine(cuda), .batch = batch};
+        qn_gemm p = {.b = kv, .m = b->queries, .precision = cuda->precision, .batch = batch};
         if (mixes_values) {
             p.a = (qn_operand){b->scores + head * square, stride, false, head_step * square};
             p.c = b->out + head * dim, p.c_stride = q_stride, p.c_step = head_step * dim;

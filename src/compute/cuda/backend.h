@@ -59,7 +59,6 @@ bool qn_cuda_open_memory(qn_cuda *cuda);
 void qn_cuda_close_memory(qn_cuda *cuda);
 /* From the pool, for use on `stream`, and not cleared. NULL if that would pass the limit. */
 QN_DEV void *qn_cuda_take(qn_cuda *cuda, size_t bytes, cudaStream_t stream);
-size_t qn_cuda_unused(qn_cuda *cuda);
 /* Starts an operation, which may use the scratch anew. */
 qn_cuda *qn_cuda_begin(qn_device *device);
 /* Memory until the next operation, not cleared. NULL only after a failure. */
@@ -93,6 +92,7 @@ void qn_cuda_launch(qn_cuda *cuda, const void *kernel, const char *name, size_t 
 #define QN_LAUNCH_JOB(cuda, name, threads, job)                                                                        \
     qn_cuda_launch(cuda, (const void *)qn_##name, #name, threads, (const qn_##name##_job[]){job})
 /* The smallest team in which no thread has more than `each` of so many elements, or else a warp. */
+enum { QN_PER_THREAD = 8 }; /* the usual `each` */
 size_t qn_team_for(size_t elements, size_t each);
 
 /* The libraries, for matrices that are row-major */
@@ -118,9 +118,6 @@ typedef struct {
 bool qn_cuda_open_libraries(qn_cuda *cuda);
 void qn_cuda_close_libraries(qn_cuda *cuda);
 void qn_cuda_multiply(qn_cuda *cuda, const qn_gemm *product);
-static inline qn_precision qn_cuda_at_most_fine(const qn_cuda *cuda) {
-    return cuda->precision == QN_EXACT ? QN_EXACT : QN_FINE;
-}
 /* Replaces b[m, n] by the x for which it is u x (on the left) or x u. Only u's upper triangle is read. */
 typedef enum { QN_ON_LEFT, QN_ON_RIGHT_WITH_ONES } qn_side; /* the latter takes u's diagonal for ones */
 void qn_cuda_solve(qn_cuda *cuda, QN_DEV float *b, size_t m, size_t n, qn_operand u, qn_side side);

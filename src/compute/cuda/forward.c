@@ -1,8 +1,6 @@
 /* The operations of a forward pass that work along rows. */
 #include "compute/cuda/backend.h"
 
-enum { PER_THREAD = 8 };
-
 static void linear(qn_device *device, float *y, const float *x, const float *w, const float *bias, size_t tokens,
                    size_t rows, size_t cols, bool accumulate) {
     qn_cuda *cuda = qn_cuda_of(device);
@@ -20,7 +18,7 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
 }
 
 static void normalize(qn_device *device, float *y, qn_view x, size_t rows, size_t width, qn_norm norm) {
-    size_t team = qn_team_for(width, PER_THREAD);
+    size_t team = qn_team_for(width, QN_PER_THREAD);
     QN_LAUNCH(qn_cuda_of(device), normalize, rows * team, y, x, norm, rows, width, team);
 }
 
@@ -65,7 +63,7 @@ static void delta_rule(qn_device *device, float *y, qn_batch batch, const qn_del
 }
 
 static void route(qn_device *device, qn_route *routes, const float *logits, size_t tokens, const qn_routing *routing) {
-    size_t team = qn_team_for(routing->experts, PER_THREAD);
+    size_t team = qn_team_for(routing->experts, QN_PER_THREAD);
     QN_LAUNCH(qn_cuda_of(device), choose_experts, tokens * team, routes, logits, *routing, tokens, team);
 }
 

@@ -17,7 +17,7 @@ static void add_products(qn_device *device, float *sums, const float *a, const f
                                           tokens,
                                           1,
                                           true,
-                                          .precision = qn_cuda_at_most_fine(cuda)});
+                                          .precision = cuda->precision});
 }
 
 static QN_DEV float *diagonal_of(qn_cuda *cuda, const float *square, size_t width) {

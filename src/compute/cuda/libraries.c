@@ -4,17 +4,26 @@
 
 #include "compute/cuda/backend.h"
 
+/* The libraries load code and take buffers as they go, and on a full card they fail with all sorts of statuses. */
+static bool is_full(void) {
+    enum { LEAST_FREE = 64 << 20 };
+    size_t free_bytes = 0, total = 0;
+    return cudaMemGetInfo(&free_bytes, &total) == cudaSuccess && free_bytes < LEAST_FREE;
+}
+
 static bool blas_ok(qn_cuda *cuda, cublasStatus_t result) {
-    if (result == CUBLAS_STATUS_ALLOC_FAILED) return qn_cuda_ok(cuda, cudaErrorMemoryAllocation, "cuBLAS");
+    if (result == CUBLAS_STATUS_ALLOC_FAILED || (result != CUBLAS_STATUS_SUCCESS && is_full()))
+        return qn_cuda_ok(cuda, cudaErrorMemoryAllocation, "cuBLAS");
     if (result != CUBLAS_STATUS_SUCCESS)
-        qn_cuda_fail(cuda, QUERN_EINTERNAL, "GPU: cuBLAS failed (%s); use --device cpu", cublasGetStatusString(result));
+        qn_cuda_fail(cuda, QUERN_EIO, "GPU: cuBLAS failed (%s); use --device cpu", cublasGetStatusString(result));
     return !qn_cuda_failed(cuda);
 }
 
 static bool solver_ok(qn_cuda *cuda, cusolverStatus_t result) {
-    if (result == CUSOLVER_STATUS_ALLOC_FAILED) return qn_cuda_ok(cuda, cudaErrorMemoryAllocation, "cuSOLVER");
+    if (result == CUSOLVER_STATUS_ALLOC_FAILED || (result != CUSOLVER_STATUS_SUCCESS && is_full()))
+        return qn_cuda_ok(cuda, cudaErrorMemoryAllocation, "cuSOLVER");
     if (result != CUSOLVER_STATUS_SUCCESS)
-        qn_cuda_fail(cuda, QUERN_EINTERNAL, "GPU: cuSOLVER failed (status %d); use --device cpu", (int)result);
+        qn_cuda_fail(cuda, QUERN_EIO, "GPU: cuSOLVER failed (status %d); use --device cpu", (int)result);
     return !qn_cuda_failed(cuda);
 }
 
@@ -45,25 +54,22 @@ static bool may_call(qn_cuda *cuda, size_t largest_size) {
 static cublasOperation_t operation_on(qn_operand x) { return x.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
 
 void qn_cuda_multiply(qn_cuda *cuda, const qn_gemm *p) {
-    static const cublasComputeType_t types[] = {[QN_EXACT] = CUBLAS_COMPUTE_32F,
-                                                [QN_FINE] = CUBLAS_COMPUTE_32F_FAST_TF32,
-                                                [QN_FITTING] = CUBLAS_COMPUTE_32F_FAST_TF32,
-                                                [QN_COARSE] = CUBLAS_COMPUTE_32F_FAST_16BF};
+    /* bf16 would be faster only if the operands were stored so. */
+    const cublasComputeType_t type = p->precision == QN_EXACT ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_32F_FAST_TF32;
     if (!p->m || !p->n || (!p->k && p->accumulate)) return;
     if (!may_call(cuda, p->m | p->n | p->k | p->a.stride | p->b.stride | p->c_stride | p->batch)) return;
     const qn_operand a = p->a, b = p->b;
     const float keep = p->accumulate ? 1 : 0;
     if (p->batch > 1)
-        blas_ok(cuda, cublasGemmStridedBatchedEx(
-                          cuda->blas, operation_on(b), operation_on(a), (int)p->n, (int)p->m, (int)p->k, &p->gain,
-                          b.data, CUDA_R_32F, (int)b.stride, (long long)b.step, a.data, CUDA_R_32F, (int)a.stride,
-                          (long long)a.step, &keep, p->c, CUDA_R_32F, (int)p->c_stride, (long long)p->c_step,
-                          (int)p->batch, types[p->precision], CUBLAS_GEMM_DEFAULT));
+        blas_ok(cuda, cublasGemmStridedBatchedEx(cuda->blas, operation_on(b), operation_on(a), (int)p->n, (int)p->m,
+                                                 (int)p->k, &p->gain, b.data, CUDA_R_32F, (int)b.stride,
+                                                 (long long)b.step, a.data, CUDA_R_32F, (int)a.stride,
+                                                 (long long)a.step, &keep, p->c, CUDA_R_32F, (int)p->c_stride,
+                                                 (long long)p->c_step, (int)p->batch, type, CUBLAS_GEMM_DEFAULT));
     else
-        blas_ok(cuda,
-                cublasGemmEx(cuda->blas, operation_on(b), operation_on(a), (int)p->n, (int)p->m, (int)p->k, &p->gain,
-                             b.data, CUDA_R_32F, (int)b.stride, a.data, CUDA_R_32F, (int)a.stride, &keep, p->c,
-                             CUDA_R_32F, (int)p->c_stride, types[p->precision], CUBLAS_GEMM_DEFAULT));
+        blas_ok(cuda, cublasGemmEx(cuda->blas, operation_on(b), operation_on(a), (int)p->n, (int)p->m, (int)p->k,
+                                   &p->gain, b.data, CUDA_R_32F, (int)b.stride, a.data, CUDA_R_32F, (int)a.stride,
+                                   &keep, p->c, CUDA_R_32F, (int)p->c_stride, type, CUBLAS_GEMM_DEFAULT));
 }
 
 void qn_cuda_solve(qn_cuda *cuda, float *b, size_t m, size_t n, qn_operand u, qn_side side) {
@@ -90,7 +96,8 @@ void qn_cuda_factor(qn_cuda *cuda, float *square, size_t width, int *fault) {
     solver_ok(cuda, cusolverDnXpotrf_bufferSize(cuda->solver, params, CUBLAS_FILL_MODE_LOWER, n, CUDA_R_32F, square, n,
                                                 CUDA_R_32F, &device_bytes, &host_bytes));
     void *on_device = qn_cuda_scratch(cuda, device_bytes, 1), *on_host = qn_alloc_aligned(host_bytes, 1);
-    if (solver_ok(cuda, on_host ? CUSOLVER_STATUS_SUCCESS : CUSOLVER_STATUS_ALLOC_FAILED))
+    if (!on_host) qn_cuda_fail_host_memory(cuda);
+    if (!qn_cuda_failed(cuda))
         solver_ok(cuda, cusolverDnXpotrf(cuda->solver, params, CUBLAS_FILL_MODE_LOWER, n, CUDA_R_32F, square, n,
                                          CUDA_R_32F, on_device, device_bytes, on_host, host_bytes, fault));
     qn_cuda_ok(cuda, cudaStreamSynchronize(cuda->stream), "factoring"); /* it may still use the host's workspace */
@@ -103,7 +110,8 @@ void qn_cuda_factor_each(qn_cuda *cuda, float *squares, size_t count, size_t wid
     float **each = qn_calloc(count, sizeof *each);
     for (size_t i = 0; each && i < count; i++) each[i] = squares + i * width * width;
     float **sent = qn_cuda_sent(cuda, each, count, sizeof *each);
-    if (solver_ok(cuda, each ? CUSOLVER_STATUS_SUCCESS : CUSOLVER_STATUS_ALLOC_FAILED))
+    if (!each) qn_cuda_fail_host_memory(cuda);
+    if (!qn_cuda_failed(cuda))
         solver_ok(cuda, cusolverDnSpotrfBatched(cuda->solver, CUBLAS_FILL_MODE_LOWER, (int)width, sent, (int)width,
                                                 faults, (int)count));
     free(each);

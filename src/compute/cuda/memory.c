@@ -3,10 +3,11 @@
 #include "compute/cuda/backend.h"
 
 enum { ALIGNMENT = 256, MIB = 1 << 20 };
-/* As shares of what is free, and at most. The margin is for the code and buffers that the libraries load later. */
+/* As shares of the card and of what is free, and at most. The margin is for the code and buffers that the libraries
+ * load later. */
 enum { SCRATCH_SHARE = 32, MOST_SCRATCH = 512 * MIB, MARGIN_SHARE = 16, MOST_MARGIN = 768 * MIB };
 
-size_t qn_cuda_unused(qn_cuda *cuda) {
+static size_t unused_bytes(qn_cuda *cuda) {
     uint64_t used = 0;
     qn_cuda_ok(cuda, cudaMemPoolGetAttribute(cuda->pool, cudaMemPoolAttrUsedMemCurrent, &used), "the memory pool");
     return cuda->limit - qn_min(used, cuda->limit);
@@ -14,7 +15,7 @@ size_t qn_cuda_unused(qn_cuda *cuda) {
 
 void *qn_cuda_take(qn_cuda *cuda, size_t bytes, cudaStream_t stream) {
     void *buffer = NULL;
-    if (bytes > qn_cuda_unused(cuda)) return NULL;
+    if (bytes > unused_bytes(cuda)) return NULL;
     cudaError_t result = cudaMallocFromPoolAsync(&buffer, qn_max(bytes, 1), cuda->pool, stream);
     if (result == cudaErrorMemoryAllocation)
         cudaGetLastError(); /* or a library would take it for its own */
@@ -60,7 +61,7 @@ static size_t room(qn_device *device) {
     qn_cuda_ok(cuda, cudaMemPoolGetAttribute(cuda->pool, cudaMemPoolAttrReservedMemCurrent, &reserved),
                "the memory pool");
     cuda->limit = qn_min(cuda->limit, free_bytes + reserved);
-    return qn_cuda_unused(cuda) + qn_cuda_bytes_ahead(cuda);
+    return unused_bytes(cuda) + qn_cuda_bytes_ahead(cuda);
 }
 
 qn_cuda *qn_cuda_begin(qn_device *device) {
@@ -89,16 +90,32 @@ void *qn_cuda_zeros(qn_cuda *cuda, size_t count, size_t size) {
     return buffer;
 }
 
-bool qn_cuda_open_memory(qn_cuda *cuda) {
+static size_t allowed_bytes(qn_cuda *cuda) {
+    const char *named = getenv("QUERN_CUDA_MIB");
+    if (!named || !*named) return SIZE_MAX;
+    size_t mebibytes = named[strspn(named, "0123456789")] ? 0 : strtoull(named, NULL, 10);
+    if (!mebibytes) qn_cuda_fail(cuda, QUERN_EINPUT, "QUERN_CUDA_MIB is not a whole number above zero");
+    return qn_mul(mebibytes, MIB);
+}
+
+/* Its size decides how work is divided, and so the order of sums. It follows what is free only on a crowded card. */
+static size_t scratch_size(size_t free_bytes, size_t total) {
     enum { STEP = sizeof(float) * QN_FEED_STEP * QN_SCRATCH_PER_PIECE };
-    size_t free_bytes = 0, total = 0;
+    size_t bytes = qn_min(total / SCRATCH_SHARE, MOST_SCRATCH);
+    while (bytes > 2 * free_bytes / SCRATCH_SHARE) bytes /= 2;
+    return qn_max(bytes / STEP, 1) * STEP;
+}
+
+bool qn_cuda_open_memory(qn_cuda *cuda) {
+    size_t free_bytes = 0, total = 0, allowed = allowed_bytes(cuda);
     struct cudaMemPoolProps properties = {.allocType = cudaMemAllocationTypePinned,
                                           .location = {.type = cudaMemLocationTypeDevice, .id = 0}};
     if (!qn_cuda_ok(cuda, cudaMemGetInfo(&free_bytes, &total), "asking for free memory") ||
         !qn_cuda_ok(cuda, cudaMemPoolCreate(&cuda->pool, &properties), "the memory pool"))
         return false;
+    free_bytes = qn_min(free_bytes, allowed);
     cuda->limit = free_bytes - qn_min(free_bytes / MARGIN_SHARE, MOST_MARGIN);
-    cuda->scratch_bytes = qn_max(qn_min(free_bytes / SCRATCH_SHARE, MOST_SCRATCH) / STEP, 1) * STEP;
+    cuda->scratch_bytes = scratch_size(free_bytes, qn_min(total, allowed));
     /* By default the pool would hand all that is unused back to the driver whenever the host waits. */
     qn_cuda_ok(cuda, cudaMemPoolSetAttribute(cuda->pool, cudaMemPoolAttrReleaseThreshold, &(uint64_t){cuda->limit}),
                "the memory pool");

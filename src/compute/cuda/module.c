@@ -26,7 +26,7 @@ bool qn_cuda_ok(qn_cuda *cuda, cudaError_t result, const char *what) {
     if (result == cudaErrorMemoryAllocation)
         qn_cuda_fail(cuda, QUERN_ENOMEM, "GPU: out of memory for %s; free some, or use --device cpu", what);
     else if (result != cudaSuccess)
-        qn_cuda_fail(cuda, QUERN_EINTERNAL, "GPU: %s failed (%s); use --device cpu", what, cudaGetErrorString(result));
+        qn_cuda_fail(cuda, QUERN_EIO, "GPU: %s failed (%s); use --device cpu", what, cudaGetErrorString(result));
     return !qn_cuda_failed(cuda);
 }
 
@@ -52,12 +52,10 @@ size_t qn_team_for(size_t elements, size_t each) {
 
 static void set_precision(qn_device *device, qn_precision precision) { qn_cuda_of(device)->precision = precision; }
 
-/* What the driver and the libraries hold is an allowance, not a measurement. */
 static size_t own_bytes(qn_device *device, qn_duties duties) {
-    enum { LIBRARY_BYTES = 1 << 30 };
     size_t pinned = qn_cuda_of(device)->staging.piece_bytes * QN_STAGING_PIECES * 2;
     return qn_add(device->host->own_bytes(device->host, (qn_duties){.widest_input = duties.widest_input}),
-                  pinned + LIBRARY_BYTES);
+                  pinned + QN_GPU_LIBRARY_BYTES);
 }
 
 static bool all_finite(qn_device *device, const void *values, qn_dtype dtype, size_t count) {

@@ -1,8 +1,6 @@
 /* The ranges of units, and what rounding within them does: for observers, and to simulate quantized activations. */
 #include "compute/cuda/backend.h"
 
-enum { PER_THREAD = 8 };
-
 static size_t unit_count(const qn_coding *coding, size_t rows, size_t cols) {
     return qn_ceil_div(rows, coding->unit_rows) * qn_coding_units(coding, cols);
 }
@@ -19,13 +17,13 @@ static qn_ranges new_ranges(qn_cuda *cuda, size_t count) {
 
 qn_ranges qn_cuda_find_ranges(qn_cuda *cuda, const float *x, size_t rows, size_t cols, const qn_coding *coding,
                               bool sizes_only) {
-    size_t units = qn_coding_units(coding, cols), team = qn_team_for(qn_min(coding->unit, cols), PER_THREAD);
+    size_t units = qn_coding_units(coding, cols), team = qn_team_for(qn_min(coding->unit, cols), QN_PER_THREAD);
     qn_ranges by_row = new_ranges(cuda, rows * units);
     QN_LAUNCH(cuda, row_ranges, rows * units * team, by_row, x, rows, cols, coding->unit, team, sizes_only);
     if (coding->unit_rows == 1) return by_row;
     size_t count = unit_count(coding, rows, cols);
     qn_ranges merged = new_ranges(cuda, count);
-    team = qn_team_for(qn_min(coding->unit_rows, rows), PER_THREAD);
+    team = qn_team_for(qn_min(coding->unit_rows, rows), QN_PER_THREAD);
     QN_LAUNCH(cuda, merge_ranges, count * team, merged, by_row, rows, units, coding->unit_rows, team);
     return merged;
 }
@@ -75,7 +73,7 @@ static qn_status add_range_errors(qn_device *device, double *errors, const float
     size_t units = qn_coding_units(coding, cols);
     qn_range_errors_job job = {.matrix = {x, {0}, *coding, rows, cols},
                                .measure = *measure,
-                               .team = qn_team_for(qn_min(coding->unit, cols), PER_THREAD)};
+                               .team = qn_team_for(qn_min(coding->unit, cols), QN_PER_THREAD)};
     qn_cuda_fit(cuda, &job.matrix, ranges);
     job.measure.importance = qn_cuda_sent(cuda, measure->importance, cols, sizeof(float));
     job.measure.largest = qn_cuda_sent(cuda, measure->largest, unit_count(coding, rows, cols), sizeof(float));

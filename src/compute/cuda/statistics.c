@@ -1,13 +1,12 @@
 /* Sums over activations, weights and logits. Parts are summed on their own and then added in order. */
 #include "compute/cuda/backend.h"
 
-enum { PER_THREAD = 8 };
-
 static size_t parts_of(size_t rows) { return qn_ceil_div(rows, QN_PART_ROWS); }
 
 qn_status qn_cuda_add_rows(qn_cuda *cuda, double *sums, const double *from, size_t rows, size_t cols, size_t height,
                            qn_error *err) {
-    size_t count = qn_ceil_div(rows, height) * cols, team = qn_team_for(qn_min(rows, height), 4 * (size_t)PER_THREAD);
+    size_t count = qn_ceil_div(rows, height) * cols,
+           team = qn_team_for(qn_min(rows, height), 4 * (size_t)QN_PER_THREAD);
     if (height > 1) {
         double *merged = qn_cuda_scratch(cuda, count, sizeof *merged);
         QN_LAUNCH(cuda, sum_rows, count * team, merged, from, rows, cols, height, team);
@@ -45,7 +44,7 @@ static qn_status add_rounding_errors(qn_device *device, double *errors, const fl
                                      const qn_coding *coding, const qn_candidates *candidates, qn_error *err) {
     qn_cuda *cuda = qn_cuda_begin(device);
     size_t count = candidates->count, pieces = parts_of(rows) * (cols / coding->unit);
-    size_t team = qn_team_for(coding->unit, 2 * (size_t)PER_THREAD);
+    size_t team = qn_team_for(coding->unit, 2 * (size_t)QN_PER_THREAD);
     qn_candidates sent = {.count = count};
     sent.factors = qn_cuda_sent(cuda, candidates->factors, count * cols, sizeof(float));
     sent.importance = qn_cuda_sent(cuda, candidates->importance, count * cols, sizeof(float));
@@ -56,7 +55,7 @@ static qn_status add_rounding_errors(qn_device *device, double *errors, const fl
 
 static void add_logits(qn_device *device, qn_softmax_sums *sums, const qn_logit_slice *slice) {
     qn_cuda *cuda = qn_cuda_begin(device);
-    qn_add_logits_job job = {sums, *slice, qn_team_for(slice->width, PER_THREAD)};
+    qn_add_logits_job job = {sums, *slice, qn_team_for(slice->width, QN_PER_THREAD)};
     job.slice.targets = qn_cuda_sent(cuda, slice->targets, slice->tokens, sizeof *slice->targets);
     QN_LAUNCH_JOB(cuda, add_logits, slice->tokens * job.team, job);
 }

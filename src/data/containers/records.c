@@ -64,7 +64,7 @@ qn_span qn_cell_text(const qn_reader *r, qn_cell cell) {
     return (qn_span){qn_reader_data(r) + cell.start, cell.end - cell.start};
 }
 
-bool qn_cell_is_blank(const qn_reader *r, qn_cell cell) {
+static bool is_blank(const qn_reader *r, qn_cell cell) {
     const char *data = qn_reader_data(r);
     size_t at = cell.start;
     while (!cell.quoted && at < cell.end && (data[at] == ' ' || data[at] == '\t')) at++;
@@ -73,6 +73,6 @@ bool qn_cell_is_blank(const qn_reader *r, qn_cell cell) {
 
 size_t qn_record_width(const qn_record *record, const qn_reader *r) {
     size_t width = record->count;
-    while (width && qn_cell_is_blank(r, record->cells[width - 1])) width--;
+    while (width && is_blank(r, record->cells[width - 1])) width--;
     return width;
 }

@@ -27,7 +27,6 @@ typedef struct {
 bool qn_record_scan(qn_record *record, qn_reader *reader, size_t at, qn_dialect dialect);
 /* Quotes within it are still doubled. */
 qn_span qn_cell_text(const qn_reader *reader, qn_cell cell);
-bool qn_cell_is_blank(const qn_reader *reader, qn_cell cell);
 /* The number of cells up to the last that is not blank. */
 size_t qn_record_width(const qn_record *record, const qn_reader *reader);
 

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/folder.h"
+#include "checkpoint/files.h"
 
 enum { LARGEST_FILE = 128 << 20 };
 
@@ -33,7 +34,7 @@ qn_status qn_read_side_file(qn_json **out, const char *folder, const char *name,
 
 qn_status qn_read_side_files(qn_tokenizer_files *files, qn_error *err) {
     const char *folder = files->folder;
-    qn_status rc = qn_read_side_file(&files->model_config, folder, "config.json", err);
+    qn_status rc = qn_read_side_file(&files->model_config, folder, QN_CONFIG_FILE, err);
     if (!rc) rc = qn_read_side_file(&files->config, folder, "tokenizer_config.json", err);
     if (rc || qn_json_has(files->config, "added_tokens_decoder")) return rc; /* it supersedes the other two */
     rc = qn_read_side_file(&files->special_tokens, folder, "special_tokens_map.json", err);

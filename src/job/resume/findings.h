@@ -3,7 +3,7 @@
 #define QN_JOB_RESUME_FINDINGS_H
 
 #include "job/journal.h"
-#include "job/mix.h"
+#include "job/mix/mix.h"
 #include "job/resume/record.h"
 
 /* False if memory runs out. */

@@ -1,7 +1,7 @@
 /* The numbers in a tensor, judged by their bits. */
 #include <string.h>
 
-#include "job/inspect.h"
+#include "job/inspect/inspect.h"
 
 enum { CHUNK = 1 << 16 };
 

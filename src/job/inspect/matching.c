@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "job/inspect.h"
+#include "job/inspect/inspect.h"
 
 /* vLLM's classes. A Linear's depends on its place in the model, but every one has "ParallelLinear" in its name. */
 typedef enum { LINEAR, HEAD, EMBEDDING, CLASSES } vllm_class;

@@ -1,11 +1,11 @@
 /* From the options to a mix's schemes, and from its sets' costs to a choice and a recipe. */
-#include "job/mix.h"
+#include "job/mix/mix.h"
 
 #include <math.h>
 
 #include "job/assumed.h"
 #include "job/default_mappings.h"
-#include "job/serving.h"
+#include "job/serving/serving.h"
 #include "method/knapsack.h"
 #include "recipe/presets.h"
 

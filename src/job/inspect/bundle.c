@@ -1,5 +1,5 @@
 /* A bundle's manifest against its model and its tensors. */
-#include "job/inspect.h"
+#include "job/inspect/inspect.h"
 
 static void check_width(qn_inspection *in, const qn_manifest_entry *entry, const char *key, size_t stated,
                         size_t real) {

@@ -1,6 +1,6 @@
 /* Holds a plan to the engines' rules, and chooses the format that the engine reads. */
 #include "job/plan.h"
-#include "job/serving.h"
+#include "job/serving/serving.h"
 
 static qn_status fail_at(const char *place, qn_error *err) {
     return qn_fail(err, err->status, "%s: %s", place, err->message);

@@ -1,4 +1,4 @@
-#include "job/mix_samples.h"
+#include "job/mix/samples.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* quern_inspect: its course, and the list of what it finds. */
-#include "job/inspect.h"
+#include "job/inspect/inspect.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "job/export.h"
-#include "job/inspect.h"
-#include "job/serving.h"
+#include "job/inspect/inspect.h"
+#include "job/serving/serving.h"
 #include "model/assumed.h"
 
 static void report_refusal(qn_inspection *in, const char *key, const qn_error *refusal) {

@@ -1,5 +1,5 @@
 /* Where transformers would misread a checkpoint without an error. */
-#include "job/serving.h"
+#include "job/serving/serving.h"
 #include "model/assumed.h"
 #include "model/towers.h"
 

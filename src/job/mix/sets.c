@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "job/mix.h"
-#include "job/serving.h"
+#include "job/mix/mix.h"
+#include "job/serving/serving.h"
 #include "model/assumed.h"
 
 /* What a preset quantizes. */

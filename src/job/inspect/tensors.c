@@ -1,7 +1,7 @@
 /* The tensors that config.json calls for, and those that it does not. */
 #include <string.h>
 
-#include "job/inspect.h"
+#include "job/inspect/inspect.h"
 
 typedef struct {
     qn_inspection *in;

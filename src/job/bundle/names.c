@@ -1,7 +1,7 @@
 /* A manifest speaks of modules as transformers has them: by its names, and in its order. */
 #include <string.h>
 
-#include "job/bundle.h"
+#include "job/bundle/bundle.h"
 #include "model/assumed.h"
 
 typedef struct {

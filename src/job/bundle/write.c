@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/decimal.h"
-#include "job/bundle.h"
+#include "job/bundle/bundle.h"
 #include "method/balance.h"
 #include "model/assumed.h"
 

@@ -6,7 +6,7 @@
  * carries its narrowest scheme. The others are scaled from that, by their errors at the layer's output. */
 #include <math.h>
 
-#include "job/mix_samples.h"
+#include "job/mix/samples.h"
 #include "job/probes.h"
 #include "job/resume/resume.h"
 #include "job/scoring.h"

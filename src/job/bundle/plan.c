@@ -1,8 +1,8 @@
 /* Which Linears a bundle converts, and with which alpha. */
 #include "job/assumed.h"
 #include "job/brief.h"
-#include "job/bundle.h"
-#include "job/serving.h"
+#include "job/bundle/bundle.h"
+#include "job/serving/serving.h"
 
 qn_status qn_bundle_check_options(const quern_options *o, const qn_recipe *recipe, qn_error *err) {
     if (!recipe->bundle && o->keep_towers && o->recipe)

@@ -1,5 +1,5 @@
 /* The rules are those of vLLM 0.33 on NVIDIA GPUs. transformers decodes almost anything to plain weights. */
-#include "job/serving.h"
+#include "job/serving/serving.h"
 
 #include <string.h>
 
