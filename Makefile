@@ -23,6 +23,9 @@ JUDGE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/quern/judge/bin
 PYTEST := OMP_WAIT_POLICY=passive QUERN_BUILD=build QUERN_SANITIZED_BUILD=build/sanitize \
 	"$(JUDGE)/pytest" --numprocesses 2 --dist loadfile
 
+# A third of clang's default, which `make lint` keeps. At that depth the analyzer would be half of `make test`.
+BRIEF_ANALYSIS := 75000
+
 # Every option is given each time, because CMake remembers those of the last call.
 RELEASE := cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DQUERN_SANITIZE=OFF
 SANITIZED := cmake -S . -B build/sanitize -DCMAKE_BUILD_TYPE=Debug -DQUERN_SANITIZE=ON
@@ -66,7 +69,7 @@ demo: deps all
 test: test-builds fuzz
 	cd build && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 	cd build/sanitize && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
-	@$(call together,run-pytest,run-linters)
+	@export ANALYZER_STEPS=$(BRIEF_ANALYSIS); $(call together,run-pytest,run-linters)
 
 test-long: test-builds
 	$(PYTEST) -m long $(PYTEST_ARGS)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: lint.sh check|format BIN, where BIN holds the programs of the judge environment.
-# `check` reads build/compile_commands.json.
+# `check` reads build/compile_commands.json. ANALYZER_STEPS bounds the search through the paths of one function.
 set -euo pipefail
 action=$1 bin=$2
 cd "$(dirname "$0")/.."
@@ -18,6 +18,7 @@ tidy() {
     ln -sf "$(${CC:-cc} -print-file-name=include/omp.h)" build/lint/omp.h
     # The check left out here is one that PyPI's release has and release 14 lacks.
     c_files '*.c' | xargs -0 -n 1 -P "${JOBS:-1}" "$clang_tidy" -p build --quiet --checks='-misc-confusable-*' \
+        --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="${ANALYZER_STEPS:-225000}"} \
         --extra-arg="-idirafter$PWD/build/lint" --extra-arg='-D__malloc__(deallocator)=__malloc__' 2>&1 |
         sed -E '/^[0-9]+ warnings? generated\.$/d' # a count of what it ignored in system headers
 }

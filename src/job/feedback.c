@@ -113,7 +113,8 @@ size_t qn_feedback_bytes(const qn_plan *plan, const qn_layer *layer) {
         later = qn_add(later, squares[slot]);
         size_t shared = 0;
         for (size_t k = 0; squares[slot] && k < slot; k++)
-            if (squares[k] && leads_from(layer->places[k], (qn_slot_id)slot)) shared = qn_add(shared, squares[k]);
+            if (squares[k] && layer->places[k] && leads_from(layer->places[k], (qn_slot_id)slot))
+                shared = qn_add(shared, squares[k]);
         most = qn_max(most, qn_add(qn_add(later, shared), squares[slot]));
     }
     return qn_mul(most, sizeof(float));

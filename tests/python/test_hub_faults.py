@@ -111,7 +111,8 @@ def test_every_stage_outlasts_a_stall(spoiled, stage):
 def test_every_stage_ends_clearly_and_spoils_no_later_run(spoiled, stage):
     for name, (fault, status, words) in LASTING.items():
         outcome = spoiled(stage, [fault] * 20)
-        assert outcome.status in ([status] if status else [EINPUT, ENETWORK]), (name, outcome.text)
+        wanted = ENETWORK if "stream" in stage else status  # so that a run keeps its finished layers
+        assert outcome.status in ([wanted] if wanted else [EINPUT, ENETWORK]), (name, outcome.text)
         outcome.assert_fails(outcome.status, "tiny", words)
         assert outcome.text.isprintable()
     assert spoiled(stage, []).status == OK

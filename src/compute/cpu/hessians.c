@@ -101,7 +101,7 @@ static bool normalize(const qn_cpu *cpu, const qn_curvature *c) {
 
 static qn_status factor(qn_device *device, bool *factored, const qn_curvature *c, const float *products,
                         const qn_damping *damping, qn_error *err) {
-    QN_TALLY(device->tallies, QN_TALLY_HESSIANS, c->width * c->width * c->width / 3);
+    QN_TALLY(device->tallies, QN_TALLY_HESSIANS, pow((double)c->width, 3) / 3);
     const qn_cpu *cpu = qn_cpu_of(device);
     size_t n = c->width;
     arrange(cpu, c, products, damping);
