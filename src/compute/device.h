@@ -191,12 +191,6 @@ typedef struct {
     qn_dtype dtype;
 } qn_feed;
 
-/* What a run will ask of a device. */
-typedef struct {
-    size_t widest_input;
-    bool runs_layers, feeds_back;
-} qn_duties;
-
 /* What a device may do to the operands of products, if that is faster. Sums stay in float32. */
 typedef enum {
     QN_EXACT,   /* nothing; a device starts so */
@@ -204,6 +198,13 @@ typedef enum {
     QN_FITTING, /* that, or round those of `linear` and `add_products` to 16-bit fixed point */
     QN_COARSE,  /* that, or round those of `linear` to bf16 */
 } qn_precision;
+
+/* What a run will ask of a device. */
+typedef struct {
+    size_t widest_input;
+    bool runs_layers, feeds_back;
+    qn_precision precision; /* the finest at which layers run */
+} qn_duties;
 
 typedef struct qn_device qn_device;
 

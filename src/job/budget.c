@@ -117,9 +117,10 @@ void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs) {
                   qn_size_print(memory).text, kind, room->batch_tokens, QN_BATCH_TOKENS);
 }
 
-size_t qn_budget_base(qn_device *device, const qn_model *model, bool runs_layers, bool feeds_back) {
-    size_t own = device->own_bytes(device, (qn_duties){qn_model_widest_input(model), runs_layers, feeds_back});
-    if (runs_layers) own = qn_add(own, LAYER_CODE_BYTES);
+size_t qn_budget_base(qn_device *device, const qn_model *model, qn_duties duties) {
+    duties.widest_input = qn_model_widest_input(model);
+    size_t own = device->own_bytes(device, duties);
+    if (duties.runs_layers) own = qn_add(own, LAYER_CODE_BYTES);
     if (qn_source_commit(model->source)) own = qn_add(own, HUB_BYTES);
     return qn_add(own, PROGRAM_BYTES + QN_READ_TENSOR_BYTES * model->store->tensors.count);
 }

@@ -76,7 +76,10 @@ qn_status qn_estimate_run(qn_estimate *out, qn_preparation *p, qn_workload calib
     *out = (qn_estimate){.trial_room = {.batch_tokens = QN_BATCH_TOKENS, .folder = p->job.room.folder}};
     qn_status rc = measure_output(out, &s, err);
     if (rc) return rc;
-    s.held = qn_budget_base(p->device, model, calibration.samples || evaluation.samples, feeds_back(&p->plan));
+    qn_duties duties = {.runs_layers = calibration.samples || evaluation.samples, .feeds_back = feeds_back(&p->plan)};
+    if (calibration.samples && !evaluation.samples && !p->mix.scheme_count)
+        duties.precision = qn_layers_precision(&p->plan);
+    s.held = qn_budget_base(p->device, model, duties);
     s.held = qn_add(s.held, qn_add(qn_workload_bytes(calibration, model), qn_workload_bytes(evaluation, model)));
     s.held = qn_add(s.held, WRITTEN_TENSOR_BYTES * s.written_tensors + REPORTED_MODULE_BYTES * p->plan.quantized_count);
     out->layers = qn_budget_fit(&p->job.room, &p->job, quantizing_needs, &s);

@@ -98,7 +98,8 @@ static qn_needs own_needs(const void *context, const qn_room *room) {
     const run *r = context;
     const qn_model *model = r->models[0], *last = r->models[r->count - 1];
     qn_workload load = qn_workload_of(&r->samples, model);
-    size_t held = qn_add(qn_budget_base(r->device, model, true, false), qn_workload_bytes(load, model));
+    size_t held =
+        qn_add(qn_budget_base(r->device, model, (qn_duties){.runs_layers = true}), qn_workload_bytes(load, model));
     if (last != model) held = qn_add(held, QN_READ_TENSOR_BYTES * last->store->tensors.count);
     return qn_needs_sum(qn_eval_needs(model, load, room, last != model), qn_needs_held(held));
 }

@@ -131,7 +131,7 @@ static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err)
 
 /* Choices of smoothing and of weight scales are as good from rough statistics, and fits to a Hessian need little more.
  * What is stored from statistics needs all their digits, and so does what promises llm-compressor's bytes. */
-static qn_precision precision_of(const qn_plan *plan) {
+qn_precision qn_layers_precision(const qn_plan *plan) {
     bool fits = plan->refine;
     for (const qn_module *m = plan->model->modules; m < plan->model->modules + plan->model->module_count; m++) {
         const qn_scheme *scheme = plan->schemes[m->index];
@@ -211,7 +211,7 @@ qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_sampl
         resume->start.phase < QN_PHASE_CALIBRATING ? (qn_milestone){.phase = QN_PHASE_CALIBRATING} : resume->start;
     bool calibrating = at.phase == QN_PHASE_CALIBRATING;
     qn_status rc = calibrating && !at.layers ? qn_export_extras(out, r.monitor, err) : QUERN_OK;
-    out->device->set_precision(out->device, precision_of(plan));
+    out->device->set_precision(out->device, qn_layers_precision(plan));
     if (!rc && calibrating && plan->needs_data) rc = calibrate(&r, samples, &job->room, resume, &at, err);
     out->device->set_precision(out->device, QN_EXACT);
     at.phase = QN_PHASE_ROUNDING;

@@ -8,6 +8,7 @@
  * data. */
 qn_status qn_layers_quantize(qn_export *out, const qn_plan *plan, const qn_samples *samples, qn_job *job,
                              qn_resume *resume, qn_error *err);
+qn_precision qn_layers_precision(const qn_plan *plan); /* of the calibration */
 /* The most that it holds at once, if the plan needs data. */
 qn_needs qn_layers_needs(const qn_plan *plan, qn_workload load, const qn_room *room);
 

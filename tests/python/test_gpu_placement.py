@@ -245,7 +245,7 @@ def test_a_run_goes_on_from_its_saved_layers_wherever_it_runs_out(model, counted
 @pytest.mark.long
 @pytest.mark.parametrize("family", ["qwen3_5", "gemma4_moe"])
 def test_the_sanitizers_find_nothing(family, twin, sanitized_quern, sanitized_dir, tmp_path):
-    how = ["--scheme", "FP8_DYNAMIC", "--refine", "--engine", "transformers", "--max-kl", 100, "--eval-samples", 1]
+    how = ["--scheme", "FP8_DYNAMIC", "--refine", "--max-kl", 100, "--eval-samples", 1]
     summary = quantize(sanitized_quern, twin(family), tmp_path / "out", *how, rows=FEW, env=emulated(sanitized_dir))
     assert summary["device"].startswith("GPU")
 
@@ -260,8 +260,10 @@ def test_every_kind_of_state_can_spill_and_shrink(family, how, twin, counted, qu
     ample = counted(model, "ample", *how, rows=MANY[:16])  # whose scratch has 8 MiB
     tight = counted(model, "tight", *how, rows=MANY[:16], kib=(ample["peak_bytes"] // KIB - 8 * KIB) * 3 // 4)
     assert "hidden states go to disk" in tight["stderr"]
-    want = scores(quern, model, tmp_path / "ample")["kl"]
-    assert scores(quern, model, tmp_path / "tight")["kl"] == pytest.approx(want, rel=0.15)
+    # A token that takes other experts weighs much, so on the usual few samples the KL is known only to a tenth.
+    held_out = ["--data", write_rows(tmp_path, random_rows(*[64] * 144)[16:]), "--samples", 128]
+    want = scores(quern, model, tmp_path / "ample", *held_out)["kl"]
+    assert scores(quern, model, tmp_path / "tight", *held_out)["kl"] == pytest.approx(want, rel=0.15)
 
 
 @pytest.mark.long

@@ -89,16 +89,11 @@ static void mention(qn_cpu *cpu, const char *words) {
 
 static void set_precision(qn_device *device, qn_precision precision) {
     qn_cpu *cpu = qn_cpu_of(device);
-    cpu->rough_product = NULL;
-    cpu->rough_sums = NULL;
-    if (cpu->kernels_forced) return;
-    if (precision == QN_COARSE && (cpu->rough_product = qn_amx_product())) {
-        mention(cpu, ", AMX");
-    } else if (precision >= QN_FITTING && cpu->kernels->fixed_point) {
-        cpu->rough_product = cpu->kernels->fixed_point->product;
-        cpu->rough_sums = cpu->kernels->fixed_point->add_products;
-        mention(cpu, ", 16-bit products");
-    }
+    const qn_fixed_point *fixed = qn_cpu_fixed_point(cpu, precision);
+    qn_product_fn *amx = precision == QN_COARSE && !cpu->kernels_forced ? qn_amx_product() : NULL;
+    cpu->rough_product = fixed ? fixed->product : amx;
+    cpu->rough_sums = fixed ? fixed->add_products : NULL;
+    if (cpu->rough_product) mention(cpu, fixed ? ", 16-bit products" : ", AMX");
 }
 
 static void close_cpu(qn_device *device) {

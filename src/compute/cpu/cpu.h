@@ -33,6 +33,11 @@ static inline qn_cpu *qn_cpu_of(qn_device *device) { return (qn_cpu *)device; }
  * threads can cost a time slice, which the many small operations of experts must not pay. */
 static inline int qn_cpu_team(const qn_cpu *cpu, size_t steps) { return steps < cpu->least_shared ? 1 : cpu->threads; }
 
+/* NULL unless there are such products, and they are allowed. */
+static inline const qn_fixed_point *qn_cpu_fixed_point(const qn_cpu *cpu, qn_precision precision) {
+    return precision >= QN_FITTING && !cpu->kernels_forced ? cpu->kernels->fixed_point : NULL;
+}
+
 /* Makes a scratch of `floats` for each thread. If that fails the device remembers it, and the operation is skipped. */
 bool qn_cpu_reserve(qn_cpu *cpu, size_t floats);
 static inline float *qn_cpu_scratch(const qn_cpu *cpu, int thread) {

@@ -26,7 +26,8 @@ bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
 static size_t own_bytes(qn_device *device, qn_duties duties) {
     enum { STACK = 128 << 10, BLAS_EACH = 1280 << 10, BLAS_SHARED = 4 << 20, BLAS_PER_INPUT = 2048 };
     const qn_cpu *cpu = qn_cpu_of(device);
-    bool by_blas = duties.feeds_back || (duties.runs_layers && !cpu->kernels->outruns_blas);
+    bool own_product = cpu->kernels->outruns_blas || qn_cpu_fixed_point(cpu, duties.precision);
+    bool by_blas = duties.feeds_back || (duties.runs_layers && !own_product);
     size_t blocks = by_blas ? qn_mul(duties.widest_input, BLAS_PER_INPUT) : 0;
     size_t floats = qn_max(qn_cpu_packing_floats(duties), duties.runs_layers ? QN_PRODUCT_SCRATCH : QN_CPU_FEED_PIECE);
     size_t each = qn_add(qn_mul(floats, sizeof(float)), STACK + qn_min(blocks, BLAS_EACH));
