@@ -283,6 +283,15 @@ def test_split(probe: Probe, tmp_path: Path, pattern: str, behavior: str, invert
     probe.check(save(tmp_path, build(True, None, pre_tokenizers.Sequence(parts))), TEXTS[:300])
 
 
+def test_tokens_that_share_an_id_merge_alike(probe: Probe, tmp_path: Path) -> None:
+    text, description = "a-b" * 20, build(False, None, None)
+    description["model"] |= {"vocab": {"a": 0, "b": 1, "c": 2, "-": 2, "ac": 3}, "merges": [["a", "c"]]}
+    description |= {"added_tokens": [], "post_processor": None}
+    save(tmp_path, description)
+    want = Tokenizer.from_str(json.dumps(description)).encode(text).ids
+    assert probe.ask(tmp_path, [text])[0] == probe.ask(tmp_path, [text], "parts")[0] == want == [3, 1] * 20
+
+
 @pytest.mark.parametrize("scheme", ["always", "first", "never"])
 def test_metaspace_after_digits(probe: Probe, tmp_path: Path, scheme: str) -> None:
     parts = [pre_tokenizers.Digits(), pre_tokenizers.Metaspace(prepend_scheme=scheme)]

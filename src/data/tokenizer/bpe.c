@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/alloc.h"
 #include "data/tokenizer/scanner.h"
 
 static size_t seam_bit(qn_seam seam) {
@@ -35,6 +36,8 @@ typedef struct {
     qn_span rest;
     qn_text token;
     int32_t rank;
+    uint8_t *ids; /* QN_SEAM_BITS, for those that were seen */
+    bool ids_may_repeat;
     const char *place;
     qn_error *err;
 } loader;
@@ -44,6 +47,9 @@ static qn_status load_token(loader *l) {
     if (!qn_scan_string(&l->rest, &l->token) || !qn_scan_mark(&l->rest, ':'))
         return qn_fail_damaged(l->err, l->place, "model.vocab");
     if (!qn_scan_number(&l->rest, QN_LARGEST_ID, &id)) return qn_fail_damaged(l->err, l->place, "an id in model.vocab");
+    size_t bit = id % QN_SEAM_BITS;
+    l->ids_may_repeat |= l->ids[bit / 8] >> bit % 8 & 1;
+    l->ids[bit / 8] |= (uint8_t)(1U << bit % 8);
     bool added = !l->token.failed && qn_vocab_set(&l->bpe->vocab, qn_span_of(&l->token), (int32_t)id);
     return added ? QUERN_OK : qn_fail_memory(l->err);
 }
@@ -128,12 +134,15 @@ static qn_status refuse_variants(const qn_json *json, bool has_merges, const cha
 
 qn_status qn_bpe_load(qn_bpe *bpe, const qn_tokenizer_description *description, const char *place, qn_error *err) {
     const qn_json *json = qn_json_get(description->json, "model");
-    loader l = {.bpe = bpe, .place = place, .err = err};
+    loader l = {.bpe = bpe, .ids = qn_calloc(QN_SEAM_BITS / 8, 1), .place = place, .err = err};
     bpe->ignore_merges = qn_field_flag(json, "ignore_merges", false);
-    qn_status rc = refuse_variants(json, description->merges.data, place, err);
+    qn_status rc = l.ids ? refuse_variants(json, description->merges.data, place, err) : qn_fail_memory(err);
     if (!rc) rc = load_table(&l, description->vocab, "{}", load_token, "model.vocab");
     if (!rc) rc = load_fallbacks(bpe, json, place, err);
     if (!rc) rc = load_table(&l, description->merges, "[]", load_merge, "model.merges");
+    /* Merges go by ids, so where two tokens share one, their spellings do not tell what a merge can bring together. */
+    if (l.ids_may_repeat) memset(bpe->seams, UINT8_MAX, sizeof bpe->seams);
+    free(l.ids);
     qn_text_free(&l.token);
     return rc;
 }
