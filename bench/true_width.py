@@ -81,16 +81,25 @@ def layer_seconds(lines: Lines, layers: int) -> list[float] | None:
     return [reached[i + 1] - reached[i] for i in range(layers)]
 
 
-def figures(model: Published, flops: list[int], seconds: list[float] | None, total: float, gflops: float) -> Json:
-    """The projection takes each kind of layer as often as the whole model has it, and the rest of the run once."""
+def skipped_flops(model: Published, tokens: int) -> int:
+    """quern leaves out the last product of the last layer, unless that has experts."""
+    config = model.config
+    return 0 if "num_experts" in config else int(2 * tokens * config["hidden_size"] * config["intermediate_size"])
+
+
+def figures(
+    model: Published, needed: list[int], seconds: list[float] | None, total: float, gflops: float, skipped: int
+) -> Json:
+    """The projection takes each kind of layer whole, as often as the model has it, and the rest of the run once."""
+    flops = [*needed[:-1], needed[-1] - skipped]
     result: Json = {"gflops": gflops, "share_of_run": sum(flops) / total / gflops / 1e9}
     if seconds:
         layers = [
             {"kind": kind, "count": count, "flops": work, "seconds": took, "share": work / took / gflops / 1e9}
             for (kind, count), work, took in zip(model.kinds.items(), flops, seconds, strict=True)
         ]
-        counts = model.kinds.values()
-        all_flops, all_seconds = (sum(n * x for n, x in zip(counts, each, strict=True)) for each in (flops, seconds))
+        counts, whole = model.kinds.values(), [*seconds[:-1], seconds[-1] * needed[-1] / flops[-1]]
+        all_flops, all_seconds = (sum(n * x for n, x in zip(counts, each, strict=True)) for each in (needed, whole))
         result |= {
             "layers": layers,
             "share_of_layers": sum(flops) / sum(seconds) / gflops / 1e9,
@@ -132,7 +141,9 @@ class TrueWidthCase:
             gflops = turns.mean_rate()
         shutil.rmtree(output)
         flops, seconds = model.flops(self.samples, self.seq_len), layer_seconds(lines, len(model.kinds))
-        result = figures(model, flops, seconds, run.wall_seconds, gflops)
+        result = figures(
+            model, flops, seconds, run.wall_seconds, gflops, skipped_flops(model, self.samples * self.seq_len)
+        )
         del run.report["phases"]  # quern's own clock ran on while it was stopped
         yield "quern", asdict(run) | result | {"seconds": run.wall_seconds, "fastest": fastest}
 

@@ -155,7 +155,7 @@ def test_the_phases_count_the_work_that_the_model_needs(quern, tmp_path):
     job = [source, "--recipe", RECIPES / model.recipe, "--data", rows, "-o", tmp_path / "out", "--json"]
     report = json.loads(quern("quantize", *job).stdout)
     phases = {phase["name"]: phase for phase in report["phases"]}
-    last_product = 2 * 48 * 128 * 256  # whose output nothing needs
+    last_product = true_width.skipped_flops(model, 48)
     assert phases["linears"]["flops"] + phases["attention"]["flops"] == sum(model.flops(2, 24)) - last_product
     assert phases["writing"]["bytes"] > report["bytes_out"]
     assert 0 < sum(phase["seconds"] for phase in phases.values()) < report["seconds"]
@@ -193,11 +193,13 @@ def test_layers_are_timed_by_the_progress_that_quern_shows():
 
 
 def test_the_projection_counts_each_kind_of_layer_and_the_rest_once():
-    result = true_width.figures(published.MODELS["gemma4-31b"], [800 * 10**9, 1000 * 10**9], [10, 20], 36, 100)
+    result = true_width.figures(
+        published.MODELS["gemma4-31b"], [800 * 10**9, 1250 * 10**9], [10, 20], 36, 100, 250 * 10**9
+    )
     assert [layer["share"] for layer in result["layers"]] == pytest.approx([0.8, 0.5])
     assert (result["share_of_layers"], result["share_of_run"]) == pytest.approx((0.6, 0.5))
-    assert result["projected_seconds"] == 50 * 10 + 10 * 20 + 6
-    assert result["projected_share"] == pytest.approx(500 / 706)
+    assert result["projected_seconds"] == 50 * 10 + 10 * 25 + 6
+    assert result["projected_share"] == pytest.approx(525 / 756)
 
 
 def test_progress_is_read_in_whole_lines_and_warnings_are_passed_on(capsys):
