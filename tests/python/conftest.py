@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 
 import pytest
@@ -18,6 +19,9 @@ SANITIZER_OPTIONS = {"ASAN_OPTIONS": "exitcode=99", "UBSAN_OPTIONS": "exitcode=9
 ON_REAL_GPU = "QUERN_CUDA_MODULE" in os.environ
 if not ON_REAL_GPU:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+# A shell's background job ignores Ctrl-C. quern would inherit that, and rightly keep to it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def run(command, **options):
