@@ -130,9 +130,11 @@ static qn_status calibrate_ends(qn_rounding r, qn_stream *stream, qn_error *err)
 }
 
 /* Choices of smoothing and of weight scales are as good from rough statistics, and fits to a Hessian need little more.
- * What is stored from statistics needs all their digits, and so does what promises llm-compressor's bytes. */
+ * What is stored from statistics needs all their digits, and so does what promises llm-compressor's bytes.
+ * --refine is less accurate without them on text unlike the samples. */
 qn_precision qn_layers_precision(const qn_plan *plan) {
-    bool fits = plan->refine;
+    if (plan->refine) return QN_FINE;
+    bool fits = false;
     for (const qn_module *m = plan->model->modules; m < plan->model->modules + plan->model->module_count; m++) {
         const qn_scheme *scheme = plan->schemes[m->index];
         if (scheme && qn_args_need_data(&scheme->inputs)) return QN_FINE;

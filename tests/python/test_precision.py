@@ -19,7 +19,7 @@ AWQ, GPTQ = ["--scheme", "W4A16"], ["--recipe", RECIPES / "gptq-w4-g32.yaml"]
     [
         (AWQ, None, COARSE),
         (GPTQ, None, FIXED),
-        ([*AWQ, "--refine"], None, FIXED),
+        ([*AWQ, "--refine"], None, ""),
         ([*AWQ, "--strict"], None, ""),
         ([*GPTQ, "--strict"], None, ""),
         (["--scheme", "NVFP4"], None, ""),
