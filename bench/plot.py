@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
-from places import ROOT
-
 METHODS = {"awq-w4-g32": "AWQ", "gptq-w4-g32": "GPTQ"}
 COLOURS = {"quern": "#1d6fb8", "llm-compressor": "#c2570c"}
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 640, 360, 64, 600, 20, 308
@@ -65,7 +63,7 @@ def draw(points: list[Point]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?", default=ROOT / "build/bench")
+    parser.add_argument("folder", type=Path, nargs="?", default=Path(__file__).parents[1] / "build/bench")
     print(draw(read_points(parser.parse_args().folder)))
 
 
