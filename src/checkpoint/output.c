@@ -272,9 +272,9 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
     if (rc) return rc;
     if (output->replacing) qn_config_remove(old.text);
     /* The checkpoint is in place, so what goes wrong from here on is only worth a warning. */
-    if (qn_folder_sync(dirname(parent.text), err) || (output->replacing && qn_folder_remove(old.text, err)))
-        return qn_warn(monitor, err, "%s", err->message);
-    return QUERN_OK;
+    if (qn_folder_sync(dirname(parent.text), err)) rc = qn_warn(monitor, err, "%s", err->message);
+    if (rc || !output->replacing || !qn_folder_remove(old.text, err)) return rc;
+    return qn_warn(monitor, err, "%s; it holds what was replaced, so delete it", err->message);
 }
 
 void qn_output_set_aside(qn_output *output, qn_error *err) {

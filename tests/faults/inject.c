@@ -67,15 +67,17 @@ UNCHECKED static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context,
     return s->depth < DEEPEST ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-/* OpenMP's runtime, OpenBLAS and the dynamic loader end the process when their own allocations fail. */
+/* OpenMP's runtime, OpenBLAS and the dynamic loader end the process when their own allocations fail. So does
+ * AddressSanitizer while it starts a thread, which is when no caller is the program's. */
 static bool is_spared(const stack *s) {
     size_t at = 0;
     while (at < s->depth && !*s->modules[at]->name) at++;
-    for (bool is_own_call = at > 2; !is_own_call && at < s->depth && *s->modules[at]->name; at++) {
+    if (at > 2) return false;
+    for (; at < s->depth && *s->modules[at]->name; at++) {
         const char *name = s->modules[at]->name;
         if (strstr(name, "omp.") || strstr(name, "blas") || !strncmp(name, "ld-", 3)) return true;
     }
-    return false;
+    return at == s->depth;
 }
 
 static bool is_new(uint64_t site) {
