@@ -49,6 +49,7 @@ typedef struct {
     char text[32];
 } qn_size_text;
 qn_size_text qn_size_print(size_t bytes);
+static inline const char *qn_plural(size_t count) { return count == 1 ? "" : "s"; }
 
 /* Turns control characters, bidirectional ones too, and broken UTF-8 into '?', since names from files end up on
  * terminals. */

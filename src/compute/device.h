@@ -201,7 +201,8 @@ typedef enum {
 
 /* What a run will ask of a device. */
 typedef struct {
-    size_t widest_input;
+    size_t widest_input, widest_output, widest_head; /* the output of a Linear in a layer */
+    size_t calibration_batch;                        /* the most tokens */
     bool runs_layers, feeds_back;
     qn_precision precision; /* the finest at which layers run */
 } qn_duties;
@@ -215,6 +216,7 @@ struct qn_device {
     qn_tallies *tallies; /* NULL if its operations finish later than they return */
     bool ran_out;        /* of memory that is its own, at some time */
     void (*close)(qn_device *device);
+    qn_status (*finish)(qn_device *device, qn_error *err); /* waits for all operations, and reports a failure */
 
     /* Memory */
     size_t (*own_bytes)(qn_device *device, qn_duties duties);            /* of the host's, beside those from `alloc` */

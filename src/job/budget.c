@@ -119,6 +119,11 @@ void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs) {
 
 size_t qn_budget_base(qn_device *device, const qn_model *model, qn_duties duties) {
     duties.widest_input = qn_model_widest_input(model);
+    for (const qn_layer *layer = qn_model_first_layer(model, true); layer; layer = layer->next) {
+        duties.widest_head = qn_max(duties.widest_head, layer->dims.head_dim);
+        for (size_t slot = 0; slot < QN_SLOTS; slot++)
+            if (layer->places[slot]) duties.widest_output = qn_max(duties.widest_output, layer->places[slot]->rows);
+    }
     size_t own = device->own_bytes(device, duties);
     if (duties.runs_layers) own = qn_add(own, LAYER_CODE_BYTES);
     if (qn_source_commit(model->source)) own = qn_add(own, HUB_BYTES);

@@ -30,7 +30,7 @@ qn_status qn_budget_check_disk(const char *folder, size_t needed, size_t held, c
 void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs);
 
 /* What the program holds throughout, with the model's headers and the device's own buffers. */
-size_t qn_budget_base(qn_device *device, const qn_model *model, qn_duties duties); /* the model gives their width */
+size_t qn_budget_base(qn_device *device, const qn_model *model, qn_duties duties); /* the model gives their widths */
 size_t qn_budget_band(const qn_model *model); /* in which weights stream from the source */
 /* Hands freed memory back to the system, between parts that the estimates take one at a time. */
 void qn_budget_tidy(void);

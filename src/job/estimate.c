@@ -77,6 +77,8 @@ qn_status qn_estimate_run(qn_estimate *out, qn_preparation *p, qn_workload calib
     qn_status rc = measure_output(out, &s, err);
     if (rc) return rc;
     qn_duties duties = {.runs_layers = calibration.samples || evaluation.samples, .feeds_back = feeds_back(&p->plan)};
+    duties.calibration_batch =
+        qn_max(qn_largest_batch(calibration.tokens, &p->job.room), qn_largest_batch(calibration.patches, &p->job.room));
     if (calibration.samples && !evaluation.samples && !p->mix.scheme_count)
         duties.precision = qn_layers_precision(&p->plan);
     s.held = qn_budget_base(p->device, model, duties);

@@ -66,6 +66,7 @@ TEST(attention_is_causal_windowed_and_stays_within_samples) {
     check_attention(SHORT, (qn_attention){6, 2, 8, 40, .scale = 1});
     check_attention(SHORT, (qn_attention){6, 3, 8, 40, .scale = 1});
     check_attention(SHORT, (qn_attention){10, 1, 2, 1, .scale = 1});
+    check_attention(SHORT, (qn_attention){7, 1, 17, 100, .scale = 0.3f});
 }
 
 TEST(bidirectional_attention_sees_the_whole_sample) {
@@ -74,6 +75,18 @@ TEST(bidirectional_attention_sees_the_whole_sample) {
 }
 
 /* Runs of 50 tokens see each other, between runs that are causal. */
+/* Scores lie thousands apart, and the largest come now first and now last. */
+TEST(attention_follows_a_moving_peak_and_hides_no_fault) {
+    enum { TOKENS = 300 };
+    float q[TOKENS], k[TOKENS], v[TOKENS], out[TOKENS];
+    for (size_t t = 0; t < TOKENS; t++) q[t] = t % 2 ? 1000 : -1000, v[t] = k[t] = (float)t + 1;
+    k[TOKENS - 1] = NAN;
+    device->attention(device, out, q, k, v, (qn_batch){(const size_t[]){0, TOKENS}, 1},
+                      &(qn_attention){1, 1, 1, .scale = 1});
+    for (size_t t = 0; t + 1 < TOKENS; t++) assert_near(out[t], t % 2 ? v[t] : v[0], 1e-4);
+    assert_true(isnan(out[TOKENS - 1]));
+}
+
 TEST(attention_reaches_to_the_given_ends) {
     size_t ends[167], t = 0;
     for (size_t s = 0; s < SHORT.count; s++)
@@ -185,6 +198,7 @@ int main(void) {
         cmocka_unit_test(linear_covers_every_tile),
         cmocka_unit_test(attention_is_causal_windowed_and_stays_within_samples),
         cmocka_unit_test(bidirectional_attention_sees_the_whole_sample),
+        cmocka_unit_test(attention_follows_a_moving_peak_and_hides_no_fault),
         cmocka_unit_test(attention_reaches_to_the_given_ends),
         cmocka_unit_test(a_softmax_is_carried_over_the_keys_of_long_samples),
         cmocka_unit_test(rope_restarts_positions_in_each_sample),

@@ -2,8 +2,8 @@
 #include "compute/cpu/cpu.h"
 #include "numbers.h"
 
-static const size_t SHAPES[][3] = {{1, 1, 1},    {4, 16, 16},    {33, 17, 15},   {70, 49, 81},
-                                   {5, 410, 50}, {67, 35, 1601}, {205, 205, 770}};
+static const size_t SHAPES[][3] = {{1, 1, 1},    {4, 16, 16},    {33, 17, 15},    {70, 49, 81},
+                                   {5, 410, 50}, {67, 35, 1601}, {205, 205, 770}, {4201, 18, 21}};
 
 static qn_device *open_rough(size_t threads) {
     const qn_kernels *levels[QN_MAX_LEVELS], *found = NULL;

@@ -106,14 +106,8 @@ ON_AMX static void product(const qn_product *whole, float *scratch) {
         uint16_t line_bytes[16];
         uint8_t lines[16];
     } shape = {1, {0}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
-    size_t width = qn_even_part(whole->rows, ROWS, STRIP), depth = qn_even_part(whole->cols, DEPTH, STEP);
     _tile_loadconfig(&shape);
-    for (size_t row = 0; row < whole->rows; row += width) {
-        for (size_t col = 0; col < whole->cols; col += depth) {
-            qn_product block = qn_product_block(whole, row, width, col);
-            multiply_block(&block, qn_min(depth, whole->cols - col), scratch);
-        }
-    }
+    qn_product_by_blocks(whole, (qn_cut){ROWS, STRIP}, (qn_cut){DEPTH, STEP}, scratch, multiply_block);
     _tile_release();
 }
 

@@ -12,6 +12,8 @@ qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err) {
     return cpu->out_of_memory ? qn_fail_memory(err) : QUERN_OK;
 }
 
+static qn_status finish(qn_device *device, qn_error *err) { return qn_cpu_status(qn_cpu_of(device), err); }
+
 static void upload(qn_device *device, float *to, const void *from, qn_dtype dtype, size_t count) {
     QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, count * (qn_dtype_size(dtype) + sizeof(float)));
     const qn_cpu *cpu = qn_cpu_of(device);
@@ -89,11 +91,12 @@ static void mention(qn_cpu *cpu, const char *words) {
 
 static void set_precision(qn_device *device, qn_precision precision) {
     qn_cpu *cpu = qn_cpu_of(device);
-    const qn_fixed_point *fixed = qn_cpu_fixed_point(cpu, precision);
-    qn_product_fn *amx = precision == QN_COARSE && !cpu->kernels_forced ? qn_amx_product() : NULL;
-    cpu->rough_product = fixed ? fixed->product : amx;
-    cpu->rough_sums = fixed ? fixed->add_products : NULL;
-    if (cpu->rough_product) mention(cpu, fixed ? ", 16-bit products" : ", AMX");
+    cpu->precision = precision;
+    cpu->amx = precision == QN_COARSE && !cpu->kernels_forced ? qn_amx_product() : NULL;
+    if (qn_cpu_fixed_point(cpu, precision))
+        mention(cpu, ", 16-bit products");
+    else if (cpu->amx)
+        mention(cpu, ", AMX");
 }
 
 static void close_cpu(qn_device *device) {
@@ -136,12 +139,13 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
         (int)qn_min(threads ? threads : qn_machine_default_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
     cpu->blas_threads = qn_blas_set_threads(1);
     snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels%s, BLAS for %s", cpu->threads,
-             cpu->threads == 1 ? "" : "s", kernels->name, cpu->kernels_forced ? " (forced)" : "", core);
+             qn_plural((size_t)cpu->threads), kernels->name, cpu->kernels_forced ? " (forced)" : "", core);
     cpu->device = (qn_device){.description = cpu->description,
                               .reserves = qn_blas_reserves((size_t)cpu->threads, (size_t)cpu->blas_threads),
                               .host = &cpu->device,
                               .tallies = &cpu->tallies,
                               .close = close_cpu,
+                              .finish = finish,
                               .set_precision = set_precision,
                               .upload = upload,
                               .upload_feed = upload_feed,
@@ -152,6 +156,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
                               .copy = copy,
                               .all_finite = all_finite};
     qn_cpu_fill_memory(&cpu->device);
+    qn_cpu_fill_linear(&cpu->device);
     qn_cpu_fill_forward(&cpu->device);
     qn_cpu_fill_attention(&cpu->device);
     qn_cpu_fill_elementwise(&cpu->device);

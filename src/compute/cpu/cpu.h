@@ -13,8 +13,8 @@ typedef struct {
     qn_device device; /* first, so that a pointer to it is one to the whole */
     const qn_kernels *kernels;
     bool kernels_forced;
-    qn_product_fn *rough_product; /* this and the next are NULL unless there is one, and it is allowed */
-    qn_token_sums_fn *rough_sums;
+    qn_precision precision;
+    qn_product_fn *amx; /* NULL unless there is one, and it is allowed */
     int threads;
     size_t least_shared; /* work below this stays on one thread */
     int blas_threads;    /* as they were before the device was opened */
@@ -50,9 +50,12 @@ enum { QN_CPU_GRAIN = 1 << 14, QN_CPU_LEAST_SHARED = 1 << 19 };
 enum { QN_PRODUCTS_PER_STEP = 16 };
 enum { QN_CPU_FEED_PIECE = 16 * QN_FEED_STEP };
 
-size_t qn_cpu_packing_floats(qn_duties duties); /* of a thread's scratch, at most */
+/* Of a thread's scratch, at most. */
+size_t qn_cpu_packing_floats(qn_duties duties);
+size_t qn_cpu_fixed_floats(const qn_cpu *cpu, qn_duties duties);
 
 void qn_cpu_fill_memory(qn_device *device);
+void qn_cpu_fill_linear(qn_device *device);
 void qn_cpu_fill_forward(qn_device *device);
 void qn_cpu_fill_attention(qn_device *device);
 void qn_cpu_fill_elementwise(qn_device *device);

@@ -7,7 +7,7 @@
 
 #include "compute/cpu/blas.h"
 
-enum { FIXED_RUN = 32, TILE = 16 };
+enum { TILE = 16 };
 
 static size_t padded(size_t rows) { return qn_ceil_div(rows, QN_MAX_LANES) * QN_MAX_LANES; }
 
@@ -36,7 +36,7 @@ static void round_run(const qn_turned_band *w, size_t first, size_t end) {
         qn_turned_round_unit(w, &run, qn_turned_grids(w, first));
         return;
     }
-    size_t units[FIXED_RUN];
+    size_t units[QN_FIXED_RUN];
     for (size_t p = first; p < end; p++) units[p - first] = w->curvature->order[p] / w->band->coding->unit;
     w->band->kernels->round_run(&run, w->grids, units, w->band->coding);
 }
@@ -74,7 +74,7 @@ double qn_feedback_round(const qn_feedback_band *band, float *values, const floa
     const qn_curvature *curvature = band->feedback->curvature;
     bool searches = band->feedback->stretches != NULL;
     size_t cols = curvature->width, units = qn_coding_units(band->coding, cols), rows = padded(band->rows);
-    qn_turned_band w = {band, curvature, rows, searches ? band->coding->unit : FIXED_RUN, .aims = band->scratch};
+    qn_turned_band w = {band, curvature, rows, searches ? band->coding->unit : QN_FIXED_RUN, .aims = band->scratch};
     w.errors = w.aims + cols * rows;
     w.grids = (qn_grids){w.errors + cols * rows, w.errors + (cols + units) * rows};
     w.costs = w.grids.zeros + units * rows;

@@ -10,6 +10,16 @@
 #include "compute/cpu/kernels.h"
 
 enum { QN_FIXED_DEPTH = 768, QN_FIXED_LENGTH = 16000 };
+/* The tokens that stay rounded while all weights meet them, and the floats that the other operands take. */
+enum { QN_FIXED_TOKENS = 1024, QN_FIXED_BLOCKS = 100000 };
+
+/* The floats of one token's rounded run. */
+static inline size_t qn_fixed_floats(size_t depth) { return qn_ceil_div(depth, 16) * 8 + 2; }
+
+/* For a product. `tokens` is a multiple of four. */
+static inline size_t qn_fixed_scratch(size_t tokens, size_t cols) {
+    return QN_FIXED_BLOCKS + qn_min(tokens, QN_FIXED_TOKENS) * qn_fixed_floats(qn_min(cols, QN_FIXED_DEPTH));
+}
 
 /* sums[rows, cols] += a[tokens, rows]' b[tokens, cols]. With `upper`, what lies below the diagonal may be left out. */
 typedef struct {
@@ -20,12 +30,10 @@ typedef struct {
     bool upper;
 } qn_token_sums;
 
-typedef void qn_token_sums_fn(const qn_token_sums *sums, float *scratch);
-
-/* Both take a scratch of QN_PRODUCT_SCRATCH. A result does not depend on the other rows and columns of its call. */
+/* A result does not depend on the other rows and columns of its call. */
 typedef struct qn_fixed_point {
     qn_product_fn *product;
-    qn_token_sums_fn *add_products;
+    void (*add_products)(const qn_token_sums *sums, float *scratch); /* of QN_FIXED_BLOCKS */
 } qn_fixed_point;
 
 extern const qn_fixed_point qn_fixed_point_avx2; /* on x86-64 only */

@@ -1,7 +1,9 @@
 /* Neighbours along the summed side are packed in pairs, and one instruction gives the dot product of two pairs. CPUs
- * add faster than they multiply, so Winograd's identity trades half of those for additions: x0 . w0 + x1 . w1 = (x0 +
- * w1) . (x1 + w0) - x0 . x1 - w0 . w1 The last two terms are found once for each line. Sums may wrap around on the way,
- * since the result fits.
+ * add faster than they multiply, so Winograd's identity trades half of those for additions:
+ *
+ *     x0 . w0 + x1 . w1 = (x0 + w1) . (x1 + w0) - x0 . x1 - w0 . w1
+ *
+ * The last two terms are found once for each line. Sums may wrap around on the way, since the result fits.
  *
  * A block of one operand stays in the second-level cache, while a strip of the other stays in the first. The build
  * gives this file AVX2. */
@@ -12,7 +14,7 @@
 
 /* A line is what one row or column of the result sums over. A strip of lines meets a panel of them at a time. */
 enum { STRIP = 4, PANEL = 2 * QN_LANES, BLOCK = 192, BAND = 64, PAIRS = QN_FIXED_DEPTH / 2, CACHE_LINE = 16 };
-_Static_assert((BLOCK + BAND) * (PAIRS + 2) <= QN_PRODUCT_SCRATCH, "a block and a band fit the scratch");
+_Static_assert((BLOCK + BAND) * (PAIRS + 2) <= QN_FIXED_BLOCKS, "a block and a band fit the scratch");
 
 /* Rounded lines, whose integers take the places of floats. A line's step is what 1 is worth in it, and its excess is
  * its own term of the identity. */
@@ -26,6 +28,10 @@ static size_t count_pairs(size_t depth) { return qn_ceil_div(depth, 4) * 2; }
 static lines lines_at(float *packed, size_t line, size_t width, size_t pairs) {
     float *steps = packed + (line - line % width) * (pairs + 2) + line % width;
     return (lines){steps, steps + width, steps + 2 * width};
+}
+
+static qn_strided from_corner(qn_strided matrix, size_t row, size_t col) {
+    return (qn_strided){matrix.data + row * matrix.stride + col, matrix.stride};
 }
 
 INLINE __m256i load(const float *from) { return (__m256i)v_load(from, LANES); }
@@ -46,8 +52,8 @@ INLINE vbits round_two_vectors(float *to, const float *row, size_t count, vfloat
     return dot(pairs, (__m256i)v_swap((vfloat)pairs, 1));
 }
 
-/* Zeros follow, up to a whole vector. */
-static void round_row(lines to, const float *row, size_t depth) {
+/* Zeros follow, up to a whole vector. The `next` row is fetched meanwhile. */
+static void round_row(lines to, const float *row, const float *next, size_t depth) {
     vfloat squares[4] = {0};
     size_t k = 0;
     for (; k + 4 * LANES <= depth; k += 4 * LANES) {
@@ -60,8 +66,10 @@ static void round_row(lines to, const float *row, size_t depth) {
     FOR_VECTORS(i, n, depth - k, squares[0] += v_load(row + k + i, n) * v_load(row + k + i, n));
     vfloat step = step_of(v_all(v_sum(squares[0] + squares[1] + (squares[2] + squares[3])))), gain = 1 / step;
     vbits excess = {0};
-    for (k = 0; k + 2 * LANES <= depth; k += 2 * LANES)
+    for (k = 0; k + 2 * LANES <= depth; k += 2 * LANES) {
+        __builtin_prefetch(next + k);
         excess += round_two_vectors(to.pairs + k / 2, row + k, 2 * LANES, gain);
+    }
     if (k < depth) excess += round_two_vectors(to.pairs + k / 2, row + k, depth - k, gain);
     excess += (vbits)v_swap((vfloat)excess, 4);
     excess += (vbits)v_swap((vfloat)excess, 2);
@@ -69,12 +77,20 @@ static void round_row(lines to, const float *row, size_t depth) {
     v_store(to.steps, step, 1);
 }
 
-/* Gives pairs[rows, PAIRS], for up to a vector of rows. */
-static lines round_rows(float *band, qn_strided from, size_t rows, size_t depth) {
-    lines to = lines_at(band, 0, LANES, PAIRS);
-    for (size_t r = 0; r < rows; r++)
-        round_row((lines){to.steps + r, to.excesses + r, to.pairs + r * PAIRS}, from.data + r * from.stride, depth);
-    return to;
+/* Fills pairs[rows, across]. */
+static void round_rows(lines to, size_t across, qn_strided from, size_t rows, size_t depth) {
+    for (size_t r = 0; r < rows; r++) {
+        const float *row = from.data + r * from.stride;
+        round_row((lines){to.steps + r, to.excesses + r, to.pairs + r * across}, row, row + from.stride, depth);
+    }
+}
+
+static void round_tokens(float *to, qn_strided x, size_t tokens, size_t depth) {
+    size_t across = qn_fixed_floats(depth) - 2;
+    for (size_t t = 0; t < tokens; t += STRIP) {
+        size_t height = qn_min(STRIP, tokens - t);
+        round_rows(lines_at(to, t, STRIP, across), across, from_corner(x, t, 0), height, depth);
+    }
 }
 
 /* Makes a vector of such rows the lines of a panel. */
@@ -179,38 +195,45 @@ INLINE void multiply_panel(const corner *c, lines x, size_t across, size_t along
         store_sums(c, sums, x, w, c->rows, c->cols);
 }
 
-/* `p` is cut down to the block, of `depth` columns. */
+/* `p` is cut down to the block, of `depth` columns, and its tokens are rounded. */
 static void multiply_block(const qn_product *p, size_t depth, float *scratch) {
-    size_t pairs = count_pairs(depth);
+    size_t pairs = count_pairs(depth), across = qn_fixed_floats(depth) - 2;
     float *block = scratch + (size_t)BAND * (PAIRS + 2);
     for (size_t r = 0; r < p->rows; r += LANES) {
-        lines w = round_rows(scratch, (qn_strided){p->w + r * p->cols, p->cols}, qn_min(LANES, p->rows - r), depth);
+        lines w = lines_at(scratch, 0, LANES, PAIRS);
+        round_rows(w, PAIRS, (qn_strided){p->w + r * p->cols, p->cols}, qn_min(LANES, p->rows - r), depth);
         turn_rows(lines_at(block, r, PANEL, pairs), w, pairs);
     }
     for (size_t t = 0; t < p->tokens; t += STRIP) {
         size_t height = qn_min(STRIP, p->tokens - t);
-        lines x = round_rows(scratch, (qn_strided){p->x + t * p->cols, p->cols}, height, depth);
+        lines x = lines_at(scratch + QN_FIXED_BLOCKS, t, STRIP, across);
+        const float *next = t + STRIP < p->tokens ? x.pairs + STRIP * (across + 2) : x.pairs;
         for (size_t r = 0; r < p->rows; r += PANEL) {
-            const float *ahead = p->x + qn_min(t + STRIP + r / PANEL % STRIP, p->tokens - 1) * p->cols;
             corner c = {p->y + t * p->y_stride + r, p->y_stride, height, qn_min(PANEL, p->rows - r), p->accumulate};
-            multiply_panel(&c, x, PAIRS, 1, lines_at(block, r, PANEL, pairs), pairs, ahead);
+            multiply_panel(&c, x, across, 1, lines_at(block, r, PANEL, pairs), pairs,
+                           next + r / PANEL % 2 * 2 * across);
         }
     }
 }
 
 static void product(const qn_product *whole, float *scratch) {
-    size_t width = qn_even_part(whole->rows, BLOCK, PANEL),
-           depth = qn_even_part(whole->cols, QN_FIXED_DEPTH, CACHE_LINE);
-    for (size_t row = 0; row < whole->rows; row += width) {
-        for (size_t col = 0; col < whole->cols; col += depth) {
-            qn_product block = qn_product_block(whole, row, width, col);
-            multiply_block(&block, qn_min(depth, whole->cols - col), scratch);
+    size_t height = qn_even_part(whole->tokens, QN_FIXED_TOKENS, STRIP),
+           width = qn_even_part(whole->rows, BLOCK, PANEL);
+    size_t depth = qn_even_part(whole->cols, QN_FIXED_DEPTH, CACHE_LINE);
+    for (size_t token = 0; token < whole->tokens; token += height) {
+        qn_product part = *whole;
+        part.y += token * part.y_stride;
+        part.tokens = qn_min(height, whole->tokens - token);
+        for (size_t col = 0; col < part.cols; col += depth) {
+            size_t run = qn_min(depth, part.cols - col);
+            round_tokens(scratch + QN_FIXED_BLOCKS, from_corner((qn_strided){whole->x, part.cols}, token, col),
+                         part.tokens, run);
+            for (size_t row = 0; row < part.rows; row += width) {
+                qn_product block = qn_product_block(&part, row, width, col);
+                multiply_block(&block, run, scratch);
+            }
         }
     }
-}
-
-static qn_strided from_corner(qn_strided matrix, size_t row, size_t col) {
-    return (qn_strided){matrix.data + row * matrix.stride + col, matrix.stride};
 }
 
 static void add_block(const qn_token_sums *s, size_t token, size_t depth, size_t first, size_t cols, float *scratch) {

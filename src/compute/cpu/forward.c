@@ -1,50 +1,5 @@
-/* The operations of a forward pass that work along rows: products, norms, rotations and convolutions. */
-#include "compute/cpu/blas.h"
+/* The operations of a forward pass that work along rows: norms, rotations and convolutions. */
 #include "compute/cpu/cpu.h"
-
-/* Each thread takes one tile of the product. Both operands of a tile are first copied, so the best cut is the one
- * whose tiles are nearest to square. */
-static size_t best_token_parts(size_t threads, size_t tokens, size_t rows) {
-    size_t best = 1, least = SIZE_MAX;
-    for (size_t parts = 1; parts <= threads; parts++) {
-        size_t edges = tokens / parts + rows / (threads / parts);
-        if (threads % parts || edges >= least) continue;
-        best = parts;
-        least = edges;
-    }
-    return best;
-}
-
-static size_t tile_edge(size_t length, size_t parts) {
-    enum { REGISTER_BLOCK = 16 };
-    return qn_ceil_div(qn_ceil_div(length, parts), REGISTER_BLOCK) * REGISTER_BLOCK;
-}
-
-static void linear(qn_device *device, float *y, const float *x, const float *w, const float *bias, size_t tokens,
-                   size_t rows, size_t cols, bool accumulate) {
-    QN_TALLY(device->tallies, QN_TALLY_LINEARS, 2 * tokens * rows * cols);
-    qn_cpu *cpu = qn_cpu_of(device);
-    qn_product_fn *own = cpu->rough_product;
-    if (!own && cpu->kernels->outruns_blas) own = cpu->kernels->product;
-    if (own && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH)) return;
-    size_t threads = (size_t)qn_cpu_team(cpu, tokens * rows * cols / QN_PRODUCTS_PER_STEP);
-    size_t token_parts = best_token_parts(threads, tokens, rows);
-    size_t height = tile_edge(tokens, token_parts), width = tile_edge(rows, threads / token_parts);
-#pragma omp parallel for num_threads((int)threads)
-    for (size_t tile = 0; tile < threads; tile++) {
-        size_t token = tile % token_parts * height, row = tile / token_parts * width;
-        if (token >= tokens || row >= rows) continue;
-        size_t m = qn_min(height, tokens - token), n = qn_min(width, rows - row);
-        float *corner = y + token * rows + row;
-        if (own)
-            own(&(qn_product){corner, x + token * cols, w + row * cols, rows, m, n, cols, accumulate},
-                qn_cpu_scratch(cpu, omp_get_thread_num()));
-        else
-            qn_blas_times_transposed(corner, rows, (qn_strided){x + token * cols, cols},
-                                     (qn_strided){w + row * cols, cols}, m, n, cols, accumulate);
-        for (size_t t = 0; bias && t < m; t++) cpu->kernels->add(corner + t * rows, bias + row, n);
-    }
-}
 
 static void normalize(qn_device *device, float *y, qn_view x, size_t rows, size_t width, qn_norm norm) {
     QN_TALLY(device->tallies, QN_TALLY_ELEMENTWISE, 2 * rows * width * sizeof(float));
@@ -94,7 +49,6 @@ static void convolve(qn_device *device, float *y, const float *x, qn_batch batch
 }
 
 void qn_cpu_fill_forward(qn_device *device) {
-    device->linear = linear;
     device->normalize = normalize;
     device->rope = rope;
     device->convolve = convolve;

@@ -10,7 +10,8 @@ enum { WIDEST_TILE = 512, NARROWEST_TILE = 48, FEWEST_TILES = 3, FACTOR_TILE = 2
 /* Enough tiles above the diagonal for all threads, if that changes no sum. */
 static size_t tile_side(const qn_cpu *cpu, size_t length) {
     size_t tiles = qn_max(FEWEST_TILES, qn_ceil_div(length, WIDEST_TILE));
-    while (cpu->rough_sums && tiles * tiles < 4 * (size_t)cpu->threads && length / (tiles + 1) >= NARROWEST_TILE)
+    while (qn_cpu_fixed_point(cpu, cpu->precision) && tiles * tiles < 4 * (size_t)cpu->threads &&
+           length / (tiles + 1) >= NARROWEST_TILE)
         tiles++;
     return qn_ceil_div(qn_ceil_div(length, tiles), QN_MAX_LANES) * QN_MAX_LANES;
 }
@@ -19,7 +20,8 @@ static void add_products(qn_device *device, float *sums, const float *a, const f
                          size_t cols) {
     QN_TALLY(device->tallies, QN_TALLY_HESSIANS, (a == b ? 1 : 2) * tokens * rows * cols);
     qn_cpu *cpu = qn_cpu_of(device);
-    if (!tokens || (cpu->rough_sums && !qn_cpu_reserve(cpu, QN_PRODUCT_SCRATCH))) return;
+    const qn_fixed_point *fixed = qn_cpu_fixed_point(cpu, cpu->precision);
+    if (!tokens || (fixed && !qn_cpu_reserve(cpu, QN_FIXED_BLOCKS))) return;
     size_t height = tile_side(cpu, rows), width = tile_side(cpu, cols), across = qn_ceil_div(cols, width);
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, tokens *rows *cols / QN_PRODUCTS_PER_STEP)) schedule(dynamic)
     for (size_t tile = 0; tile < qn_ceil_div(rows, height) * across; tile++) {
@@ -33,8 +35,8 @@ static void add_products(qn_device *device, float *sums, const float *a, const f
                            qn_min(height, rows - row),
                            qn_min(width, cols - col),
                            .upper = a == b && col == row};
-        if (cpu->rough_sums)
-            cpu->rough_sums(&s, qn_cpu_scratch(cpu, omp_get_thread_num()));
+        if (fixed)
+            fixed->add_products(&s, qn_cpu_scratch(cpu, omp_get_thread_num()));
         else if (s.upper)
             qn_blas_add_gram(s.sums, cols, s.a, s.rows, tokens, 1);
         else
@@ -53,11 +55,7 @@ static void arrange(const qn_cpu *cpu, const qn_curvature *c, const float *produ
     for (size_t p = 0; p < n; p++) {
         size_t i = c->order[p];
         float *row = c->factor + p * n;
-        for (size_t q = 0; q < n; q++) {
-            size_t j = c->order[q];
-            row[q] = products[i < j ? i * n + j : j * n + i] * damping->scales[i] * damping->scales[j] +
-                     damping->common[i] * damping->common[j] + damping->sink[i] * damping->sink[j];
-        }
+        for (size_t q = 0; q < n; q++) row[q] = qn_damped(products, n, damping, i, c->order[q]);
         row[p] = c->diagonal[i];
     }
 }

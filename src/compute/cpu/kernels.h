@@ -35,9 +35,52 @@ static inline qn_product qn_product_block(const qn_product *whole, size_t row, s
     return block;
 }
 
+/* Gives `multiply` the blocks of a product, of even sizes up to `most` in whole steps. */
+typedef struct {
+    size_t most, step;
+} qn_cut;
+
+static inline void qn_product_by_blocks(const qn_product *whole, qn_cut rows, qn_cut cols, float *scratch,
+                                        void (*multiply)(const qn_product *block, size_t depth, float *scratch)) {
+    size_t width = qn_even_part(whole->rows, rows.most, rows.step);
+    size_t depth = qn_even_part(whole->cols, cols.most, cols.step);
+    for (size_t row = 0; row < whole->rows; row += width) {
+        for (size_t col = 0; col < whole->cols; col += depth) {
+            qn_product block = qn_product_block(whole, row, width, col);
+            multiply(&block, qn_min(depth, whole->cols - col), scratch);
+        }
+    }
+}
+
 /* A product's block of weights, the tokens that meet it at once, and how many columns ahead it is fetched. */
 enum { QN_PRODUCT_ROWS = 384, QN_PRODUCT_DEPTH = 512, QN_PRODUCT_TOKENS = 6, QN_PRODUCT_LEAD = 8 };
 enum { QN_PRODUCT_SCRATCH = (QN_MAX_LANES + QN_PRODUCT_ROWS) * (QN_PRODUCT_DEPTH + QN_PRODUCT_LEAD) };
+
+/* Up to QN_ATTENDING_QUERIES of one sample and KV head, which are numbered token by token. The pointers are at that
+ * head of the sample's first token. */
+typedef struct {
+    float *out;
+    const float *q, *k, *v;
+    const qn_attention *shape;
+    const size_t *ends; /* the sample's, or NULL */
+    size_t length;      /* of the sample */
+    size_t first, end;
+} qn_query_block;
+
+enum { QN_ATTENDING_QUERIES = 192, QN_ATTENDED_KEYS = 96 };
+
+static inline size_t qn_query_offset(const qn_attention *shape, size_t query) {
+    size_t group = shape->heads / shape->kv_heads;
+    return (query / group * shape->heads + query % group) * shape->head_dim;
+}
+
+static inline qn_key_span qn_query_sees(const qn_query_block *b, size_t query) {
+    return qn_keys_seen(b->shape, b->ends, b->length, query / (b->shape->heads / b->shape->kv_heads));
+}
+
+static inline size_t qn_attention_scratch(size_t head_dim) {
+    return qn_mul((size_t)2 * (QN_ATTENDING_QUERIES + QN_ATTENDED_KEYS), qn_add(head_dim, (size_t)2 * QN_MAX_LANES));
+}
 
 /* Columns that are rounded from the last to the first, each making up for the errors of those before it. The arrays
  * are [length, rows], and the rows are a multiple of QN_MAX_LANES. */
@@ -61,7 +104,8 @@ typedef struct {
     void (*narrow)(void *to, qn_dtype dtype, const float *from, size_t n);
     bool (*all_finite)(const void *values, qn_dtype dtype, size_t n);
 
-    void (*product)(const qn_product *p, float *scratch); /* sums */
+    void (*product)(const qn_product *p, float *scratch);    /* sums */
+    void (*attend)(const qn_query_block *b, float *scratch); /* sums, exp */
 
     void (*add)(float *y, const float *x, size_t n);
     void (*subtract)(float *y, const float *x, size_t n);
@@ -115,10 +159,10 @@ typedef struct {
 #define QN_KERNEL_TABLE(level, own_product, rough)                                                                     \
     {                                                                                                                  \
         .name = (level), .outruns_blas = (own_product), .fixed_point = (rough), .product = product, .widen = widen,    \
-        .narrow = narrow, .all_finite = all_finite, .add = add, .subtract = subtract, .multiply = multiply,            \
-        .scale = scale, .normalize = normalize, .rotate = rotate, .blend = blend, .gate = gate, .soft_cap = soft_cap,  \
-        .clamp = clamp, .convolve = convolve, .fade = fade, .add_rows = add_rows, .largest = largest,                  \
-        .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,                                  \
+        .attend = attend, .narrow = narrow, .all_finite = all_finite, .add = add, .subtract = subtract,                \
+        .multiply = multiply, .scale = scale, .normalize = normalize, .rotate = rotate, .blend = blend, .gate = gate,  \
+        .soft_cap = soft_cap, .clamp = clamp, .convolve = convolve, .fade = fade, .add_rows = add_rows,                \
+        .largest = largest, .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,              \
         .add_magnitudes = add_magnitudes, .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched,    \
         .find_ranges = find_ranges, .fit_run = fit_run, .round_run = round_run, .fit = fit, .encode = encode,          \
         .decode = decode, .pack = pack, .unpack = unpack, .offset_codes = offset_codes                                 \

@@ -28,6 +28,31 @@ static void product(const qn_product *p, float *scratch) {
     }
 }
 
+static double score(const qn_query_block *b, size_t query, size_t key) {
+    size_t dim = b->shape->head_dim;
+    const float *q = b->q + qn_query_offset(b->shape, query), *k = b->k + key * b->shape->kv_heads * dim;
+    double sum = 0;
+    for (size_t j = 0; j < dim; j++) sum += (double)q[j] * k[j];
+    return sum * b->shape->scale;
+}
+
+static void attend(const qn_query_block *b, float *scratch) {
+    size_t dim = b->shape->head_dim;
+    double *mixed = (double *)scratch;
+    for (size_t query = b->first; query < b->end; query++) {
+        qn_key_span seen = qn_query_sees(b, query);
+        double peak = -INFINITY, sum = 0;
+        for (size_t j = 0; j < dim; j++) mixed[j] = 0;
+        for (size_t key = seen.first; key < seen.end; key++) peak = fmax(peak, score(b, query, key));
+        for (size_t key = seen.first; key < seen.end; key++) {
+            double weight = exp(score(b, query, key) - peak);
+            for (size_t j = 0; j < dim; j++) mixed[j] += weight * b->v[key * b->shape->kv_heads * dim + j];
+            sum += weight;
+        }
+        for (size_t j = 0; j < dim; j++) b->out[qn_query_offset(b->shape, query) + j] = (float)(mixed[j] / sum);
+    }
+}
+
 static void add(float *y, const float *x, size_t n) {
     for (size_t i = 0; i < n; i++) y[i] += x[i];
 }

@@ -26,10 +26,13 @@ bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
 static size_t own_bytes(qn_device *device, qn_duties duties) {
     enum { STACK = 128 << 10, BLAS_EACH = 1280 << 10, BLAS_SHARED = 4 << 20, BLAS_PER_INPUT = 2048 };
     const qn_cpu *cpu = qn_cpu_of(device);
-    bool own_product = cpu->kernels->outruns_blas || qn_cpu_fixed_point(cpu, duties.precision);
-    bool by_blas = duties.feeds_back || (duties.runs_layers && !own_product);
+    bool fixed = qn_cpu_fixed_point(cpu, duties.precision);
+    bool by_blas = duties.feeds_back || (duties.runs_layers && !fixed && !cpu->kernels->outruns_blas);
     size_t blocks = by_blas ? qn_mul(duties.widest_input, BLAS_PER_INPUT) : 0;
-    size_t floats = qn_max(qn_cpu_packing_floats(duties), duties.runs_layers ? QN_PRODUCT_SCRATCH : QN_CPU_FEED_PIECE);
+    size_t forward = qn_max(fixed ? 0 : QN_PRODUCT_SCRATCH, qn_attention_scratch(duties.widest_head));
+    /* The duties name only their finest precision. */
+    if (qn_cpu_fixed_point(cpu, QN_COARSE)) forward = qn_max(forward, qn_cpu_fixed_floats(cpu, duties));
+    size_t floats = qn_max(qn_cpu_packing_floats(duties), duties.runs_layers ? forward : QN_CPU_FEED_PIECE);
     size_t each = qn_add(qn_mul(floats, sizeof(float)), STACK + qn_min(blocks, BLAS_EACH));
     return qn_add(qn_mul(each, (size_t)cpu->threads), qn_min(blocks, BLAS_SHARED));
 }

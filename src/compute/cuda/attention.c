@@ -54,9 +54,8 @@ static size_t find_seen(qn_key_span *seen, qn_batch batch, const qn_attention *s
     for (size_t s = 0; s < batch.count; s++) {
         size_t start = batch.starts[s] - batch.starts[0], length = batch.starts[s + 1] - batch.starts[s];
         for (size_t at = 0; at < length; at++) {
-            size_t first = shape->window && at >= shape->window ? at + 1 - shape->window : 0;
-            size_t end = shape->bidirectional ? length : shape->ends ? shape->ends[start + at] : at + 1;
-            seen[start + at] = (qn_key_span){start + first, start + end};
+            qn_key_span own = qn_keys_seen(shape, shape->ends ? shape->ends + start : NULL, length, at);
+            seen[start + at] = (qn_key_span){start + own.first, start + own.end};
         }
         longest = qn_max(longest, length);
     }
@@ -65,7 +64,7 @@ static size_t find_seen(qn_key_span *seen, qn_batch batch, const qn_attention *s
 
 static qn_key_span seen_by_any(const qn_key_span *seen, size_t queries) {
     qn_key_span keys = seen[0];
-    for (size_t i = 1; i < queries; i++) keys.end = qn_max(keys.end, seen[i].end);
+    for (size_t i = 1; i < queries; i++) keys = qn_keys_of_either(keys, seen[i]);
     return keys;
 }
 

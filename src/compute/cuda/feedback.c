@@ -2,8 +2,6 @@
  * run at once, and products in float32 pass its errors on to the others. */
 #include "compute/cuda/backend.h"
 
-enum { FIXED_RUN = 32 };
-
 typedef struct {
     qn_cuda *cuda;
     qn_curvature curvature;
@@ -114,7 +112,7 @@ static void prepare_search(band *b, qn_gridded *m, const qn_stretches *stretches
 
 float *qn_cuda_feed_back(qn_cuda *cuda, qn_gridded *m, const qn_feedback *feedback) {
     size_t count = m->rows * m->cols;
-    band b = {cuda, qn_cuda_sent_curvature(cuda, feedback->curvature), .run_length = FIXED_RUN};
+    band b = {cuda, qn_cuda_sent_curvature(cuda, feedback->curvature), .run_length = QN_FIXED_RUN};
     if (feedback->stretches) prepare_search(&b, m, feedback->stretches);
     b.whole.matrix = *m;
     b.whole.order = b.curvature.order;

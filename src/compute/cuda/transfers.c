@@ -128,6 +128,8 @@ void *qn_cuda_fetched(qn_cuda *cuda, const void *from, size_t count, size_t size
     return NULL;
 }
 
+static qn_status finish(qn_device *device, qn_error *err) { return qn_cuda_finish(qn_cuda_of(device), err); }
+
 static qn_status download_bytes(qn_device *device, void *to, const void *from, size_t bytes, qn_error *err) {
     qn_cuda *cuda = qn_cuda_begin(device);
     qn_cuda_fetch(cuda, to, from, bytes);
@@ -155,6 +157,7 @@ static void copy(qn_device *device, float *to, const float *from, size_t count) 
 }
 
 void qn_cuda_fill_transfers(qn_device *device) {
+    device->finish = finish;
     device->upload = upload;
     device->upload_feed = upload_feed;
     device->download = download;

@@ -1,5 +1,6 @@
 /* The vector kernels, as static functions for vectors of QN_LANES floats. Include once per instruction set. */
 #include "compute/cpu/vector/activations.h"
+#include "compute/cpu/vector/attention.h"
 #include "compute/cpu/vector/conversions.h"
 #include "compute/cpu/vector/feedback.h"
 #include "compute/cpu/vector/gates.h"

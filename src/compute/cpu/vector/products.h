@@ -90,13 +90,7 @@ static void multiply_block(const qn_product *p, size_t depth, float *scratch) {
 }
 
 static void product(const qn_product *whole, float *scratch) {
-    size_t width = qn_even_part(whole->rows, QN_PRODUCT_ROWS, PANEL), depth = qn_even_part(whole->cols, DEPTH, LINE);
-    for (size_t row = 0; row < whole->rows; row += width) {
-        for (size_t col = 0; col < whole->cols; col += depth) {
-            qn_product block = qn_product_block(whole, row, width, col);
-            multiply_block(&block, qn_min(depth, whole->cols - col), scratch);
-        }
-    }
+    qn_product_by_blocks(whole, (qn_cut){QN_PRODUCT_ROWS, PANEL}, (qn_cut){DEPTH, LINE}, scratch, multiply_block);
 }
 
 #endif

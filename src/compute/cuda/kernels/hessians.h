@@ -5,11 +5,8 @@
 #include "compute/cuda/kernels/threads.h"
 
 DEVICE float element_of_a(const qn_factor_job *job, size_t p, size_t q) {
-    const qn_damping *d = &job->damping;
     size_t i = job->curvature.order[p], j = job->curvature.order[q];
-    if (i == j) return job->curvature.diagonal[i];
-    return job->products[qn_min(i, j) * job->curvature.width + qn_max(i, j)] * d->scales[i] * d->scales[j] +
-           d->common[i] * d->common[j] + d->sink[i] * d->sink[j];
+    return i == j ? job->curvature.diagonal[i] : qn_damped(job->products, job->curvature.width, &job->damping, i, j);
 }
 
 QN_KERNEL(arrange) {

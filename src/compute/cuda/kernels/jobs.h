@@ -85,10 +85,6 @@ typedef struct {
     size_t tokens;
 } qn_convolve_job;
 
-typedef struct {
-    size_t first, end;
-} qn_key_span;
-
 /* Turns scores[heads, queries, stride] into weights. Each query has the keys that it sees among its row's `keys`. */
 typedef struct {
     float *scores;
