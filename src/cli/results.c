@@ -43,7 +43,7 @@ static void print_phases_json(const quern_summary *s) {
 static void print_fallback(const quern_fallback *f) {
     printf("fallback    %s (%g", f->kind, f->least);
     if (f->most > f->least) printf(" to %g", f->most);
-    printf("%s%s) in %zu module%s: %s\n", *f->unit ? " " : "", f->unit, f->count, f->count == 1 ? "" : "s", f->modules);
+    printf("%s%s) in %zu module%s: %s\n", *f->unit ? " " : "", f->unit, f->count, cli_plural(f->count), f->modules);
 }
 
 static void print_summary_json(const quern_summary *s) {
@@ -81,7 +81,7 @@ void cli_print_summary(const quern_summary *s, const char *output, bool json) {
             stdout, (cli_data){s->tokens, s->samples, s->rows_read, s->rows_used, s->rows_cut, s->pictures});
     if (s->scores) {
         printf("evaluated   on %zu tokens in %zu sample%s\n", s->scores->tokens, s->scores->samples,
-               s->scores->samples == 1 ? "" : "s");
+               cli_plural(s->scores->samples));
         cli_print_figures(s->scores);
     }
     printf("time        %s on %s\n", cli_duration(s->seconds).text, s->device);

@@ -3,12 +3,12 @@
 #include <inttypes.h>
 
 #include "printable.h"
-
-static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
+#include "units.h"
 
 void cli_print_amount_of_data(FILE *to, cli_data d) {
-    fprintf(to, "calibration %zu token%s in %zu sample%s", d.tokens, plural(d.tokens), d.samples, plural(d.samples));
-    if (d.pictures) fprintf(to, ", with %zu picture%s", d.pictures, plural(d.pictures));
+    fprintf(to, "calibration %zu token%s in %zu sample%s", d.tokens, cli_plural(d.tokens), d.samples,
+            cli_plural(d.samples));
+    if (d.pictures) fprintf(to, ", with %zu picture%s", d.pictures, cli_plural(d.pictures));
     fputc('\n', to);
     if (d.rows_read)
         fprintf(to, "rows        %zu read, %zu used, %zu cut at --seq-len\n", d.rows_read, d.rows_used, d.rows_cut);
@@ -36,7 +36,7 @@ void cli_print_samples(const quern_samples *s, bool quiet) {
             print_ids(s->ids + s->starts[i], tokens);
             continue;
         }
-        printf("--- sample %zu, %zu token%s ---\n", i + 1, tokens, plural(tokens));
+        printf("--- sample %zu, %zu token%s ---\n", i + 1, tokens, cli_plural(tokens));
         cli_print_safely(stdout, s->text + s->text_starts[i], s->text_starts[i + 1] - s->text_starts[i], "\n\t");
         putchar('\n');
     }

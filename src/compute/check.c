@@ -2,7 +2,7 @@
  * factor, and a matrix that is rounded in each way. */
 #include <math.h>
 
-#include "compute/device.h"
+#include "compute/moments.h"
 
 enum { TOKENS = 48, HEADS = 4, KV_HEADS = 2, HEAD_DIM = 16, WIDTH = HEADS * HEAD_DIM, GROUP = 32, CANDIDATES = 2 };
 enum { ROWS = TOKENS * WIDTH, SQUARE = WIDTH * WIDTH, SUMS = QN_MOMENTS * WIDTH + WIDTH + CANDIDATES };
@@ -37,11 +37,7 @@ static void run_forward(qn_device *d, QN_DEV float *out, QN_DEV float *all, qn_p
 static qn_status run_sums(double *sums, qn_device *d, QN_DEV float *all, const float *positive, qn_error *err) {
     double *magnitudes = sums + (size_t)QN_MOMENTS * WIDTH, *errors = magnitudes + WIDTH;
     qn_coding coding = qn_coding_of(&SCHEME.weights, WIDTH, 0, QN_BF16);
-    QN_DEV double *moments = d->alloc(d, (size_t)QN_MOMENTS * WIDTH, sizeof *moments);
-    if (!moments) return qn_fail_memory(err);
-    d->add_moments(d, moments, PART(x), TOKENS, WIDTH);
-    qn_status rc = d->download_bytes(d, sums, moments, sizeof *sums * QN_MOMENTS * WIDTH, err);
-    d->release(d, moments);
+    qn_status rc = qn_column_moments(sums, d, PART(x), TOKENS, WIDTH, err);
     if (!rc) rc = d->add_magnitudes(d, magnitudes, PART(w), WIDTH, WIDTH, GROUP, err);
     const qn_candidates candidates = {CANDIDATES, positive, positive};
     return rc ? rc : d->add_rounding_errors(d, errors, PART(w), WIDTH, WIDTH, &coding, &candidates, err);

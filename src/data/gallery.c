@@ -157,7 +157,7 @@ qn_status qn_gallery_finish(const qn_gallery *g, const qn_ids *all, qn_error *er
     qn_status rc = QUERN_OK;
     if (g->dropped)
         rc = qn_warn(monitor, err, "left out %zu picture%s beyond the first %zu tokens of text; raise --seq-len",
-                     g->dropped, g->dropped == 1 ? "" : "s", request->seq_len);
+                     g->dropped, qn_plural(g->dropped), request->seq_len);
     if (!rc && all->count > qn_mul(asked, COSTLY_FACTOR))
         rc = qn_warn(monitor, err,
                      "pictures take %zu tokens, so the samples have %zu, which is %.0f times --samples x --seq-len, "
@@ -170,6 +170,6 @@ qn_status qn_gallery_finish(const qn_gallery *g, const qn_ids *all, qn_error *er
         rc = qn_warn(monitor, err,
                      "samples without pictures hold the picture token %zu time%s, where it counts as any other; if "
                      "they had pictures, give those in a column \"images\"",
-                     alike - tokens, alike - tokens == 1 ? "" : "s");
+                     alike - tokens, qn_plural(alike - tokens));
     return rc;
 }

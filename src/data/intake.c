@@ -186,8 +186,6 @@ qn_sink qn_intake_sink(qn_intake *in, bool from_structs) {
     return (qn_sink){take, in, in->memory.choice, sees(in), why_left_out(in)};
 }
 
-static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
-
 qn_status qn_intake_finish(qn_intake *in, const char *name, qn_error *err) {
     qn_monitor *monitor = in->coder->monitor;
     qn_status rc = check_refusals(in, err);
@@ -203,15 +201,15 @@ qn_status qn_intake_finish(qn_intake *in, const char *name, qn_error *err) {
                      "see what is left with `quern tokenize --show`",
                      name, in->incomplete.count, in->rendered, in->incomplete.first);
     if (!rc && in->empty && in->pool.count)
-        rc = qn_warn(monitor, err, "%s: skipped %zu empty row%s", name, in->empty, plural(in->empty));
+        rc = qn_warn(monitor, err, "%s: skipped %zu empty row%s", name, in->empty, qn_plural(in->empty));
     if (!rc && in->media)
         rc = qn_warn(monitor, err, "%s: left out %zu %saudio or video part%s, since %s", name, in->media,
-                     sees(in) ? "" : "image, ", plural(in->media), why_left_out(in));
+                     sees(in) ? "" : "image, ", qn_plural(in->media), why_left_out(in));
     if (!rc && in->joined)
         rc = qn_warn(monitor, err,
                      "%s: a blank joins the first prompt and its completion, so in %zu row%s the two are one text, "
                      "without the chat template; for conversations give --column prompt --column completion",
-                     name, in->joined, plural(in->joined));
+                     name, in->joined, qn_plural(in->joined));
     return rc;
 }
 

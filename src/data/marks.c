@@ -139,7 +139,7 @@ qn_status qn_marks_render(qn_marks *m, qn_row *row, qn_text *out, bool *special_
     return qn_fail(err, QUERN_EINPUT,
                    "the chat template writes %zu of %s for %zu picture%s; put pictures in the user's messages, and "
                    "check that the template is this model's",
-                   marks, m->token.data, count, count == 1 ? "" : "s");
+                   marks, m->token.data, count, qn_plural(count));
 }
 
 void qn_marks_free(qn_marks *m) {

@@ -192,7 +192,7 @@ static qn_status warn_if_few(const loader *l, qn_error *err) {
     if (!request->file_count || request->use != QN_FOR_CALIBRATION || l->ids.count >= FEW_TOKENS) return QUERN_OK;
     return qn_warn(l->monitor, err,
                    "the data gave only %zu token%s, and calibration on fewer than %d is unreliable; %s", l->ids.count,
-                   l->ids.count == 1 ? "" : "s", FEW_TOKENS,
+                   qn_plural(l->ids.count), FEW_TOKENS,
                    l->samples.count < request->samples ? "give more data" : "raise --samples or --seq-len");
 }
 

@@ -1,6 +1,6 @@
 #include "job/gauge.h"
 
-enum { ROWS_PER_SAMPLE = 32, FEWEST_ROWS = 16, MOST_ROWS = 64, CALIBRATED_ROWS = 512, MOST_AT_ONCE = 64 };
+enum { ROWS_PER_SAMPLE = 32, FEWEST_ROWS = 16, MOST_ROWS = 64, CALIBRATED_ROWS = 512, ROWS_AT_ONCE = 64 };
 
 /* The gauge has one thread, so it takes a share of the time that the rounding does. Feedback's cost is of all rows. */
 static size_t rows_wanted(size_t rows, bool calibrated, bool fed_back) {
@@ -10,18 +10,18 @@ static size_t rows_wanted(size_t rows, bool calibrated, bool fed_back) {
 
 qn_status qn_gauge_open(qn_gauge *gauge, qn_device *device, const qn_module *module, const float *mean_square,
                         const qn_feedback *feedback, qn_error *err) {
-    size_t at_once = qn_device_is_host(device) ? 1 : MOST_AT_ONCE;
     *gauge = (qn_gauge){device,
                         module,
                         mean_square,
                         feedback,
                         .wanted = rows_wanted(module->rows, mean_square, feedback),
-                        .at_once = at_once,
-                        .gathered = device->alloc(device, at_once * module->cols, sizeof(float)),
-                        .rows = qn_calloc(at_once * module->cols, sizeof(float)),
-                        .rounded = qn_calloc(module->cols, 2 * sizeof(float)),
+                        .rounded = qn_calloc(module->cols, sizeof(float)),
                         .zeros = qn_calloc(module->cols, sizeof(uint32_t))};
-    return gauge->gathered && gauge->rows && gauge->rounded && gauge->zeros ? QUERN_OK : qn_fail_memory(err);
+    if (!gauge->rounded || !gauge->zeros) return qn_fail_memory(err);
+    if (qn_device_is_host(device)) return QUERN_OK;
+    gauge->gathered = device->alloc(device, ROWS_AT_ONCE * module->cols, sizeof(float));
+    gauge->rows = qn_calloc(ROWS_AT_ONCE * module->cols, sizeof(float));
+    return gauge->gathered && gauge->rows ? QUERN_OK : qn_fail_memory(err);
 }
 
 /* One from each of `wanted` even stretches. Steps of the golden ratio fall in with no head size. */
@@ -46,27 +46,27 @@ static void add_row(qn_gauge *gauge, const float *w) {
     gauge->of_weight += of_weight;
 }
 
-/* The codes are in host memory. The download is what reports a failure. */
-static qn_status decode_row(const qn_gauge *gauge, const qn_packed *band, size_t row, qn_error *err) {
-    qn_device *host = gauge->device->host;
-    qn_packed codes = qn_packed_row(band, row, gauge->zeros);
-    host->dequantize(host, gauge->rounded + band->cols, &codes);
-    return host->download(host, gauge->rounded, QN_F32, gauge->rounded + band->cols, band->cols, err);
+static qn_status download_rows(const qn_gauge *gauge, const float *w, const size_t *rows, size_t count, qn_error *err) {
+    qn_device *device = gauge->device;
+    device->gather(device, gauge->gathered, w, rows, count, gauge->module->cols);
+    return device->download(device, gauge->rows, QN_F32, gauge->gathered, count * gauge->module->cols, err);
 }
 
+/* The codes are in host memory. */
 qn_status qn_gauge_add(qn_gauge *gauge, const qn_packed *band, const float *w, size_t first_row, qn_error *err) {
-    qn_device *device = gauge->device;
+    qn_device *host = gauge->device->host;
     for (;;) {
-        size_t rows[MOST_AT_ONCE], count = 0;
-        for (; count < gauge->at_once && gauge->taken < gauge->wanted; count++, gauge->taken++)
+        size_t rows[ROWS_AT_ONCE], count = 0;
+        for (; count < ROWS_AT_ONCE && gauge->taken < gauge->wanted; count++, gauge->taken++)
             if ((rows[count] = next_row(gauge) - first_row) >= band->rows) break;
-        if (!count) return QUERN_OK;
-        device->gather(device, gauge->gathered, w, rows, count, band->cols);
-        qn_status rc = device->download(device, gauge->rows, QN_F32, gauge->gathered, count * band->cols, err);
-        for (size_t i = 0; !rc && i < count; i++)
-            if (gauge->feedback || !(rc = decode_row(gauge, band, rows[i], err)))
-                add_row(gauge, gauge->rows + i * band->cols);
+        if (!count) return host->finish(host, err);
+        qn_status rc = gauge->rows ? download_rows(gauge, w, rows, count, err) : QUERN_OK;
         if (rc) return rc;
+        for (size_t i = 0; i < count; i++) {
+            qn_packed codes = qn_packed_row(band, rows[i], gauge->zeros);
+            if (!gauge->feedback) host->dequantize(host, gauge->rounded, &codes);
+            add_row(gauge, gauge->rows ? gauge->rows + i * band->cols : w + rows[i] * band->cols);
+        }
     }
 }
 

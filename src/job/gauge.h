@@ -10,10 +10,11 @@ typedef struct {
     const float *mean_square;
     const qn_feedback *feedback;
     size_t wanted, taken; /* rows */
-    size_t at_once;       /* rows that come from the device together, since each download waits for it */
+    /* Rows that come from a GPU together, since each download waits for it. NULL on the host. */
     QN_DEV float *gathered;
-    float *rows, *rounded; /* those, and one of them rounded, twice */
-    uint32_t *zeros;       /* of one row */
+    float *rows;
+    float *rounded; /* this and the next are of one row */
+    uint32_t *zeros;
     double of_error, of_weight;
 } qn_gauge;
 

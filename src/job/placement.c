@@ -50,7 +50,7 @@ qn_status qn_place_job(qn_device **device, qn_job *job, bool runs_model, qn_erro
 /* A card that has failed gives no more buffers, which looks like a lack of memory. */
 static qn_status true_cause(qn_device *device, qn_status rc, qn_error *err) {
     qn_error own;
-    if (rc != QUERN_ENOMEM || device->download_bytes(device, NULL, NULL, 0, &own) != QUERN_EIO) return rc;
+    if (rc != QUERN_ENOMEM || device->finish(device, &own) != QUERN_EIO) return rc;
     *err = own;
     return own.status;
 }

@@ -106,22 +106,21 @@ qn_status qn_stream_open(qn_stream *stream, qn_stream_setting setting, const qn_
 }
 
 static qn_status fill_angles(qn_stream *stream, const qn_rope *rope, qn_error *err) {
+    enum { ROWS_AT_ONCE = 64 };
     if (!rope->pairs || (stream->rope && qn_rope_equal(stream->rope, rope))) return QUERN_OK;
     const qn_position *own = stream->arrangement.positions;
     size_t rows = own ? stream->rows.total : stream->rows.longest, width = 2 * rope->pairs;
     qn_table **table = &stream->states.tables[QN_STATE_ANGLES];
     qn_table_close(table);
     stream->rope = NULL;
-    float *angles = qn_calloc(width, sizeof *angles);
+    float *angles = qn_calloc(ROWS_AT_ONCE * width, sizeof *angles);
     qn_status rc = angles ? qn_table_open(table, stream->device, stream->room, rows, width, stream->batch_tokens, err)
                           : qn_fail_memory(err);
-    for (size_t first = 0; !rc && first < rows; first += stream->batch_tokens) {
-        size_t end = qn_min(first + stream->batch_tokens, rows);
-        float *to = qn_table_overwrite(*table, first, end - first);
-        for (size_t row = first; row < end; row++, to += width) {
-            qn_rope_angles(angles, rope, own ? own[row] : (qn_position){{row, row, row}});
-            stream->device->upload(stream->device, to, angles, QN_F32, width);
-        }
+    for (size_t first = 0, step = qn_min(ROWS_AT_ONCE, stream->batch_tokens); !rc && first < rows; first += step) {
+        size_t count = qn_min(step, rows - first);
+        for (size_t row = first; row < first + count; row++)
+            qn_rope_angles(angles + (row - first) * width, rope, own ? own[row] : (qn_position){{row, row, row}});
+        stream->device->upload(stream->device, qn_table_overwrite(*table, first, count), angles, QN_F32, count * width);
     }
     if (!rc) stream->rope = rope;
     free(angles);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "compute/moments.h"
+
 /* All candidates are tried on the same rows of a weight, so few tell them apart. */
 enum { SAMPLED_ROWS = 64, MOST_ROWS = SAMPLED_ROWS > QN_KEPT_TOKENS ? SAMPLED_ROWS : QN_KEPT_TOKENS };
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "compute/moments.h"
 #include "method/harm.h"
 
 /* What `auto` tries, after no smoothing at all, with each measure of size. */

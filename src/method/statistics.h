@@ -44,8 +44,4 @@ static inline qn_input_statistics *qn_statistics_of(qn_statistics *statistics, c
 /* Makes them those of the input divided by `factors`, without a second pass. */
 void qn_input_statistics_divide(qn_input_statistics *input, const float *factors);
 
-/* Sets sums[QN_MOMENTS, cols] to those of a matrix's columns. */
-qn_status qn_column_moments(double *sums, qn_device *device, const QN_DEV float *x, size_t rows, size_t cols,
-                            qn_error *err);
-
 #endif

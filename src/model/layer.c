@@ -76,6 +76,9 @@ qn_status qn_layer_fetch(qn_layer_weights *weights, const qn_module *module, qn_
     qn_status rc = read_module(w, weights->device, module, &weights->ahead[module->slot], err);
     if (rc) return rc;
     w->module = module;
+    size_t next_expert = qn_place(module->slot, module->expert + 1);
+    if (module->duty == QN_DUTY_EXPERT && next_expert < weights->layer->place_count)
+        qn_module_read_ahead(&weights->ahead[module->slot], weights->device, weights->layer->places[next_expert]);
     const float *rows = weights->factors[qn_module_place(module)];
     if (rows)
         apply(weights->device, w, unless_ones(rows, module->rows), unless_ones(rows + module->rows, module->cols));

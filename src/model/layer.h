@@ -17,7 +17,7 @@ typedef struct {
     const qn_layer *layer;
     qn_weights slots[QN_SLOTS];
     float **factors; /* for each place: NULL, or the factors of an expert's rows and then of its columns */
-    qn_tensor_part ahead[QN_SLOTS]; /* of the next layer */
+    qn_tensor_part ahead[QN_SLOTS]; /* of the next layer, or the next expert */
 } qn_layer_weights;
 
 /* Turns to another layer, and keeps the buffers that fit it. Nothing is read yet. */

@@ -95,19 +95,21 @@ static qn_status read_rows(const qn_table *t, QN_DEV float *to, place from, size
 /* `digester` may be NULL. */
 static qn_status write_rows(const qn_table *t, place to, const QN_DEV float *from, size_t rows, qn_digester *digester,
                             qn_error *err) {
-    size_t count = rows * t->width, most = qn_device_is_host(t->device) ? HOST_PIECE : GPU_PIECE;
-    float *piece = qn_alloc_aligned(qn_min(most, count), sizeof *piece);
-    qn_status rc = piece ? QUERN_OK : qn_fail_memory(err);
+    bool on_host = qn_device_is_host(t->device);
+    size_t count = rows * t->width, most = on_host ? HOST_PIECE : GPU_PIECE;
+    float *copy = on_host ? NULL : qn_alloc_aligned(qn_min(most, count), sizeof *copy);
+    qn_status rc = on_host || copy ? t->device->finish(t->device, err) : qn_fail_memory(err);
     for (size_t first = 0; !rc && first < count; first += most) {
-        size_t end = qn_min(first + most, count), bytes = (end - first) * sizeof *piece;
-        rc = t->device->download_bytes(t->device, piece, from + first, bytes, err);
+        size_t end = qn_min(first + most, count), bytes = (end - first) * sizeof *from;
+        const float *piece = copy ? copy : from + first;
+        if (copy) rc = t->device->download_bytes(t->device, copy, from + first, bytes, err);
         if (!rc && digester) qn_digester_add(digester, piece, bytes);
         for (size_t at = first, length; !rc && at < end; at += length) {
             size_t offset = locate(&length, &to, at, end);
             rc = qn_file_write(to.file, offset, piece + (at - first), length * sizeof *piece, err);
         }
     }
-    free(piece);
+    free(copy);
     return rc;
 }
 

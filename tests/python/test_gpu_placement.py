@@ -48,6 +48,14 @@ def test_the_next_layer_is_uploaded_beside_the_work(model, counted):
     assert counted(model, "out", *AWQ)["uploaded_aside"] == second
 
 
+def test_the_next_expert_is_uploaded_beside_the_work(twin, counted):
+    model = twin("lfm2_moe")
+    experts = sum(tensor.nbytes for name, tensor in read_tensors(model).items() if ".experts." in name)
+    whole = sum(tensor.nbytes for tensor in read_tensors(model).values())
+    # Experts are read several times, so the other weights cannot make up this much.
+    assert counted(model, "out", *AWQ, "--engine", "transformers")["uploaded_aside"] > whole + experts / 2
+
+
 def test_products_are_as_rough_as_the_job_allows(model, counted, quern, build_dir, tmp_path):
     awq, fp8 = counted(model, "awq", *AWQ, *CUDA), counted(model, "fp8", "--scheme", "FP8", *CUDA)
     assert awq["float32"] == fp8["float32"] == 0 < min(awq["tf32"], fp8["tf32"])

@@ -90,7 +90,7 @@ static qn_status build_row(table *t, qn_json *row, qn_error *err) {
         return qn_fail(err, QUERN_EINPUT,
                        "the row has %zu cell%s, but the header has %zu (%.300s); put a cell in quotes if it holds a "
                        "separator or a line break",
-                       count, count == 1 ? "" : "s", t->width, t->header.data);
+                       count, qn_plural(count), t->width, t->header.data);
     char *record = qn_reader_take(t->reader, t->record.end);
     for (size_t i = 0; i < t->width; i++) {
         qn_span text = unquote(record, t->record.cells[i]);

@@ -60,7 +60,7 @@ qn_status qn_check_picture_count(size_t marks, const char *what, qn_field column
         return qn_fail(err, QUERN_EINPUT,
                        "a picture part has no picture; give it a \"path\", or the row a column \"images\"");
     return qn_fail(err, QUERN_EINPUT, "\"%.100s\" has %zu picture%s, but the row has %s for %zu; mend or remove it",
-                   column.name, count, count == 1 ? "" : "s", what, marks);
+                   column.name, count, qn_plural(count), what, marks);
 }
 
 static qn_json *new_part(const char *type, qn_span content) {

@@ -32,7 +32,7 @@ static void say_list(qn_text *out, const qn_strings *list) {
 }
 
 static void say_data(qn_text *out, size_t tokens, size_t samples, const qn_strings *names, const char *use) {
-    qn_text_printf(out, "%zu tokens in %zu sample%s of ", tokens, samples, samples == 1 ? "" : "s");
+    qn_text_printf(out, "%zu tokens in %zu sample%s of ", tokens, samples, qn_plural(samples));
     say_list(out, names);
     if (!names->count) qn_text_printf(out, "quern's built-in %s text", use);
 }
@@ -41,7 +41,7 @@ static void say_schemes(qn_text *out, const qn_report *r) {
     for (size_t i = 0; i < r->contents->scheme_count; i++) {
         const quern_scheme_use *use = r->contents->schemes[i];
         qn_text_printf(out, "%s%s: %zu module%s, %.2f bits a weight", i ? "; " : "", use->name, use->module_count,
-                       use->module_count == 1 ? "" : "s", qn_bits_per_weight(use));
+                       qn_plural(use->module_count), qn_bits_per_weight(use));
     }
 }
 
@@ -58,8 +58,7 @@ static void say_smoothing(qn_text *out, const qn_plan *plan) {
     size_t first = smoothquant && plan->recipe->smoothquant->after_awq;
     for (size_t i = 0; i < QN_COUNT(steps); i++) {
         size_t inputs = steps[i ^ first].inputs;
-        if (inputs)
-            qn_text_printf(out, "%s on %zu input%s, then ", steps[i ^ first].name, inputs, inputs == 1 ? "" : "s");
+        if (inputs) qn_text_printf(out, "%s on %zu input%s, then ", steps[i ^ first].name, inputs, qn_plural(inputs));
     }
 }
 
@@ -117,8 +116,7 @@ void qn_show_settings(qn_text *out, const qn_report *r, qn_show_fact *show) {
     else
         qn_text_printf(&f.value, "none needed");
     if (samples->picture_count)
-        qn_text_printf(&f.value, ", with %zu picture%s", samples->picture_count,
-                       samples->picture_count == 1 ? "" : "s");
+        qn_text_printf(&f.value, ", with %zu picture%s", samples->picture_count, qn_plural(samples->picture_count));
     finish(&f, "Calibration");
     qn_say_bytes(&f.value, r->run.bytes);
     qn_text_printf(&f.value, ", or %.1f%% of the source's ",

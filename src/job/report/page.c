@@ -87,7 +87,7 @@ static void put_notes(qn_text *out, const qn_report *r) {
         qn_text_printf(out, " (%g", f->least);
         if (f->most > f->least) qn_text_printf(out, " to %g", f->most);
         wrap(out, *f->unit ? " " : "", f->unit, ")");
-        qn_text_printf(out, " in %zu module%s</summary>", f->count, f->count == 1 ? "" : "s");
+        qn_text_printf(out, " in %zu module%s</summary>", f->count, qn_plural(f->count));
         wrap(out, "<p class=\"note\">", f->modules, "</p></details></li>\n");
     }
 }

@@ -79,7 +79,7 @@ static qn_status check_states(bool *whole, qn_resume *r, qn_error *err) {
 static void announce(const qn_resume *r) {
     const qn_strings *then = &r->earlier.machine;
     qn_notify(monitor_of(r), "going on from %s, with %zu layer%s %s", r->output->work.text, (size_t)r->start.layers,
-              r->start.layers == 1 ? "" : "s", r->start.phase == QN_PHASE_MEASURING ? "measured" : "done");
+              qn_plural(r->start.layers), r->start.phase == QN_PHASE_MEASURING ? "measured" : "done");
     bool has_sums = r->start.phase != QN_PHASE_ROUNDING;
     for (size_t i = 0; has_sums && i < qn_min(then->count, r->machine.count); i++)
         if (strcmp(then->items[i], r->machine.items[i]) != 0)
@@ -244,7 +244,7 @@ void qn_resume_close(qn_resume *r, qn_status rc, qn_error *err) {
     if (!r->output->kept && r->saver.output) qn_saver_erase(&r->saver, &ignored);
     if (r->output->kept && saved.phase)
         qn_error_set(err, rc, "%s; to go on from the %zu layer%s saved in %s, run the same command again", err->message,
-                     (size_t)saved.layers, saved.layers == 1 ? "" : "s", r->output->work.text);
+                     (size_t)saved.layers, qn_plural(saved.layers), r->output->work.text);
     qn_saver_close(&r->saver);
     qn_record_free(&r->earlier);
     qn_strings_free(&r->facts);
