@@ -1,5 +1,7 @@
 #include "model/layer.h"
 
+#include "base/machine.h"
+
 static void empty_slot(qn_weights *w, qn_device *device) {
     device->release(device, w->weight);
     device->release(device, w->bias);
@@ -30,13 +32,31 @@ qn_status qn_layer_begin(qn_layer_weights *weights, const qn_layer *layer, qn_er
     return weights->factors ? QUERN_OK : qn_fail_memory(err);
 }
 
+static void prefetch_tensor(qn_prefetch *prefetch, const qn_tensor *tensor) {
+    if (tensor) qn_prefetch_add(prefetch, tensor->file, tensor->offset, tensor->bytes);
+}
+
+/* Much more than a quarter of the free memory could leave the cache again before its turn. */
+static void prefetch_layer(qn_prefetch *prefetch, const qn_layer *layer) {
+    qn_prefetch_stop(prefetch);
+    for (size_t i = 0; i < layer->place_count; i++) {
+        if (!layer->places[i]) continue;
+        prefetch_tensor(prefetch, layer->places[i]->weight);
+        for (size_t part = 0; part < QN_PARTS; part++) prefetch_tensor(prefetch, layer->places[i]->parts[part]);
+    }
+    size_t available = qn_machine_free_memory();
+    qn_prefetch_start(prefetch, (available - qn_min(available, qn_machine_resident())) / 4);
+}
+
 qn_status qn_layer_load(qn_layer_weights *weights, const qn_layer *layer, qn_error *err) {
     qn_status rc = qn_layer_begin(weights, layer, err);
     for (size_t slot = 0; !rc && slot < QN_EXPERT_GATE; slot++)
         if (layer->places[slot]) rc = qn_layer_fetch(weights, layer->places[slot], err);
-    for (size_t slot = 0; !rc && layer->next && slot < QN_EXPERT_GATE; slot++)
+    if (rc || !layer->next) return rc;
+    prefetch_layer(&weights->prefetch, layer->next);
+    for (size_t slot = 0; slot < QN_EXPERT_GATE; slot++)
         qn_module_read_ahead(&weights->ahead[slot], weights->device, layer->next->places[slot]);
-    return rc;
+    return QUERN_OK;
 }
 
 static qn_status read_module(qn_weights *w, qn_device *device, const qn_module *module, qn_tensor_part *ahead,
@@ -125,6 +145,7 @@ qn_status qn_layer_follow(qn_layer_weights *weights, const qn_layer_weights *oth
 }
 
 void qn_layer_unload(qn_layer_weights *weights) {
+    qn_prefetch_stop(&weights->prefetch);
     for (size_t slot = QN_SLOTS; slot--;) qn_module_take_ahead(NULL, &weights->ahead[slot], NULL);
     for (size_t slot = 0; weights->layer && slot < QN_SLOTS; slot++) empty_slot(&weights->slots[slot], weights->device);
     free_factors(weights);

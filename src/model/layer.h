@@ -2,6 +2,7 @@
 #ifndef QN_MODEL_LAYER_H
 #define QN_MODEL_LAYER_H
 
+#include "base/prefetch.h"
 #include "model/weights.h"
 
 typedef struct {
@@ -18,12 +19,12 @@ typedef struct {
     qn_weights slots[QN_SLOTS];
     float **factors; /* for each place: NULL, or the factors of an expert's rows and then of its columns */
     qn_tensor_part ahead[QN_SLOTS]; /* of the next layer, or the next expert */
+    qn_prefetch prefetch;           /* of the next layer */
 } qn_layer_weights;
 
 /* Turns to another layer, and keeps the buffers that fit it. Nothing is read yet. */
 qn_status qn_layer_begin(qn_layer_weights *weights, const qn_layer *layer, qn_error *err);
-/* The same, and reads all but the experts. The device may then read the next layer ahead, so `weights` must not move.
- */
+/* The same, and reads all but the experts. The next layer is then read ahead, so `weights` must not move. */
 qn_status qn_layer_load(qn_layer_weights *weights, const qn_layer *layer, qn_error *err);
 /* Makes weights->slots[module->slot] hold this module of the layer, with every rescaling so far. */
 qn_status qn_layer_fetch(qn_layer_weights *weights, const qn_module *module, qn_error *err);

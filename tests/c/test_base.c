@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <utf8proc.h>
 
@@ -8,6 +9,7 @@
 #include "base/json.h"
 #include "base/literal.h"
 #include "base/monitor.h"
+#include "base/prefetch.h"
 #include "base/regex.h"
 #include "base/utf8.h"
 #include "support.h"
@@ -185,8 +187,37 @@ TEST(the_monitor_cancels_and_drops_repeats) {
     qn_monitor_free(&monitor);
 }
 
+static bool is_cached(const qn_file *file, size_t offset) {
+    unsigned char resident = 0;
+    void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, file->fd, (off_t)offset);
+    assert_false(mincore(page, 1, &resident) || munmap(page, 1));
+    return resident & 1;
+}
+
+TEST(prefetching_fills_the_cache_up_to_its_limit) {
+    const size_t mib = 1 << 20, probe = 1 << 16;
+    char *bytes = qn_calloc(32, mib);
+    assert_ok(qn_write_whole("file", bytes, 32 * mib, &test_error));
+    free(bytes);
+    qn_file file = {0};
+    assert_ok(qn_file_open(&file, "file", &test_error));
+    posix_fadvise(file.fd, 0, 0, POSIX_FADV_DONTNEED);
+    bool has_disk = !is_cached(&file, 20 * mib - probe);
+    qn_prefetch prefetch = {0};
+    qn_prefetch_add(&prefetch, &file, 28 * mib, mib);
+    qn_prefetch_add(&prefetch, &file, 8 * mib, 18 * mib);
+    qn_prefetch_start(&prefetch, 13 * mib);
+    for (int i = 0; i < 3000 && !(is_cached(&file, 28 * mib) && is_cached(&file, 20 * mib - probe)); i++) usleep(10000);
+    qn_prefetch_stop(&prefetch);
+    bool arrived = is_cached(&file, 28 * mib) && is_cached(&file, 20 * mib - probe), more = is_cached(&file, 24 * mib);
+    qn_file_close(&file);
+    if (!has_disk) skip();
+    assert_true(arrived && !more);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        IN_FOLDER(prefetching_fills_the_cache_up_to_its_limit),
         cmocka_unit_test(sizes_saturate_and_then_fail_to_allocate),
         cmocka_unit_test(messages_lose_control_characters_and_can_wrap_themselves),
         cmocka_unit_test(a_misspelling_finds_its_name),

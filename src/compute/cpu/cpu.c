@@ -46,7 +46,7 @@ static qn_status upload_feed(qn_device *device, float *to, qn_feed from, size_t 
     return failed_at == SIZE_MAX ? QUERN_OK : err->status;
 }
 
-/* Reading ahead would take the threads that work, and memory for a second layer. */
+/* Widening ahead would take the threads that work, and memory for a second layer. */
 static void read_ahead(qn_device *device, qn_feed from, size_t count) { (void)device, (void)from, (void)count; }
 
 static bool take_ahead(qn_device *device, float *to, const void *context) {
