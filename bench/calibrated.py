@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from pydoc_data.topics import topics
+from statistics import median
 
 import wikitext
 from measure import Json, Setting, measure, settle
 from places import JUDGES, RECIPES, VLLM_PYTHON, model_folder
 from windows import windows
+
+SCALING_ROUNDS = 3
 
 
 class Trial:
@@ -68,18 +71,23 @@ class Trial:
         result = self.quantize(output, *self.quern_command(self.threads), how=how)
         return result | {"seconds": result["wall_seconds"]}
 
-    def seconds_on_one_thread(self) -> float:
+    def seconds_on(self, threads: int) -> float:
+        output = self.folder / "scaling"
+        shutil.rmtree(output, ignore_errors=True)
         settle(self.model)
-        job = self.job(self.folder / "one-thread", self.case.how)
-        return measure(*self.quern_command(1), "--force", *job, threads=1).wall_seconds
+        return measure(*self.quern_command(threads), *self.job(output, self.case.how), threads=threads).wall_seconds
+
+    def scaling(self) -> Json:
+        """In turns, since a shared host's speed drifts by more than threads lose."""
+        rounds = [(self.seconds_on(1), self.seconds_on(self.threads)) for _ in range(SCALING_ROUNDS)]
+        ratio = median(alone / together for alone, together in rounds)
+        return {"rounds": rounds, "ratio": ratio, "serial_share": (self.threads / ratio - 1) / (self.threads - 1)}
 
     def quern(self) -> Json:
         output = self.folder / "quern"
         result = self.run_quern(output, self.case.how)
         if self.case.scales and self.threads > 1:
-            alone = self.seconds_on_one_thread()
-            serial = (self.threads * result["seconds"] / alone - 1) / (self.threads - 1)
-            result |= {"one_thread": alone, "serial_share": serial}
+            result["scaling"] = self.scaling()
         rows = self.write_windows(self.evaluation, self.case.eval_samples)
         evaluating = [self.model, output, "--data", rows, *self.sizes(self.case.eval_samples), "--json"]
         return result | {
@@ -137,6 +145,7 @@ class CalibratedCase:
             kl, served = ours["eval"]["kl"], ours["serve_check"]
             print(f"quern eval gives a KL of {kl:.4f}, {kl / ours['judge']['kl'] - 1:+.2%} from the judge's.")
             print(f"vLLM {served['vllm']} loads quern's checkpoint without a fault: {', '.join(served['schemes'])}.")
-        if ours and (alone := ours.get("one_thread")):
-            print(f"On one thread quern takes {alone:.1f} s, which is {alone / ours['seconds']:.2f} times as long.")
-            print(f"By Amdahl's law {ours['serial_share']:.1%} of that is serial.")
+        if ours and (scaling := ours.get("scaling")):
+            rounds = ", ".join(f"{alone:.1f} against {together:.1f}" for alone, together in scaling["rounds"])
+            print(f"One thread takes {scaling['ratio']:.2f} times as long, in the median of {rounds} s.")
+            print(f"By Amdahl's law {scaling['serial_share']:.1%} of that is serial.")
