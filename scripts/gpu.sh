@@ -6,7 +6,7 @@ action=$1 build=$(realpath "$2")
 shift 2
 cd "$(dirname "$0")/.."
 
-operations=(test_gpu test_gpu_rounding test_device test_row_operations test_routing test_delta_rule test_feedback test_refit)
+operations=(test_gpu test_gpu_rounding test_device test_attention test_row_operations test_routing test_delta_rule test_feedback test_refit)
 programs=(quern tests/c/probe_logits "${operations[@]/#/tests/c/}")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

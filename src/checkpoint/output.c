@@ -69,6 +69,18 @@ static qn_status refuse_valuables(const char *folder, const qn_strings *names, b
     return QUERN_OK;
 }
 
+static qn_status refuse_without_force(const qn_output *output, const qn_strings *names, bool quantized, qn_error *err) {
+    qn_path record;
+    bool has_run = !qn_path_format(&record, err, "%s/" QN_RECORD_FILE, output->work.text) && qn_is_file(record.text) &&
+                   qn_is_folder(output->staging.text);
+    return qn_fail(err, QUERN_EINPUT,
+                   "%s: the output folder exists and is %s; choose another, or delete all its files (%zu, such as %s) "
+                   "with --force%s",
+                   output->final.text, quantized ? "a checkpoint" : "NOT a checkpoint", names->count,
+                   names->items[names->count - 1],
+                   has_run ? ", which also goes on with the unfinished run beside it" : "");
+}
+
 static qn_status examine_existing(qn_output *output, bool force, qn_error *err) {
     const char *path = output->final.text;
     bool is_folder, quantized;
@@ -84,11 +96,7 @@ static qn_status examine_existing(qn_output *output, bool force, qn_error *err) 
     if (!rc) rc = refuse_valuables(path, &names, quantized, err);
     output->replacing = names.count > 0;
     if (!rc) rc = qn_output_spare(output, ".", "working directory", err);
-    if (!rc && output->replacing && !force)
-        rc = qn_fail(err, QUERN_EINPUT,
-                     "%s: the output folder exists and is %s; choose another, or delete all its files (%zu, such as "
-                     "%s) with --force",
-                     path, quantized ? "a checkpoint" : "NOT a checkpoint", names.count, names.items[names.count - 1]);
+    if (!rc && output->replacing && !force) rc = refuse_without_force(output, &names, quantized, err);
     qn_strings_free(&names);
     return rc;
 }
@@ -274,7 +282,7 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
     /* The checkpoint is in place, so what goes wrong from here on is only worth a warning. */
     if (qn_folder_sync(dirname(parent.text), err)) rc = qn_warn(monitor, err, "%s", err->message);
     if (rc || !output->replacing || !qn_folder_remove(old.text, err)) return rc;
-    return qn_warn(monitor, err, "%s; it holds what was replaced, so delete it", err->message);
+    return qn_warn(monitor, err, "what was replaced may be left in %s (%s)", old.text, err->message);
 }
 
 void qn_output_set_aside(qn_output *output, qn_error *err) {

@@ -201,10 +201,10 @@ typedef enum {
 
 /* What a run will ask of a device. */
 typedef struct {
-    size_t widest_input, widest_output, widest_head; /* the output of a Linear in a layer */
-    size_t calibration_batch;                        /* the most tokens */
-    bool runs_layers, feeds_back;
-    qn_precision precision; /* the finest at which layers run */
+    size_t widest_input, widest_output, widest_head;
+    size_t batch;                  /* the most tokens in one; zero if no layer runs */
+    size_t fed_weights;            /* of the largest matrix that is rounded with feedback */
+    qn_precision finest, coarsest; /* at which layers run */
 } qn_duties;
 
 typedef struct qn_device qn_device;

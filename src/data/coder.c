@@ -57,6 +57,13 @@ int qn_coder_threads(const qn_coder *coder) {
     return (int)(coder->request->threads ? coder->request->threads : qn_machine_default_threads());
 }
 
+/* Each holds 2 MiB of known words, which no budget has counted yet, and this many encode the longest text in a second.
+ */
+static int tokenizing_threads(const qn_coder *coder) {
+    enum { MOST = 4 };
+    return qn_coder_threads(coder) < MOST ? qn_coder_threads(coder) : MOST;
+}
+
 /* Picks without text take part with an empty one, which adds nothing to their ids. */
 qn_status qn_coder_run(qn_coder *coder, qn_pick *picks, size_t count, qn_error *err) {
     size_t bytes = 0, failed = 0;
@@ -68,8 +75,8 @@ qn_status qn_coder_run(qn_coder *coder, qn_pick *picks, size_t count, qn_error *
     for (size_t i = 0; i < count; i++)
         texts[i] = picks[i].text.length ? (qn_encoding){qn_span_of(&picks[i].text), picks[i].special_tokens, {0}}
                                         : (qn_encoding){{"", 0}, false, picks[i].ids};
-    rc =
-        qn_tokenizer_encode_many(coder->tokenizer, texts, count, qn_coder_threads(coder), &failed, coder->monitor, err);
+    rc = qn_tokenizer_encode_many(coder->tokenizer, texts, count, tokenizing_threads(coder), &failed, coder->monitor,
+                                  err);
     if (failed < count) rc = blame(rc, &picks[failed], err);
     for (size_t i = 0; i < count; i++) {
         picks[i].ids = texts[i].ids;

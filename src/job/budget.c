@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "base/machine.h"
+#include "job/scoring.h"
 
 enum { MIB = 1 << 20, SMALLEST_BATCH = 128 };
 
@@ -71,10 +72,10 @@ qn_status qn_budget_check_memory(const qn_job *job, size_t needed, size_t readin
                        qn_size_print(job->gpu.needed).text, qn_size_print(job->gpu.memory).text);
     if (qn_max(needed, job->options.memory ? reading : 0) <= job->memory) return QUERN_OK;
     size_t least = qn_ceil_div(qn_max(needed, reading + reading / 50 + JITTER_BYTES), MIB);
-    const char *lessen = reading > needed
-                             ? "which reading the tokenizer and the data takes (rows take less than plain text)"
-                         : job->gpu.memory ? "for the GPU's libraries and the samples (--device cpu needs less)"
-                                           : "for one layer in float32, its statistics and one sample";
+    const char *lessen =
+        reading > needed  ? "which reading the tokenizer and the data takes (rows take less than plain text)"
+        : job->gpu.memory ? "for the GPU's libraries and the samples (--device cpu needs less)"
+                          : "for what must be held at once (fewer --threads or a lower --seq-len need less)";
     if (job->options.memory)
         return qn_fail(err, QUERN_ENOMEM, "--memory: %s is too little; the least that works is --memory %zuM, %s",
                        qn_size_print(job->memory).text, least, lessen);
@@ -119,13 +120,14 @@ void qn_budget_announce(qn_job *job, const qn_room *room, qn_needs needs) {
 
 size_t qn_budget_base(qn_device *device, const qn_model *model, qn_duties duties) {
     duties.widest_input = qn_model_widest_input(model);
+    duties.widest_output = duties.finest == QN_EXACT ? qn_min(QN_SCORED_IDS, model->dims.vocab) : 0;
     for (const qn_layer *layer = qn_model_first_layer(model, true); layer; layer = layer->next) {
         duties.widest_head = qn_max(duties.widest_head, layer->dims.head_dim);
         for (size_t slot = 0; slot < QN_SLOTS; slot++)
             if (layer->places[slot]) duties.widest_output = qn_max(duties.widest_output, layer->places[slot]->rows);
     }
     size_t own = device->own_bytes(device, duties);
-    if (duties.runs_layers) own = qn_add(own, LAYER_CODE_BYTES);
+    if (duties.batch) own = qn_add(own, LAYER_CODE_BYTES);
     if (qn_source_commit(model->source)) own = qn_add(own, HUB_BYTES);
     return qn_add(own, PROGRAM_BYTES + QN_READ_TENSOR_BYTES * model->store->tensors.count);
 }

@@ -32,10 +32,22 @@ static size_t most_observed_units(const qn_plan *plan) {
     return most;
 }
 
-static bool feeds_back(const qn_plan *plan) {
-    for (size_t i = 0; i < plan->model->module_count; i++)
-        if (qn_plan_feeds_back(plan, &plan->model->modules[i])) return true;
-    return false;
+static size_t most_fed_weights(const qn_plan *plan) {
+    size_t most = 0;
+    for (const qn_module *m = plan->model->modules; m < plan->model->modules + plan->model->module_count; m++)
+        if (qn_plan_feeds_back(plan, m)) most = qn_max(most, qn_mul(m->rows, m->cols));
+    return most;
+}
+
+/* An evaluation and a mix's measuring are exact, and a mix's schemes may not be known yet. */
+static qn_duties duties_of(const sizing *s) {
+    const qn_preparation *p = s->p;
+    qn_duties duties = {.batch = qn_max(qn_workload_batch(s->calibration, &p->job.room),
+                                        qn_workload_batch(s->evaluation, &(qn_room){.batch_tokens = QN_BATCH_TOKENS})),
+                        .fed_weights = most_fed_weights(&p->plan)};
+    if (s->calibration.samples) duties.coarsest = p->mix.scheme_count ? QN_COARSE : qn_layers_precision(&p->plan);
+    if (!s->evaluation.samples && !p->mix.scheme_count) duties.finest = duties.coarsest;
+    return duties;
 }
 
 static qn_needs quantizing_needs(const void *context, const qn_room *room) {
@@ -76,12 +88,7 @@ qn_status qn_estimate_run(qn_estimate *out, qn_preparation *p, qn_workload calib
     *out = (qn_estimate){.trial_room = {.batch_tokens = QN_BATCH_TOKENS, .folder = p->job.room.folder}};
     qn_status rc = measure_output(out, &s, err);
     if (rc) return rc;
-    qn_duties duties = {.runs_layers = calibration.samples || evaluation.samples, .feeds_back = feeds_back(&p->plan)};
-    duties.calibration_batch =
-        qn_max(qn_largest_batch(calibration.tokens, &p->job.room), qn_largest_batch(calibration.patches, &p->job.room));
-    if (calibration.samples && !evaluation.samples && !p->mix.scheme_count)
-        duties.precision = qn_layers_precision(&p->plan);
-    s.held = qn_budget_base(p->device, model, duties);
+    s.held = qn_budget_base(p->device, model, duties_of(&s));
     s.held = qn_add(s.held, qn_add(qn_workload_bytes(calibration, model), qn_workload_bytes(evaluation, model)));
     s.held = qn_add(s.held, WRITTEN_TENSOR_BYTES * s.written_tensors + REPORTED_MODULE_BYTES * p->plan.quantized_count);
     out->layers = qn_budget_fit(&p->job.room, &p->job, quantizing_needs, &s);

@@ -87,7 +87,7 @@ qn_needs qn_eval_needs(const qn_model *model, qn_workload load, const qn_room *r
     if (compared) {
         /* The source's states wait, and the checkpoint may round its inputs. Its codes are read a matrix at a time. */
         running = qn_needs_sum(running, qn_stream_states_needs(model, load.tokens, room, QN_FINAL_STATES));
-        size_t batch = qn_max(qn_largest_batch(load.tokens, room), qn_largest_batch(load.patches, room));
+        size_t batch = qn_workload_batch(load, room);
         running.memory = qn_add(running.memory, qn_mul(batch, qn_model_widest_input(model) * sizeof(float)));
         running.memory = qn_add(running.memory, qn_model_most_weights(model, false));
     }
@@ -98,8 +98,8 @@ static qn_needs own_needs(const void *context, const qn_room *room) {
     const run *r = context;
     const qn_model *model = r->models[0], *last = r->models[r->count - 1];
     qn_workload load = qn_workload_of(&r->samples, model);
-    size_t held =
-        qn_add(qn_budget_base(r->device, model, (qn_duties){.runs_layers = true}), qn_workload_bytes(load, model));
+    size_t held = qn_add(qn_budget_base(r->device, model, (qn_duties){.batch = qn_workload_batch(load, room)}),
+                         qn_workload_bytes(load, model));
     if (last != model) held = qn_add(held, QN_READ_TENSOR_BYTES * last->store->tensors.count);
     return qn_needs_sum(qn_eval_needs(model, load, room, last != model), qn_needs_held(held));
 }

@@ -57,6 +57,10 @@ static qn_status forecast(result *r, qn_preparation *p, qn_error *err) {
     size_t reading = qn_budget_measured_peak(&p->job);
     if (!rc) rc = qn_estimate_run(&e, p, calibration, evaluation, err);
     if (!rc) rc = check_memory(&p->job, e.memory, reading, err);
+    if (!rc && p->job.room.batch_tokens < QN_BATCH_TOKENS)
+        rc = qn_warn(&p->job.monitor, err,
+                     "within this memory batches shrink to %zu tokens or one sample, which can change the bytes",
+                     p->job.room.batch_tokens);
     if (!rc && p->job.options.device == QUERN_DEVICE_CUDA)
         rc = qn_warn(&p->job.monitor, err,
                      "--device cuda: a plan describes a run on the CPU; a GPU needs about as much memory of its own");

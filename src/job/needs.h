@@ -27,6 +27,10 @@ static inline size_t qn_largest_batch(qn_rows rows, const qn_room *room) {
     return qn_min(rows.total, qn_max(room->batch_tokens, rows.longest));
 }
 
+static inline size_t qn_workload_batch(qn_workload load, const qn_room *room) {
+    return qn_max(qn_largest_batch(load.tokens, room), qn_largest_batch(load.patches, room));
+}
+
 /* In bytes. */
 typedef struct {
     size_t memory;

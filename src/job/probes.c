@@ -19,7 +19,8 @@ static size_t slots_of(const qn_mix_set *set) {
 
 static qn_status run_stage(const qn_probing *p, qn_probe probe, stage s, size_t expert, qn_error *err) {
     qn_stream *stream = p->stream;
-    qn_layer_weights weights = stream->weights; /* borrowed, but for the rounded copies */
+    /* Borrowed, but for the rounded copies. The expert is in its slots already, so nothing is read through this. */
+    qn_layer_weights weights = stream->weights;
     qn_slot_id first = probe.set ? probe.set->first->slot : QN_NO_SLOT;
     size_t count = probe.set && stage_of(probe.set->first) == s ? slots_of(probe.set) : 0, made = 0;
     qn_status rc = QUERN_OK;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { SLICE_IDS = 2048, SLICE_TOKENS = 1024, MAX_STREAMS = 2, NO_TARGET = -1 };
+enum { SLICE_TOKENS = 1024, MAX_STREAMS = 2, NO_TARGET = -1 };
 
 static const char TASK[] = "scoring";
 
@@ -155,7 +155,7 @@ qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared
     scoring s = {.device = streams->device,
                  .streams = streams,
                  .count = count,
-                 .slice_ids = SLICE_IDS,
+                 .slice_ids = QN_SCORED_IDS,
                  .slice_tokens = qn_min(SLICE_TOKENS, streams->batch_tokens),
                  .tokens = qn_samples_tokens(streams->samples)};
     qn_status rc = allocate(&s) ? gather(&s, monitor, err) : qn_fail_memory(err);
@@ -171,7 +171,7 @@ qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared
 }
 
 qn_needs qn_score_needs(const qn_model *model, qn_rows tokens, const qn_room *room, size_t streams) {
-    size_t slice_ids = qn_min(SLICE_IDS, model->dims.vocab);
+    size_t slice_ids = qn_min(QN_SCORED_IDS, model->dims.vocab);
     size_t floats = qn_mul(slice_ids, model->dims.hidden + qn_min(SLICE_TOKENS, qn_largest_batch(tokens, room)));
     size_t sums = qn_mul(tokens.total, sizeof(qn_softmax_sums) * MAX_STREAMS);
     qn_needs needs = qn_needs_sum(qn_needs_memory(qn_add(qn_mul(floats, MAX_STREAMS * sizeof(float)), sums)),

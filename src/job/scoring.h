@@ -5,6 +5,8 @@
 
 #include "job/stream.h"
 
+enum { QN_SCORED_IDS = 2048 }; /* rows of the head that are taken at once */
+
 /* `streams` have run to the end on the same samples: the source, and after it a checkpoint if `compared`. */
 qn_status qn_score(quern_scores *scores, const qn_stream *streams, bool compared, qn_monitor *monitor, qn_error *err);
 /* What a comparison holds while it scores, with what is left of so many finished streams. */

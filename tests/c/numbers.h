@@ -34,4 +34,10 @@ static inline void assert_all_near(const float *got, const float *want, size_t n
     for (size_t i = 0; i < n; i++) assert_near(got[i], want[i], tolerance * (1 + fabsf(want[i])));
 }
 
+static inline double dot(const float *a, const float *b, size_t n) {
+    double sum = 0;
+    for (size_t i = 0; i < n; i++) sum += (double)a[i] * b[i];
+    return sum;
+}
+
 #endif

@@ -49,11 +49,9 @@ def test_the_next_layer_is_uploaded_beside_the_work(model, counted):
 
 
 def test_the_next_expert_is_uploaded_beside_the_work(twin, counted):
-    model = twin("lfm2_moe")
-    experts = sum(tensor.nbytes for name, tensor in read_tensors(model).items() if ".experts." in name)
-    whole = sum(tensor.nbytes for tensor in read_tensors(model).values())
-    # Experts are read several times, so the other weights cannot make up this much.
-    assert counted(model, "out", *AWQ, "--engine", "transformers")["uploaded_aside"] > whole + experts / 2
+    """Experts are read several times, so they make up most of the traffic. Those that are dropped come again."""
+    counts = counted(twin("lfm2_moe"), "out", *AWQ, "--engine", "transformers")
+    assert counts["uploaded_aside"] > 1.5 * counts["uploaded"]
 
 
 def test_products_are_as_rough_as_the_job_allows(model, counted, quern, build_dir, tmp_path):

@@ -103,6 +103,14 @@ def test_the_forecast_and_the_least_budget_hold(job, twin, quern, build_dir, tmp
     assert peak <= least <= 1.35 * peak
 
 
+def test_the_forecast_holds_for_a_short_last_batch_on_many_threads(twin, quern, build_dir, tmp_path):
+    """A prime number of threads cuts the full batches by tokens, and that one by rows."""
+    model = twin("llama", layers=2, hidden_size=768, intermediate_size=1536)
+    words = ["quantize", model, *AWQ, "--data", write_rows(tmp_path, random_rows(*[512] * 7)), "--threads", 13]
+    peak, _ = measured(build_dir, [*words, "-o", tmp_path / "out"], tmp_path)
+    assert peak <= forecast(quern, words)["peak_memory"] <= 1.2 * peak
+
+
 def test_four_times_the_layers_cost_no_more_memory(twin, build_dir, tmp_path):
     data, peaks = write_rows(tmp_path, random_rows(*[256] * 8)), []
     for layers in (3, 12):
@@ -129,6 +137,14 @@ def test_plan_counts_the_samples_that_are_at_hand(twin, quern, tmp_path):
         guessed = forecast(quern, words, absent)
         assert (guessed["tokens"], guessed["tokens_counted"]) == (256 * 512, False)
     assert "the least that works" in quern("plan", *words[1:], "-", "--memory", "10M", status=1).stderr
+
+
+def test_plan_tells_of_smaller_batches(twin, quern, tmp_path):
+    words = ["quantize", twin("llama", layers=2, intermediate_size=4096), *AWQ, "--data"]
+    words.append(write_rows(tmp_path, random_rows(*[128] * 16)))
+    assert not [text for text in forecast(quern, words)["warnings"] if "batches" in text]
+    tight = forecast(quern, words, "--memory", least_memory(quern, words, tmp_path / "out"))
+    assert [text for text in tight["warnings"] if "batches shrink to 128 tokens" in text]
 
 
 def test_plan_foretells_the_disk(twin, quern, build_dir, tmp_path):

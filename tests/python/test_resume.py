@@ -339,6 +339,7 @@ def test_an_old_checkpoint_stays_until_the_resumed_run_replaces_it(start, quern)
     old = files_of(run.output)
     run.kill(2, "rename", more=["--force"])
     assert_same_files(run.output, old)
+    assert "--force, which also goes on with the unfinished run" in run.finish(status=1).stderr
     assert json.loads(run.finish("--force").stdout)["resumed_layers"] == 2
     run.assert_whole_and_alone()
 

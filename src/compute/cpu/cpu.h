@@ -48,11 +48,14 @@ qn_status qn_cpu_status(const qn_cpu *cpu, qn_error *err);
 /* Elements in one piece of elementwise work, and the steps that are worth waking other threads for. */
 enum { QN_CPU_GRAIN = 1 << 14, QN_CPU_LEAST_SHARED = 1 << 19 };
 enum { QN_PRODUCTS_PER_STEP = 16 };
+enum { QN_CPU_SOLVED_ROWS = 192 }; /* that a thread holds in add_solution */
 enum { QN_CPU_FEED_PIECE = 16 * QN_FEED_STEP };
 
 /* Of a thread's scratch, at most. */
-size_t qn_cpu_packing_floats(qn_duties duties);
-size_t qn_cpu_fixed_floats(const qn_cpu *cpu, qn_duties duties);
+size_t qn_cpu_packing_floats(const qn_cpu *cpu, qn_duties duties);
+size_t qn_cpu_linear_floats(const qn_cpu *cpu, qn_duties duties);
+/* The most tokens and rows, together, of a tile that a thread gives to BLAS. Zero if there is none. */
+size_t qn_cpu_blas_edges(const qn_cpu *cpu, qn_duties duties);
 
 void qn_cpu_fill_memory(qn_device *device);
 void qn_cpu_fill_linear(qn_device *device);

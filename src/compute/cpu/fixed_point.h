@@ -10,15 +10,16 @@
 #include "compute/cpu/kernels.h"
 
 enum { QN_FIXED_DEPTH = 768, QN_FIXED_LENGTH = 16000 };
-/* The tokens that stay rounded while all weights meet them, and the floats that the other operands take. */
-enum { QN_FIXED_TOKENS = 1024, QN_FIXED_BLOCKS = 100000 };
+/* The tokens that meet weights at once, and the floats of scratch for all but a product's tokens. */
+enum { QN_FIXED_STRIP = 4, QN_FIXED_BLOCKS = 100000 };
 
 /* The floats of one token's rounded run. */
 static inline size_t qn_fixed_floats(size_t depth) { return qn_ceil_div(depth, 16) * 8 + 2; }
 
-/* For a product. `tokens` is a multiple of four. */
+/* For a product, which rounds all its tokens first. */
 static inline size_t qn_fixed_scratch(size_t tokens, size_t cols) {
-    return QN_FIXED_BLOCKS + qn_min(tokens, QN_FIXED_TOKENS) * qn_fixed_floats(qn_min(cols, QN_FIXED_DEPTH));
+    return QN_FIXED_BLOCKS +
+           qn_ceil_div(tokens, QN_FIXED_STRIP) * QN_FIXED_STRIP * qn_fixed_floats(qn_min(cols, QN_FIXED_DEPTH));
 }
 
 /* sums[rows, cols] += a[tokens, rows]' b[tokens, cols]. With `upper`, what lies below the diagonal may be left out. */

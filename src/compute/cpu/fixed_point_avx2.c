@@ -13,7 +13,8 @@
 #include "compute/cpu/vector/tiles.h"
 
 /* A line is what one row or column of the result sums over. A strip of lines meets a panel of them at a time. */
-enum { STRIP = 4, PANEL = 2 * QN_LANES, BLOCK = 192, BAND = 64, PAIRS = QN_FIXED_DEPTH / 2, CACHE_LINE = 16 };
+enum { STRIP = QN_FIXED_STRIP, PANEL = 2 * QN_LANES, BLOCK = 192 };
+enum { BAND = 64, PAIRS = QN_FIXED_DEPTH / 2, CACHE_LINE = 16 };
 _Static_assert((BLOCK + BAND) * (PAIRS + 2) <= QN_FIXED_BLOCKS, "a block and a band fit the scratch");
 
 /* Rounded lines, whose integers take the places of floats. A line's step is what 1 is worth in it, and its excess is
@@ -217,21 +218,14 @@ static void multiply_block(const qn_product *p, size_t depth, float *scratch) {
 }
 
 static void product(const qn_product *whole, float *scratch) {
-    size_t height = qn_even_part(whole->tokens, QN_FIXED_TOKENS, STRIP),
-           width = qn_even_part(whole->rows, BLOCK, PANEL);
+    size_t width = qn_even_part(whole->rows, BLOCK, PANEL);
     size_t depth = qn_even_part(whole->cols, QN_FIXED_DEPTH, CACHE_LINE);
-    for (size_t token = 0; token < whole->tokens; token += height) {
-        qn_product part = *whole;
-        part.y += token * part.y_stride;
-        part.tokens = qn_min(height, whole->tokens - token);
-        for (size_t col = 0; col < part.cols; col += depth) {
-            size_t run = qn_min(depth, part.cols - col);
-            round_tokens(scratch + QN_FIXED_BLOCKS, from_corner((qn_strided){whole->x, part.cols}, token, col),
-                         part.tokens, run);
-            for (size_t row = 0; row < part.rows; row += width) {
-                qn_product block = qn_product_block(&part, row, width, col);
-                multiply_block(&block, run, scratch);
-            }
+    for (size_t col = 0; col < whole->cols; col += depth) {
+        size_t run = qn_min(depth, whole->cols - col);
+        round_tokens(scratch + QN_FIXED_BLOCKS, (qn_strided){whole->x + col, whole->cols}, whole->tokens, run);
+        for (size_t row = 0; row < whole->rows; row += width) {
+            qn_product block = qn_product_block(whole, row, width, col);
+            multiply_block(&block, run, scratch);
         }
     }
 }

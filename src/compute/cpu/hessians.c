@@ -5,7 +5,7 @@
 #include "compute/cpu/blas.h"
 #include "compute/cpu/cpu.h"
 
-enum { WIDEST_TILE = 512, NARROWEST_TILE = 48, FEWEST_TILES = 3, FACTOR_TILE = 256, SOLVED_ROWS = 192 };
+enum { WIDEST_TILE = 512, NARROWEST_TILE = 48, FEWEST_TILES = 3, FACTOR_TILE = 256 };
 
 /* Enough tiles above the diagonal for all threads, if that changes no sum. */
 static size_t tile_side(const qn_cpu *cpu, size_t length) {
@@ -117,10 +117,10 @@ static void add_solution(qn_device *device, float *y, const float *b, float gain
     QN_TALLY(device->tallies, QN_TALLY_HESSIANS, 2 * rows * c->width * c->width);
     qn_cpu *cpu = qn_cpu_of(device);
     size_t n = c->width;
-    if (!qn_cpu_reserve(cpu, qn_mul(qn_min(SOLVED_ROWS, rows), n))) return;
+    if (!qn_cpu_reserve(cpu, qn_mul(qn_min(QN_CPU_SOLVED_ROWS, rows), n))) return;
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, rows *n *n / QN_PRODUCTS_PER_STEP)) schedule(dynamic)
-    for (size_t first = 0; first < rows; first += SOLVED_ROWS) {
-        size_t height = qn_min(SOLVED_ROWS, rows - first);
+    for (size_t first = 0; first < rows; first += QN_CPU_SOLVED_ROWS) {
+        size_t height = qn_min(QN_CPU_SOLVED_ROWS, rows - first);
         float *x = qn_cpu_scratch(cpu, omp_get_thread_num());
         for (size_t r = 0; r < height; r++)
             for (size_t p = 0; p < n; p++) x[r * n + p] = b[(first + r) * n + c->order[p]];

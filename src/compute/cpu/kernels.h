@@ -78,6 +78,7 @@ static inline qn_key_span qn_query_sees(const qn_query_block *b, size_t query) {
     return qn_keys_seen(b->shape, b->ends, b->length, query / (b->shape->heads / b->shape->kv_heads));
 }
 
+/* Queries, results, keys and values. What is added to a head covers its padding and the scores. */
 static inline size_t qn_attention_scratch(size_t head_dim) {
     return qn_mul((size_t)2 * (QN_ATTENDING_QUERIES + QN_ATTENDED_KEYS), qn_add(head_dim, (size_t)2 * QN_MAX_LANES));
 }

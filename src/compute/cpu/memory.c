@@ -9,11 +9,17 @@
 
 enum { LARGE = 1 << 19, LARGEST_SPARE = 8 << 20 };
 
+static void give_back(char *buffer) {
+    size_t bytes = malloc_usable_size(buffer), page = (size_t)getpagesize(), skipped = -(uintptr_t)buffer % page;
+    if (bytes >= LARGE) madvise(buffer + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
+    free(buffer);
+}
+
 bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
     enum { PAGE = 4096 };
     size_t stride = qn_mul(qn_ceil_div(qn_mul(floats, sizeof(float)), PAGE), PAGE);
     if (stride > cpu->scratch_stride && !cpu->out_of_memory) {
-        free(cpu->scratch);
+        give_back(cpu->scratch);
         cpu->scratch = qn_alloc_aligned((size_t)cpu->threads, stride);
         cpu->scratch_stride = stride;
         cpu->out_of_memory = !cpu->scratch;
@@ -24,23 +30,15 @@ bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
 /* Each thread has a stack and a scratch. BLAS copies blocks of both matrices of a product, and the threads share one of
  * those out. */
 static size_t own_bytes(qn_device *device, qn_duties duties) {
-    enum { STACK = 128 << 10, BLAS_EACH = 1280 << 10, BLAS_SHARED = 4 << 20, BLAS_PER_INPUT = 2048 };
+    enum { STACK = 128 << 10, BLAS_EACH = 1280 << 10, BLAS_SHARED = 4 << 20, BLAS_PER_LINE = 2048 };
     const qn_cpu *cpu = qn_cpu_of(device);
-    bool fixed = qn_cpu_fixed_point(cpu, duties.precision);
-    bool by_blas = duties.feeds_back || (duties.runs_layers && !fixed && !cpu->kernels->outruns_blas);
-    size_t blocks = by_blas ? qn_mul(duties.widest_input, BLAS_PER_INPUT) : 0;
-    size_t forward = qn_max(fixed ? 0 : QN_PRODUCT_SCRATCH, qn_attention_scratch(duties.widest_head));
-    /* The duties name only their finest precision. */
-    if (qn_cpu_fixed_point(cpu, QN_COARSE)) forward = qn_max(forward, qn_cpu_fixed_floats(cpu, duties));
-    size_t floats = qn_max(qn_cpu_packing_floats(duties), duties.runs_layers ? forward : QN_CPU_FEED_PIECE);
+    size_t lines =
+        duties.fed_weights ? duties.widest_input : qn_min(qn_cpu_blas_edges(cpu, duties), duties.widest_input);
+    size_t blocks = qn_mul(lines, BLAS_PER_LINE);
+    size_t forward = qn_max(qn_cpu_linear_floats(cpu, duties), qn_attention_scratch(duties.widest_head));
+    size_t floats = qn_max(qn_max(qn_cpu_packing_floats(cpu, duties), QN_CPU_FEED_PIECE), duties.batch ? forward : 0);
     size_t each = qn_add(qn_mul(floats, sizeof(float)), STACK + qn_min(blocks, BLAS_EACH));
     return qn_add(qn_mul(each, (size_t)cpu->threads), qn_min(blocks, BLAS_SHARED));
-}
-
-static void give_back(char *buffer) {
-    size_t bytes = malloc_usable_size(buffer), page = (size_t)getpagesize(), skipped = -(uintptr_t)buffer % page;
-    if (bytes >= LARGE) madvise(buffer + skipped, (bytes - skipped) / page * page, MADV_DONTNEED);
-    free(buffer);
 }
 
 static char *take_spare(qn_cpu *cpu, size_t bytes) {

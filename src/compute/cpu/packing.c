@@ -194,13 +194,14 @@ static qn_status quantize_with_feedback(qn_cpu *cpu, const qn_packed *out, const
     return QUERN_OK;
 }
 
-size_t qn_cpu_packing_floats(qn_duties duties) {
+/* The threads share a matrix out, so each has its part and a band, three times over. That covers solved rows too. */
+size_t qn_cpu_packing_floats(const qn_cpu *cpu, qn_duties duties) {
     enum { NARROWEST_UNIT = 16 };
-    qn_packed rows = {.coding.unit = qn_max(1, duties.widest_input), .cols = duties.widest_input}, groups = rows;
-    groups.coding.unit = NARROWEST_UNIT;
-    size_t fed = qn_add(fed_band_floats(&groups, TALLEST_FED_BAND),
-                        qn_feedback_scratch(&groups.coding, TALLEST_FED_BAND, groups.cols));
-    return qn_add(band_floats(&rows), duties.feeds_back ? fed : 0);
+    size_t cols = qn_max(1, duties.widest_input), part = qn_ceil_div(duties.fed_weights / (size_t)cpu->threads, cols);
+    size_t height = qn_min(qn_max(part + BAND, QN_CPU_SOLVED_ROWS / 3), TALLEST_FED_BAND);
+    qn_packed rows = {.coding.unit = cols, .cols = cols}, groups = {.coding.unit = NARROWEST_UNIT, .cols = cols};
+    size_t fed = qn_add(fed_band_floats(&groups, height), qn_feedback_scratch(&groups.coding, height, cols));
+    return qn_add(band_floats(&rows), duties.fed_weights ? fed : 0);
 }
 
 static qn_status quantize(qn_device *device, const qn_packed *out, const float *w, const qn_scale_source *source,

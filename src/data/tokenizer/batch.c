@@ -9,7 +9,7 @@
 enum {
     PART_BYTES = 32 << 10,
     SEARCH_BYTES = 1 << 10, /* for a place to part, before trying again a part further on */
-    ROUND_BYTES_PER_THREAD = 1 << 20,
+    ROUND_BYTES = 2 << 20,  /* whose ids are held twice */
     ROUND_PARTS = 4096,
     REPORT_EVERY = 1 << 20
 };
@@ -40,8 +40,7 @@ static size_t part_end(qn_encoder *encoder, qn_span text, size_t start) {
 
 /* However long its parts are, a round has one for each thread. */
 static bool is_full(const batch *b) {
-    return b->part_count == ROUND_PARTS ||
-           (b->part_count >= b->threads && b->round_bytes >= b->threads * ROUND_BYTES_PER_THREAD);
+    return b->part_count == ROUND_PARTS || (b->part_count >= b->threads && b->round_bytes >= ROUND_BYTES);
 }
 
 static qn_status plan_round(batch *b, qn_error *err) {

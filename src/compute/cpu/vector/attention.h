@@ -9,6 +9,7 @@
 #include "compute/cpu/vector/products.h"
 
 #define SLICE ((size_t)QN_ATTENDED_KEYS)
+_Static_assert(QN_ATTENDING_QUERIES % PANEL == 0, "a block is whole panels");
 
 /* PANEL queries. The arrays are a tile for each vector, `tile` floats apart. */
 typedef struct {
