@@ -1,5 +1,6 @@
 #include "checkpoint/config.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -24,10 +25,10 @@ qn_status qn_config_read(qn_config *config, const char *folder, qn_error *err) {
     return qn_fail(err, QUERN_EINPUT, "%s: expected a JSON object; fetch the file again", path);
 }
 
-void qn_config_remove(const char *folder) {
+qn_status qn_config_remove(const char *folder, qn_error *err) {
     qn_path path;
-    qn_error ignored;
-    if (!qn_path_format(&path, &ignored, "%s/" QN_CONFIG_FILE, folder)) unlink(path.text);
+    qn_status rc = qn_path_format(&path, err, "%s/" QN_CONFIG_FILE, folder);
+    return rc || !unlink(path.text) || errno == ENOENT ? rc : qn_fail_errno(err, path.text, "remove it");
 }
 
 void qn_config_free(qn_config *config) {

@@ -13,7 +13,8 @@ typedef struct {
 } qn_config;
 
 qn_status qn_config_read(qn_config *config, const char *folder, qn_error *err);
-void qn_config_remove(const char *folder); /* after which no loader takes the folder for a checkpoint */
+/* After this no loader takes the folder for a checkpoint. It need not have one. */
+qn_status qn_config_remove(const char *folder, qn_error *err);
 void qn_config_free(qn_config *config);
 
 /* Sets a top-level key in the text of a JSON object to the JSON `value`, and leaves every other byte as it was. The

@@ -189,10 +189,10 @@ qn_status qn_output_clear(const qn_output *output, bool spares_tensors, qn_error
     struct stat info;
     if (!lstat(output->staging.text, &info) && !S_ISDIR(info.st_mode))
         return qn_fail(err, QUERN_EINPUT, "%s: this is no folder of quern's; delete it", output->staging.text);
-    qn_config_remove(output->staging.text);
     qn_strings names = {0};
     qn_path path;
-    qn_status rc = qn_folder_list(&names, output->staging.text, err);
+    qn_status rc = qn_config_remove(output->staging.text, err);
+    if (!rc) rc = qn_folder_list(&names, output->staging.text, err);
     for (size_t i = 0; !rc && i < names.count; i++)
         if (!(spares_tensors && qn_ends_with(names.items[i], ".safetensors")) &&
             !(rc = qn_path_format(&path, err, "%s/%s", output->staging.text, names.items[i])))
@@ -278,7 +278,7 @@ qn_status qn_output_commit(qn_output *output, qn_monitor *monitor, qn_error *err
     output->kept = output->stranded = rc;
     output->delivered = !rc;
     if (rc) return rc;
-    if (output->replacing) qn_config_remove(old.text);
+    if (output->replacing) qn_config_remove(old.text, err); /* if that fails, it goes with the rest */
     /* The checkpoint is in place, so what goes wrong from here on is only worth a warning. */
     if (qn_folder_sync(dirname(parent.text), err)) rc = qn_warn(monitor, err, "%s", err->message);
     if (rc || !output->replacing || !qn_folder_remove(old.text, err)) return rc;
@@ -316,7 +316,8 @@ static void remove_work_folder(qn_output *output) {
 }
 
 void qn_output_close(qn_output *output) {
-    if (output->lock.path && !output->stranded) qn_config_remove(output->staging.text);
+    qn_error ignored;
+    if (output->lock.path && !output->stranded) qn_config_remove(output->staging.text, &ignored);
     if (output->work.text[0] && !output->kept) remove_work_folder(output);
     qn_file_close(&output->lock);
     output->work.text[0] = '\0';

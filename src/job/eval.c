@@ -153,7 +153,9 @@ qn_status qn_eval_written(quern_scores *scores, const qn_job *job, qn_room room,
     qn_status rc = open_model(&r.models[1], &r, folder, err);
     if (!rc) rc = bind_model(&r, 1, err);
     if (!rc) rc = qn_model_fetch(r.models[1], &r.job.monitor, err);
-    qn_config_remove(folder);
+    qn_error lesser;
+    qn_status removed = qn_config_remove(folder, rc ? &lesser : err);
+    if (!rc) rc = removed;
     if (!rc) rc = measure(scores, &r, err);
     for (size_t i = 0; i < r.count; i++) qn_stream_close(&r.streams[i]);
     qn_model_close(r.models[1]);
