@@ -61,8 +61,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Only these files may use instructions beyond the baseline; kernels.c checks the CPU before they run.
   set_source_files_properties(src/compute/cpu/kernels_avx2.c src/compute/cpu/fixed_point_avx2.c PROPERTIES
                               COMPILE_OPTIONS "-mavx2;-mfma")
-  set_source_files_properties(src/compute/cpu/kernels_avx512.c PROPERTIES COMPILE_OPTIONS
-                              "-mavx512f;-mavx512bw;-mavx512dq;-mavx512vl;-mfma")
+  set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma)
+  set_source_files_properties(src/compute/cpu/kernels_avx512.c PROPERTIES COMPILE_OPTIONS "${avx512}")
+  set_source_files_properties(src/compute/cpu/fixed_point_avx512.c PROPERTIES COMPILE_OPTIONS "${avx512};-mavx512vnni")
 else()
   list(FILTER sources EXCLUDE REGEX "_avx[0-9]*[.]c$")
 endif()

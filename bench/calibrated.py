@@ -14,7 +14,7 @@ from measure import Json, Setting, measure, settle
 from places import JUDGES, RECIPES, VLLM_PYTHON, model_folder
 from windows import windows
 
-SCALING_ROUNDS = 3
+SCALING_ROUNDS = 5
 
 
 class Trial:

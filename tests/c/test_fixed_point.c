@@ -5,14 +5,12 @@
 static const size_t SHAPES[][3] = {{1, 1, 1},    {4, 16, 16},    {33, 17, 15},    {70, 49, 81},
                                    {5, 410, 50}, {67, 35, 1601}, {205, 205, 770}, {4201, 18, 21}};
 
+static const qn_kernels *level;
+
 static qn_device *open_rough(size_t threads) {
-    const qn_kernels *levels[QN_MAX_LEVELS], *found = NULL;
-    for (size_t i = qn_kernels_available(levels); i--;)
-        if (levels[i]->fixed_point) found = levels[i];
-    if (!found) skip();
     qn_device *device;
     assert_ok(qn_device_open_cpu(&device, threads, &test_error));
-    qn_cpu_of(device)->kernels = found;
+    qn_cpu_of(device)->kernels = level;
     qn_cpu_of(device)->kernels_forced = false;
     qn_cpu_of(device)->least_shared = 0;
     device->set_precision(device, QN_FITTING);
@@ -133,5 +131,11 @@ int main(void) {
         cmocka_unit_test(no_line_overflows_and_none_hides_a_fault),
         cmocka_unit_test(products_are_exact_again_afterwards),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const qn_kernels *levels[QN_MAX_LEVELS];
+    int failures = 0;
+    for (size_t i = 0, count = qn_kernels_available(levels); i < count; i++) {
+        level = levels[i];
+        if (qn_fixed_point_of(level)) failures += cmocka_run_group_tests_name(level->name, tests, NULL, NULL);
+    }
+    return failures;
 }

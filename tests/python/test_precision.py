@@ -9,7 +9,8 @@ from common import random_rows, write_rows
 from places import RECIPES
 
 FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-FIXED = ", 16-bit products" if {"avx2", "fma"} <= FLAGS and "avx512vl" not in FLAGS else ""
+NEEDED = {"avx512_vnni"} if "avx512vl" in FLAGS else {"avx2", "fma"}
+FIXED = ", 16-bit products" if NEEDED <= FLAGS else ""
 COARSE = ", AMX" if "amx_bf16" in FLAGS else FIXED
 AWQ, GPTQ = ["--scheme", "W4A16"], ["--recipe", RECIPES / "gptq-w4-g32.yaml"]
 

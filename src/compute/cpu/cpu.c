@@ -93,10 +93,10 @@ static void set_precision(qn_device *device, qn_precision precision) {
     qn_cpu *cpu = qn_cpu_of(device);
     cpu->precision = precision;
     cpu->amx = precision == QN_COARSE && !cpu->kernels_forced ? qn_amx_product() : NULL;
-    if (qn_cpu_fixed_point(cpu, precision))
-        mention(cpu, ", 16-bit products");
-    else if (cpu->amx)
+    if (cpu->amx)
         mention(cpu, ", AMX");
+    else if (qn_cpu_fixed_point(cpu, precision))
+        mention(cpu, ", 16-bit products");
 }
 
 static void close_cpu(qn_device *device) {

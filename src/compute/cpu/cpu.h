@@ -35,7 +35,7 @@ static inline int qn_cpu_team(const qn_cpu *cpu, size_t steps) { return steps < 
 
 /* NULL unless there are such products, and they are allowed. */
 static inline const qn_fixed_point *qn_cpu_fixed_point(const qn_cpu *cpu, qn_precision precision) {
-    return precision >= QN_FITTING && !cpu->kernels_forced ? cpu->kernels->fixed_point : NULL;
+    return precision >= QN_FITTING && !cpu->kernels_forced ? qn_fixed_point_of(cpu->kernels) : NULL;
 }
 
 /* Makes a scratch of `floats` for each thread. If that fails the device remembers it, and the operation is skipped. */

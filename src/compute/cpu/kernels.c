@@ -1,4 +1,7 @@
+/* What this CPU can run. */
 #include "compute/cpu/kernels.h"
+
+#include "compute/cpu/fixed_point.h"
 
 size_t qn_kernels_available(const qn_kernels *levels[QN_MAX_LEVELS]) {
     size_t count = 0;
@@ -12,4 +15,13 @@ size_t qn_kernels_available(const qn_kernels *levels[QN_MAX_LEVELS]) {
         levels[count++] = &qn_kernels_avx512;
 #endif
     return count;
+}
+
+const qn_fixed_point *qn_fixed_point_of(const qn_kernels *level) {
+#ifdef __x86_64__
+    if (level == &qn_kernels_avx2) return &qn_fixed_point_avx2;
+    if (level == &qn_kernels_avx512 && __builtin_cpu_supports("avx512vnni")) return &qn_fixed_point_avx512;
+#endif
+    (void)level;
+    return NULL;
 }

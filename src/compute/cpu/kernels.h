@@ -98,8 +98,7 @@ enum { QN_RUN_SCRATCH = 4 * QN_MAX_LANES }; /* floats for each column */
 
 typedef struct {
     const char *name;
-    bool outruns_blas;                        /* in `product`, which is otherwise left to BLAS */
-    const struct qn_fixed_point *fixed_point; /* NULL unless the level has products that gain by it */
+    bool outruns_blas; /* in `product`, which is otherwise left to BLAS */
 
     void (*widen)(float *to, const void *from, qn_dtype dtype, size_t n);
     void (*narrow)(void *to, qn_dtype dtype, const float *from, size_t n);
@@ -157,13 +156,13 @@ typedef struct {
 } qn_kernels;
 
 /* Fills a table from the static functions of the same names, so that no level can lack one. */
-#define QN_KERNEL_TABLE(level, own_product, rough)                                                                     \
+#define QN_KERNEL_TABLE(level, own_product)                                                                            \
     {                                                                                                                  \
-        .name = (level), .outruns_blas = (own_product), .fixed_point = (rough), .product = product, .widen = widen,    \
-        .attend = attend, .narrow = narrow, .all_finite = all_finite, .add = add, .subtract = subtract,                \
-        .multiply = multiply, .scale = scale, .normalize = normalize, .rotate = rotate, .blend = blend, .gate = gate,  \
-        .soft_cap = soft_cap, .clamp = clamp, .convolve = convolve, .fade = fade, .add_rows = add_rows,                \
-        .largest = largest, .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,              \
+        .name = (level), .outruns_blas = (own_product), .product = product, .widen = widen, .attend = attend,          \
+        .narrow = narrow, .all_finite = all_finite, .add = add, .subtract = subtract, .multiply = multiply,            \
+        .scale = scale, .normalize = normalize, .rotate = rotate, .blend = blend, .gate = gate, .soft_cap = soft_cap,  \
+        .clamp = clamp, .convolve = convolve, .fade = fade, .add_rows = add_rows, .largest = largest,                  \
+        .exp_sum = exp_sum, .weighted_gap = weighted_gap, .add_moments = add_moments,                                  \
         .add_magnitudes = add_magnitudes, .add_rounding_errors = add_rounding_errors, .fit_searched = fit_searched,    \
         .find_ranges = find_ranges, .fit_run = fit_run, .round_run = round_run, .fit = fit, .encode = encode,          \
         .decode = decode, .pack = pack, .unpack = unpack, .offset_codes = offset_codes                                 \

@@ -1,6 +1,5 @@
 /* The build gives this file its instruction set. */
 #define QN_LANES 8
-#include "compute/cpu/fixed_point.h"
 #include "compute/cpu/vector/all.h"
 
-const qn_kernels qn_kernels_avx2 = QN_KERNEL_TABLE("avx2", false, &qn_fixed_point_avx2);
+const qn_kernels qn_kernels_avx2 = QN_KERNEL_TABLE("avx2", false);

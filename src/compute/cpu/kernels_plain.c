@@ -312,4 +312,4 @@ static void offset_codes(uint8_t *codes, int offset, size_t n) {
     for (size_t i = 0; i < n; i++) codes[i] = (uint8_t)(codes[i] + offset);
 }
 
-const qn_kernels qn_kernels_plain = QN_KERNEL_TABLE("plain", false, NULL);
+const qn_kernels qn_kernels_plain = QN_KERNEL_TABLE("plain", false);

@@ -32,9 +32,10 @@ static size_t most_rounded(const qn_cpu *cpu, size_t rows) {
 }
 
 size_t qn_cpu_linear_floats(const qn_cpu *cpu, qn_duties duties) {
-    if (cpu->kernels->outruns_blas) return QN_PRODUCT_SCRATCH;
-    if (!qn_cpu_fixed_point(cpu, duties.coarsest)) return 0;
-    return qn_fixed_scratch(qn_min(most_rounded(cpu, duties.widest_output), duties.batch), duties.widest_input);
+    size_t unrounded = cpu->kernels->outruns_blas ? QN_PRODUCT_SCRATCH : 0;
+    if (!qn_cpu_fixed_point(cpu, duties.coarsest)) return unrounded;
+    size_t tokens = qn_min(most_rounded(cpu, duties.widest_output), duties.batch);
+    return qn_max(unrounded, qn_fixed_scratch(tokens, duties.widest_input));
 }
 
 size_t qn_cpu_blas_edges(const qn_cpu *cpu, qn_duties duties) {
@@ -58,7 +59,7 @@ static void linear(qn_device *device, float *y, const float *x, const float *w, 
     qn_cpu *cpu = qn_cpu_of(device);
     size_t threads = (size_t)qn_cpu_team(cpu, tokens * rows * cols / QN_PRODUCTS_PER_STEP);
     tiling tiles = best_tiling(threads, tokens, rows);
-    const qn_fixed_point *fixed = qn_cpu_fixed_point(cpu, cpu->precision);
+    const qn_fixed_point *fixed = cpu->amx ? NULL : qn_cpu_fixed_point(cpu, cpu->precision);
     qn_product_fn *own = fixed ? fixed->product : cpu->amx;
     if (!own && cpu->kernels->outruns_blas) own = cpu->kernels->product;
     size_t step = fixed && tokens ? qn_even_part(tiles.height, most_rounded(cpu, rows), QN_FIXED_STRIP) : tiles.height;

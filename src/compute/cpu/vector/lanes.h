@@ -1,4 +1,4 @@
-/* Vectors of QN_LANES floats, on the compiler's vector types. All that names an instruction set is in this file. */
+/* Vectors of QN_LANES floats, on the compiler's vector types. The kernels name an instruction set only here. */
 #ifndef QN_COMPUTE_CPU_VECTOR_LANES_H
 #define QN_COMPUTE_CPU_VECTOR_LANES_H
 
@@ -70,6 +70,14 @@ INLINE vfloat v_load_or(const float *from, size_t n, float rest) {
 }
 INLINE vfloat v_load(const float *from, size_t n) { return v_load_or(from, n, 0); }
 INLINE void v_store(float *to, vfloat x, size_t n) { memcpy(to, &x, n * sizeof *to); }
+
+/* Integers that take the places of floats. */
+INLINE vbits v_load_bits(const float *from) { return (vbits)v_load(from, LANES); }
+INLINE vbits v_spread_bits(const float *from) {
+    uint32_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return bits + (vbits){0};
+}
 
 /* One byte a lane. */
 INLINE vbits v_load_bytes(const uint8_t *from, size_t n) {
