@@ -1,11 +1,11 @@
 #include "base/literal.h"
 
 #include <ctype.h>
-#include <locale.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/plain_locale.h"
 #include "base/utf8.h"
 
 enum { DEEPEST = 64, REPLACEMENT = 0xFFFD };
@@ -111,13 +111,13 @@ static bool skip_digits(parser *p) {
 
 /* The value keeps its spelling, which is what a table would hold. */
 static qn_json *make_real(parser *p, const char *start) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return made(p, NULL);
+    locale_t host = qn_plain_locale_enter();
+    if (!host) return made(p, NULL);
     char after = *p->at;
     *p->at = '\0';
-    qn_json *real = json_object_new_double_s(strtod_l(start, NULL, plain), start);
+    qn_json *real = json_object_new_double_s(strtod(start, NULL), start);
     *p->at = after;
-    freelocale(plain);
+    qn_plain_locale_leave(host);
     return made(p, real);
 }
 

@@ -1,6 +1,5 @@
 #include "base/text.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -67,10 +66,10 @@ bool qn_strings_contain(const qn_strings *list, const char *text) {
     return false;
 }
 
-static int compare_strings(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
+int qn_compare_strings(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
 
 void qn_strings_sort(qn_strings *list) {
-    if (list->count) qsort(list->items, list->count, sizeof *list->items, compare_strings);
+    if (list->count) qsort(list->items, list->count, sizeof *list->items, qn_compare_strings);
 }
 
 void qn_strings_free(qn_strings *list) {
@@ -98,7 +97,8 @@ bool qn_ends_with(const char *text, const char *suffix) {
     return length >= tail && !strcmp(text + length - tail, suffix);
 }
 
-/* Besides control characters: those that reorder text, and those that break its line. */
+/* Besides control characters: those that reorder text, and those that break its line. The program has the same list in
+ * cli/printable.c, as it sees only the public header. */
 static bool is_unprintable(int32_t c) {
     return utf8proc_category(c) == UTF8PROC_CATEGORY_CC || c == 0x061C || c == 0x200E || c == 0x200F ||
            (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
@@ -110,35 +110,6 @@ void qn_make_printable(char *text) {
         length = qn_max(first.length, 1);
         if (!first.length || is_unprintable(qn_utf8_only(first))) memset(text, '?', length);
     }
-}
-
-enum { LONGEST_NAME = 64 };
-
-static size_t edit_distance(const char *a, const char *b) {
-    size_t row[LONGEST_NAME + 1], length = strlen(b);
-    if (length > LONGEST_NAME || strlen(a) > LONGEST_NAME) return SIZE_MAX;
-    for (size_t j = 0; j <= length; j++) row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            size_t replace = diagonal + (tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]));
-            diagonal = row[j];
-            row[j] = qn_min(replace, qn_min(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[length];
-}
-
-const char *qn_nearest(const char *word, const char *const *names, size_t count) {
-    const char *nearest = NULL;
-    size_t bound = qn_max(2, strlen(word) / 3) + 1;
-    for (size_t i = 0; i < count; i++) {
-        size_t distance = edit_distance(word, names[i]);
-        if (distance >= bound) continue;
-        nearest = names[i];
-        bound = distance;
-    }
-    return nearest;
 }
 
 void qn_format_printable(char *out, size_t size, const char *format, va_list args) {

@@ -39,6 +39,7 @@ bool qn_strings_add(qn_strings *list, const char *text); /* copies it; false if 
 bool qn_strings_contain(const qn_strings *list, const char *text);
 void qn_strings_sort(qn_strings *list);
 void qn_strings_free(qn_strings *list);
+int qn_compare_strings(const void *a, const void *b); /* for qsort and bsearch on an array of strings */
 
 char *qn_format(const char *format, ...) QN_PRINTF(1); /* the caller frees it; NULL if memory runs out */
 bool qn_starts_with(const char *text, const char *prefix);
@@ -56,8 +57,5 @@ static inline const char *qn_plural(size_t count) { return count == 1 ? "" : "s"
 void qn_make_printable(char *text);
 void qn_format_printable(char *out, size_t size, const char *format, va_list args)
     __attribute__((format(printf, 3, 0)));
-
-/* The name that `word` is probably a misspelling of, in any letter case, or NULL. */
-const char *qn_nearest(const char *word, const char *const *names, size_t count);
 
 #endif

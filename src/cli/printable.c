@@ -4,7 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* Control characters could command the terminal, and those for bidirectional text could reorder what it shows. */
+/* Control characters could command the terminal, and those for bidirectional text could reorder what it shows. The
+ * library has the same list in base/text.c. */
 static bool is_unsafe(uint32_t c) {
     return c < ' ' || (c >= 0x7F && c < 0xA0) || c == 0x061C || c == 0x200E || c == 0x200F ||
            (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);

@@ -1,6 +1,7 @@
 /* Doubts about a recipe's targets. Each kind gets one warning, since a recipe for a deeper model may have hundreds. */
 #include <string.h>
 
+#include "base/misspelling.h"
 #include "job/plan.h"
 
 enum { MOST_SPELLING_CHECKS = 4, MOST_NAMED = 8 };
@@ -20,8 +21,6 @@ typedef struct {
     size_t count, spelling_checks;
 } idlers;
 
-static int compare_names(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
-
 static bool is_candidate(const candidates *c, const qn_module *module) {
     return c->with_norms ? module->kind != QN_CACHE
                          : !strcmp(module->class_name, "Linear") || !strcmp(module->class_name, "Embedding");
@@ -39,14 +38,14 @@ static bool list_candidates(candidates *c) {
         for (size_t i = 0; i < module->aliases.count; i++) c->names[c->count++] = module->aliases.items[i];
         if (module->class_name != last_class) last_class = c->names[c->count++] = module->class_name;
     }
-    qsort(c->names, c->count, sizeof *c->names, compare_names);
+    qsort(c->names, c->count, sizeof *c->names, qn_compare_strings);
     return true;
 }
 
 static qn_status matches_any(bool *matches, const candidates *c, const qn_target *target, qn_error *err) {
     const qn_module *module = c->model->modules, *end = module + c->model->module_count;
     qn_status rc = QUERN_OK;
-    *matches = !target->regex && bsearch(&target->text, c->names, c->count, sizeof *c->names, compare_names);
+    *matches = !target->regex && bsearch(&target->text, c->names, c->count, sizeof *c->names, qn_compare_strings);
     for (; target->regex && !rc && !*matches && module < end; module++)
         if (is_candidate(c, module)) rc = qn_target_matches(target, qn_module_id_of(module), matches, err);
     return rc;

@@ -43,6 +43,7 @@ bool qn_word_among(qn_word word, const char *choices);
 
 /* The name without the leading words that loaders add and drop. */
 const char *qn_core_name(const qn_model *model, const char *name);
+const char *qn_name_after(const char *name, const char *words); /* without any of `words` in front */
 /* The name in today's transformers, which the caller frees; NULL if memory runs out. */
 char *qn_loaded_name(const qn_model *model, const qn_module *module);
 /* What loaders may call this word of the module's name instead, or NULL. */

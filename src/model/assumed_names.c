@@ -26,11 +26,13 @@ bool qn_word_among(qn_word word, const char *choices) {
     return false;
 }
 
-const char *qn_core_name(const qn_model *model, const char *name) {
+const char *qn_name_after(const char *name, const char *words) {
     qn_word word = qn_word_at(name);
-    while (qn_word_among(word, model->wrappers) && qn_word_next(&word)) continue;
+    while (qn_word_among(word, words) && qn_word_next(&word)) continue;
     return word.text;
 }
+
+const char *qn_core_name(const qn_model *model, const char *name) { return qn_name_after(name, model->wrappers); }
 
 size_t qn_experts_prefix(const char *name) {
     static const char experts[] = ".experts.";

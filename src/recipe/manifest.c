@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/misspelling.h"
 #include "checkpoint/config.h"
 #include "data/bytes/charset.h"
 

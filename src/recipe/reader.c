@@ -1,10 +1,10 @@
 #include "recipe/reader.h"
 
-#include <locale.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/alloc.h"
+#include "base/plain_locale.h"
 
 qn_status qn_blame(qn_reader *in, const qn_yaml *node, qn_status status) {
     return qn_fail_at(in, node, status, "%s", in->err->message);
@@ -112,11 +112,11 @@ qn_status qn_read_real(qn_reader *in, const qn_yaml *map, const char *key, doubl
     double value = (double)node->integer;
     if (node->kind != QN_YAML_INT) {
         if (!node->text) return fail_value(in, node, key, "a number");
-        locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* the host program's may have a decimal comma */
-        if (!plain) return qn_fail_memory(in->err);
+        locale_t host = qn_plain_locale_enter();
+        if (!host) return qn_fail_memory(in->err);
         char *end;
-        value = strtod_l(node->text, &end, plain);
-        freelocale(plain);
+        value = strtod(node->text, &end);
+        qn_plain_locale_leave(host);
         if (end == node->text || *end) return fail_value(in, node, key, "a number");
     }
     if (!(value >= low && value <= high))

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/misspelling.h"
 #include "base/text.h"
 
 static const char *const *row_at(qn_table table, size_t index) {

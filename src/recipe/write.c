@@ -1,10 +1,10 @@
 /* A recipe as YAML, in the split form with explicit groups, since what a preset means depends on the release. */
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
 
+#include "base/plain_locale.h"
 #include "recipe/modifiers.h"
 
 /* After a failure nothing more is emitted, so one check at the end serves. */
@@ -247,11 +247,9 @@ static qn_status put_stream(qn_text *out, const qn_recipe *recipe, qn_error *err
 }
 
 qn_status qn_recipe_write(qn_text *out, const qn_recipe *recipe, qn_error *err) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* the host program's may have a decimal comma */
-    if (!plain) return qn_fail_memory(err);
-    locale_t host = uselocale(plain);
+    locale_t host = qn_plain_locale_enter();
+    if (!host) return qn_fail_memory(err);
     qn_status rc = put_stream(out, recipe, err);
-    uselocale(host);
-    freelocale(plain);
+    qn_plain_locale_leave(host);
     return rc;
 }

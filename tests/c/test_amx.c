@@ -29,7 +29,7 @@ TEST(a_coarse_product_is_that_of_bf16_operands) {
         qn_cpu_of(device)->least_shared = 0;
         qn_cpu_of(device)->kernels_forced = false;
         device->set_precision(device, QN_COARSE);
-        assert_non_null(strstr(device->description, "AMX"));
+        assert_non_null(strstr(device->description, ", AMX"));
         for (size_t i = 0; i < 2 * QN_COUNT(shapes); i++)
             check_shape(device, shapes[i / 2][0], shapes[i / 2][1], shapes[i / 2][2], i % 2);
         qn_device_close(device);

@@ -8,6 +8,7 @@
 #include "base/folder.h"
 #include "base/json.h"
 #include "base/literal.h"
+#include "base/misspelling.h"
 #include "base/monitor.h"
 #include "base/prefetch.h"
 #include "base/regex.h"

@@ -8,6 +8,7 @@ static const size_t SHAPES[][3] = {{1, 1, 1},    {4, 16, 16},    {33, 17, 15},  
 static const qn_kernels *level;
 
 static qn_device *open_rough(size_t threads) {
+    if (!qn_fixed_point_of(level) && strcmp(level->name, "avx2") != 0) skip();
     qn_device *device;
     assert_ok(qn_device_open_cpu(&device, threads, &test_error));
     qn_cpu_of(device)->kernels = level;
@@ -133,9 +134,9 @@ int main(void) {
     };
     const qn_kernels *levels[QN_MAX_LEVELS];
     int failures = 0;
-    for (size_t i = 0, count = qn_kernels_available(levels); i < count; i++) {
+    for (size_t i = 1, count = qn_kernels_available(levels); i < count; i++) {
         level = levels[i];
-        if (qn_fixed_point_of(level)) failures += cmocka_run_group_tests_name(level->name, tests, NULL, NULL);
+        failures += cmocka_run_group_tests_name(level->name, tests, NULL, NULL);
     }
     return failures;
 }

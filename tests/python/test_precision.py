@@ -34,3 +34,4 @@ def test_the_summary_names_rough_products_where_they_are_allowed(how, level, mar
     ]
     assert "".join(device.partition("BLAS for ")[2].partition(",")[1:]) == mark
     assert ("(forced)" in device) == bool(level)
+    assert ("with VNNI" in device) == ("avx512_vnni" in FLAGS and not level)

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "checkpoint/hub/digest.h"
+#include "checkpoint/hub/file_hash.h"
 
 enum { CHUNK = 1 << 16 };
 
@@ -16,23 +16,23 @@ typedef struct {
     qn_meter *meter;
     size_t bytes_before; /* the step's progress when this file began */
     qn_file partial;
-    qn_digest digest;
+    qn_file_hash digest;
 } arrival;
 
 static void absorb(arrival *a, size_t offset, const void *bytes, size_t length) {
-    qn_digest_add(&a->digest, bytes, length);
+    qn_file_hash_add(&a->digest, bytes, length);
     a->meter->done = qn_max(a->meter->done, a->bytes_before + offset + length);
 }
 
 static qn_status receive(void *context, size_t offset, const void *bytes, size_t length, qn_error *err) {
     arrival *a = context;
-    if (!offset) a->digest = qn_digest_start(a->file);
+    if (!offset) a->digest = qn_file_hash_start(a->file);
     absorb(a, offset, bytes, length);
     return qn_file_write(&a->partial, offset, bytes, length, err);
 }
 
 static qn_status absorb_held(arrival *a, size_t held, qn_error *err) {
-    a->digest = qn_digest_start(a->file);
+    a->digest = qn_file_hash_start(a->file);
     for (size_t at = 0; at < held; at += CHUNK) {
         char chunk[CHUNK];
         size_t length = qn_min(CHUNK, held - at);
@@ -50,15 +50,15 @@ static qn_status complete(arrival *a, size_t held, qn_error *err) {
     bool resumed = held > 0;
     qn_status rc = absorb_held(a, held, err);
     if (!rc && held < a->file->size) rc = qn_repo_get(a->repo, a->file, request, &resumed, err);
-    if (rc || qn_digest_is_listed(a->digest, a->file)) return rc;
+    if (rc || qn_file_hash_is_listed(a->digest, a->file)) return rc;
     if (resumed) { /* the older part may be the damaged one */
         if (ftruncate(a->partial.fd, 0)) return qn_fail_errno(err, a->partial.path, "write it");
         request.held = 0;
-        if ((rc = qn_repo_get(a->repo, a->file, request, &resumed, err)) || qn_digest_is_listed(a->digest, a->file))
+        if ((rc = qn_repo_get(a->repo, a->file, request, &resumed, err)) || qn_file_hash_is_listed(a->digest, a->file))
             return rc;
     }
     unlink(a->partial.path);
-    return qn_fail_digest(a->repo, a->file, err);
+    return qn_fail_file_hash(a->repo, a->file, err);
 }
 
 static qn_status fetch_blob(const qn_repo *repo, const qn_repo_file *file, const qn_path *blob, qn_meter *meter,

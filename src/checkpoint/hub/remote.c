@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "base/alloc.h"
-#include "checkpoint/hub/digest.h"
+#include "checkpoint/hub/file_hash.h"
 #include "checkpoint/hub/groups.h"
 #include "checkpoint/hub/shelf.h"
 
@@ -28,7 +28,7 @@ struct qn_remote {
     pthread_t thread;
     size_t block_size;
     shard *shards;
-    qn_digest *after; /* for each block of a trusted shard: that of the file up to the block's end */
+    qn_file_hash *after; /* for each block of a trusted shard: that of the file up to the block's end */
     qn_shelf *shelf;
     bool has_begun;
 };
@@ -37,7 +37,7 @@ struct qn_remote {
 typedef struct {
     const shard *shard;
     size_t offset; /* of the next byte that is wanted */
-    qn_digest digest;
+    qn_file_hash digest;
     qn_meter meter;
     bool wrong;
 } arrival;
@@ -50,15 +50,15 @@ static size_t start_of(const shard *s, size_t block) {
 
 static qn_status fail_digest(arrival *a, qn_error *err) {
     a->wrong = true;
-    return qn_fail_digest(a->shard->remote->repo, a->shard->listed, err);
+    return qn_fail_file_hash(a->shard->remote->repo, a->shard->listed, err);
 }
 
 static qn_status end_block(arrival *a, size_t block, qn_error *err) {
     const shard *s = a->shard;
-    qn_digest *noted = &s->remote->after[block];
-    if (s->trusted) return qn_digest_equal(a->digest, *noted) ? QUERN_OK : fail_digest(a, err);
+    qn_file_hash *noted = &s->remote->after[block];
+    if (s->trusted) return qn_file_hash_equal(a->digest, *noted) ? QUERN_OK : fail_digest(a, err);
     *noted = a->digest;
-    return block + 1 < s->end || qn_digest_is_listed(a->digest, s->listed) ? QUERN_OK : fail_digest(a, err);
+    return block + 1 < s->end || qn_file_hash_is_listed(a->digest, s->listed) ? QUERN_OK : fail_digest(a, err);
 }
 
 static qn_status receive(void *context, size_t offset, const void *bytes, size_t length, qn_error *err) {
@@ -72,7 +72,7 @@ static qn_status receive(void *context, size_t offset, const void *bytes, size_t
         const char *piece = (const char *)bytes + (a->offset - offset);
         /* What is downloaded again is about to be read, and counts as read so that it stays until then. */
         if (a->offset == start) qn_shelf_admit(shelf, block, s->trusted ? 0 : end - start);
-        qn_digest_add(&a->digest, piece, taken);
+        qn_file_hash_add(&a->digest, piece, taken);
         qn_status rc = qn_shelf_write(shelf, block, a->offset - start, piece, taken, err);
         if (rc || (a->offset + taken == end && (rc = end_block(a, block, err)))) return rc;
         a->offset += taken;
@@ -85,7 +85,7 @@ static qn_status receive(void *context, size_t offset, const void *bytes, size_t
 static qn_status download(const shard *s, size_t first, size_t end, qn_meter meter, qn_error *err) {
     qn_remote *remote = s->remote;
     for (int tries = 1;; tries++) {
-        arrival a = {s, start_of(s, first), first > s->first ? remote->after[first - 1] : qn_digest_start(s->listed),
+        arrival a = {s, start_of(s, first), first > s->first ? remote->after[first - 1] : qn_file_hash_start(s->listed),
                      .meter = meter};
         qn_http_request request = {.held = a.offset, .sink = receive, .context = &a, .meter = &a.meter};
         if (s->trusted) request.stop = start_of(s, end);

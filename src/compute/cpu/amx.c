@@ -111,13 +111,18 @@ ON_AMX static void product(const qn_product *whole, float *scratch) {
     _tile_release();
 }
 
-qn_product_fn *qn_amx_product(void) {
-    enum { FEATURES = 7, AMX_BF16 = 1 << 22, AVX512_BF16 = 1 << 5, REQUEST_STATE = 0x1023, TILE_DATA = 18 };
+bool qn_amx_present(void) {
+    enum { FEATURES = 7, AMX_BF16 = 1 << 22, AVX512_BF16 = 1 << 5 };
     unsigned a, b, c, d;
-    bool present = __get_cpuid_count(FEATURES, 0, &a, &b, &c, &d) && d & AMX_BF16 &&
-                   __get_cpuid_count(FEATURES, 1, &a, &b, &c, &d) && a & AVX512_BF16;
-    return present && !syscall(SYS_arch_prctl, REQUEST_STATE, TILE_DATA) ? product : NULL;
+    return __get_cpuid_count(FEATURES, 0, &a, &b, &c, &d) && d & AMX_BF16 &&
+           __get_cpuid_count(FEATURES, 1, &a, &b, &c, &d) && a & AVX512_BF16;
+}
+
+qn_product_fn *qn_amx_product(void) {
+    enum { REQUEST_STATE = 0x1023, TILE_DATA = 18 };
+    return qn_amx_present() && !syscall(SYS_arch_prctl, REQUEST_STATE, TILE_DATA) ? product : NULL;
 }
 #else
+bool qn_amx_present(void) { return false; }
 qn_product_fn *qn_amx_product(void) { return NULL; }
 #endif

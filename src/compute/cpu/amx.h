@@ -4,6 +4,7 @@
 
 #include "compute/cpu/kernels.h"
 
+bool qn_amx_present(void);
 /* Asks Linux to let this process use the unit. NULL if there is none, or it is refused. The scratch that the function
  * takes is QN_PRODUCT_SCRATCH. */
 qn_product_fn *qn_amx_product(void);

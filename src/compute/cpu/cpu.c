@@ -124,6 +124,13 @@ static qn_status choose_kernels(const qn_kernels **out, const char *wanted, qn_e
                    wanted, (*out)->name);
 }
 
+/* They can change the bytes, and a resumed run compares descriptions before any precision is set. */
+static const char *extensions_of(const qn_cpu *cpu) {
+    if (cpu->kernels_forced) return " (forced)";
+    if (qn_amx_present()) return " with VNNI and AMX";
+    return cpu->kernels->outruns_blas && qn_fixed_point_of(cpu->kernels) ? " with VNNI" : "";
+}
+
 qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     const qn_kernels *kernels;
     const char *wanted = getenv("QUERN_KERNELS");
@@ -139,7 +146,7 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
         (int)qn_min(threads ? threads : qn_machine_default_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
     cpu->blas_threads = qn_blas_set_threads(1);
     snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels%s, BLAS for %s", cpu->threads,
-             qn_plural((size_t)cpu->threads), kernels->name, cpu->kernels_forced ? " (forced)" : "", core);
+             qn_plural((size_t)cpu->threads), kernels->name, extensions_of(cpu), core);
     cpu->device = (qn_device){.description = cpu->description,
                               .reserves = qn_blas_reserves((size_t)cpu->threads, (size_t)cpu->blas_threads),
                               .host = &cpu->device,

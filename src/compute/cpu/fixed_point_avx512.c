@@ -14,6 +14,7 @@ INLINE vbits v_pairs(__m512i even, __m512i odd) {
     return (vbits)_mm512_mask_blend_epi16(0xAAAAAAAA, even, _mm512_slli_epi32(odd, 16));
 }
 
+/* Pairs are multiplied as they are, so nothing is to be taken off. */
 INLINE vbits excess_of(vbits first, vbits second) {
     (void)first, (void)second;
     return (vbits){0};

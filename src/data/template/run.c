@@ -1,6 +1,6 @@
 #include "data/template/run.h"
+#include "base/plain_locale.h"
 
-#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,17 +20,15 @@ static bool completes(qn_run *run, void (*work)(qn_run *, void *), void *context
 }
 
 qn_status qn_run_try(qn_run *run, void (*work)(qn_run *run, void *context), void *context) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return qn_fail_memory(run->err);
-    locale_t callers = uselocale(plain);
+    locale_t host = qn_plain_locale_enter();
+    if (!host) return qn_fail_memory(run->err);
     jmp_buf trap;
     run->trap = &trap;
     run->line = 1;
     run->out_start = run->out->length;
     bool completed = completes(run, work, context, &trap);
     run->trap = NULL;
-    uselocale(callers);
-    freelocale(plain);
+    qn_plain_locale_leave(host);
     if (completed) return QUERN_OK;
     qn_run_rewind(run, run->out_start);
     return run->err->status;

@@ -10,11 +10,7 @@ typedef struct {
 } spelling;
 
 /* Releases of transformers differ only in the words that they put in front. */
-static const char *core_of(const char *name) {
-    qn_word word = qn_word_at(name);
-    while (qn_word_among(word, QN_USUAL_WRAPPERS) && qn_word_next(&word)) continue;
-    return word.text;
-}
+static const char *core_of(const char *name) { return qn_name_after(name, QN_USUAL_WRAPPERS); }
 
 static int compare_cores(const void *a, const void *b) {
     return strcmp(((const spelling *)a)->core, ((const spelling *)b)->core);

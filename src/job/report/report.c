@@ -1,6 +1,6 @@
-#include <locale.h>
 #include <string.h>
 
+#include "base/plain_locale.h"
 #include "checkpoint/files.h"
 #include "job/contents.h"
 #include "job/report/parts.h"
@@ -70,12 +70,10 @@ qn_status qn_report_write(const char *folder, const qn_run_record *run, qn_error
     const qn_preparation *p = run->preparation;
     qn_report r = {
         .run = *run, .options = &p->job.options, .plan = &p->plan, .model = p->model, .is_bundle = p->recipe->bundle};
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* the host program's may have a decimal comma */
-    if (!plain) return qn_fail_memory(err);
-    locale_t host = uselocale(plain);
+    locale_t host = qn_plain_locale_enter();
+    if (!host) return qn_fail_memory(err);
     qn_status rc = write_all(folder, &r, err);
-    uselocale(host);
-    freelocale(plain);
+    qn_plain_locale_leave(host);
     qn_contents_free(r.contents);
     free(r.scheme_of);
     free(r.source);

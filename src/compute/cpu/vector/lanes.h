@@ -1,4 +1,4 @@
-/* Vectors of QN_LANES floats, on the compiler's vector types. The kernels name an instruction set only here. */
+/* Vectors of QN_LANES floats, on the compiler's vector types. No other file of this folder names an instruction set. */
 #ifndef QN_COMPUTE_CPU_VECTOR_LANES_H
 #define QN_COMPUTE_CPU_VECTOR_LANES_H
 
