@@ -213,6 +213,7 @@ struct qn_device {
     const char *description;
     size_t reserves;     /* bytes of address space that running layers will take on top, and mostly not touch */
     qn_device *host;     /* the CPU, whose buffers are host memory; it may be this device */
+    int threads;         /* of the CPU's pool, which a team of any other size but one would make anew */
     qn_tallies *tallies; /* NULL if its operations finish later than they return */
     bool ran_out;        /* of memory that is its own, at some time */
     void (*close)(qn_device *device);

@@ -60,5 +60,5 @@ qn_status qn_device_open_gpu(qn_device **out, qn_device *cpu, qn_error *err) {
     const qn_gpu_module *module = dlsym(library, QN_CUDA_MODULE_SYMBOL);
     if (!module || module->table_size != sizeof(qn_device) || strcmp(module->release, QUERN_VERSION) != 0)
         return qn_fail(err, QUERN_EINPUT, "%s is not the CUDA module of quern " QUERN_VERSION, path.text);
-    return module->open(out, cpu, qn_cpu_of(cpu)->threads, err);
+    return module->open(out, cpu, cpu->threads, err);
 }

@@ -196,11 +196,26 @@ void qn_table_scale_columns(qn_table *table, const float *factors) {
         table->device->scale_columns(table->device, qn_table_edit(table, first, count), factors, count, table->width);
 }
 
+/* Neither the digest nor the writing of one file can be shared out, but they can run side by side. */
+static qn_status save_rows(const qn_table *t, place to, const QN_DEV float *from, size_t rows, qn_digester *digester,
+                           qn_error *err) {
+    if (!qn_device_is_host(t->device) || t->device->threads == 1) return write_rows(t, to, from, rows, digester, err);
+    qn_status rc = QUERN_OK;
+#pragma omp parallel num_threads(t->device->threads)
+    {
+#pragma omp master
+        rc = write_rows(t, to, from, rows, NULL, err);
+#pragma omp single nowait
+        qn_digester_add(digester, from, bytes_of(t, rows));
+    }
+    return rc;
+}
+
 qn_status qn_table_save(qn_table *table, const qn_file *file, size_t offset, qn_digester *digester, qn_error *err) {
     qn_status rc = QUERN_OK;
     for (size_t first = 0, count; !rc && (count = rows_at_once(table, first)); first += count)
-        rc = write_rows(table, (place){file, offset + bytes_of(table, first), table->width, NULL},
-                        qn_table_read(table, first, count), count, digester, err);
+        rc = save_rows(table, (place){file, offset + bytes_of(table, first), table->width, NULL},
+                       qn_table_read(table, first, count), count, digester, err);
     return qn_room_status(table->room, rc, err);
 }
 

@@ -142,14 +142,15 @@ qn_status qn_device_open_cpu(qn_device **out, size_t threads, qn_error *err) {
     cpu->kernels = kernels;
     cpu->kernels_forced = wanted && *wanted;
     cpu->least_shared = QN_CPU_LEAST_SHARED;
-    cpu->threads =
+    int pool =
         (int)qn_min(threads ? threads : qn_machine_default_threads(), qn_min(QN_MAX_THREADS, qn_blas_most_callers()));
     cpu->blas_threads = qn_blas_set_threads(1);
-    snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels%s, BLAS for %s", cpu->threads,
-             qn_plural((size_t)cpu->threads), kernels->name, extensions_of(cpu), core);
+    snprintf(cpu->description, sizeof cpu->description, "CPU, %d thread%s, %s kernels%s, BLAS for %s", pool,
+             qn_plural((size_t)pool), kernels->name, extensions_of(cpu), core);
     cpu->device = (qn_device){.description = cpu->description,
-                              .reserves = qn_blas_reserves((size_t)cpu->threads, (size_t)cpu->blas_threads),
+                              .reserves = qn_blas_reserves((size_t)pool, (size_t)cpu->blas_threads),
                               .host = &cpu->device,
+                              .threads = pool,
                               .tallies = &cpu->tallies,
                               .close = close_cpu,
                               .finish = finish,

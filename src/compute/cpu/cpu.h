@@ -14,8 +14,7 @@ typedef struct {
     const qn_kernels *kernels;
     bool kernels_forced;
     qn_precision precision;
-    qn_product_fn *amx; /* NULL unless there is one, and it is allowed */
-    int threads;
+    qn_product_fn *amx;  /* NULL unless there is one, and it is allowed */
     size_t least_shared; /* work below this stays on one thread */
     int blas_threads;    /* as they were before the device was opened */
     char *scratch;
@@ -31,7 +30,9 @@ static inline qn_cpu *qn_cpu_of(qn_device *device) { return (qn_cpu *)device; }
 
 /* The threads for work of so many steps, each about one elementwise operation. On a busy machine every meeting of
  * threads can cost a time slice, which the many small operations of experts must not pay. */
-static inline int qn_cpu_team(const qn_cpu *cpu, size_t steps) { return steps < cpu->least_shared ? 1 : cpu->threads; }
+static inline int qn_cpu_team(const qn_cpu *cpu, size_t steps) {
+    return steps < cpu->least_shared ? 1 : cpu->device.threads;
+}
 
 /* NULL unless there are such products, and they are allowed. */
 static inline const qn_fixed_point *qn_cpu_fixed_point(const qn_cpu *cpu, qn_precision precision) {

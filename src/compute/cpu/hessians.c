@@ -10,7 +10,7 @@ enum { WIDEST_TILE = 512, NARROWEST_TILE = 48, FEWEST_TILES = 3, FACTOR_TILE = 2
 /* Enough tiles above the diagonal for all threads, if that changes no sum. */
 static size_t tile_side(const qn_cpu *cpu, size_t length) {
     size_t tiles = qn_max(FEWEST_TILES, qn_ceil_div(length, WIDEST_TILE));
-    while (qn_cpu_fixed_point(cpu, cpu->precision) && tiles * tiles < 4 * (size_t)cpu->threads &&
+    while (qn_cpu_fixed_point(cpu, cpu->precision) && tiles * tiles < 4 * (size_t)cpu->device.threads &&
            length / (tiles + 1) >= NARROWEST_TILE)
         tiles++;
     return qn_ceil_div(qn_ceil_div(length, tiles), QN_MAX_LANES) * QN_MAX_LANES;
@@ -64,7 +64,7 @@ static void arrange(const qn_cpu *cpu, const qn_curvature *c, const float *produ
 static void eliminate(const qn_cpu *cpu, float *a, size_t n, size_t first, size_t end) {
     size_t depth = end - first, tiles = qn_ceil_div(n - end, FACTOR_TILE);
     float *panel = a + first * n;
-#pragma omp parallel num_threads(tiles > 1 ? cpu->threads : 1)
+#pragma omp parallel num_threads(tiles > 1 ? cpu->device.threads : 1)
     {
 #pragma omp for
         for (size_t col = end; col < n; col += FACTOR_TILE)

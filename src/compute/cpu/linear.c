@@ -28,7 +28,7 @@ static tiling best_tiling(size_t threads, size_t tokens, size_t rows) {
  * rows, and does not follow the batch, whose tiles can be taller when it is smaller. So memory can be foretold. */
 static size_t most_rounded(const qn_cpu *cpu, size_t rows) {
     enum { USUAL_BATCH = 2048, MOST = 1024 };
-    return qn_min(best_tiling((size_t)cpu->threads, USUAL_BATCH, rows).height, MOST);
+    return qn_min(best_tiling((size_t)cpu->device.threads, USUAL_BATCH, rows).height, MOST);
 }
 
 size_t qn_cpu_linear_floats(const qn_cpu *cpu, qn_duties duties) {
@@ -40,7 +40,7 @@ size_t qn_cpu_linear_floats(const qn_cpu *cpu, qn_duties duties) {
 
 size_t qn_cpu_blas_edges(const qn_cpu *cpu, qn_duties duties) {
     if (!duties.batch || cpu->kernels->outruns_blas || qn_cpu_fixed_point(cpu, duties.finest)) return 0;
-    tiling tiles = best_tiling((size_t)cpu->threads, duties.batch, duties.widest_output);
+    tiling tiles = best_tiling((size_t)cpu->device.threads, duties.batch, duties.widest_output);
     return tiles.height + tiles.width;
 }
 

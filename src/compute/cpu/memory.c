@@ -20,7 +20,7 @@ bool qn_cpu_reserve(qn_cpu *cpu, size_t floats) {
     size_t stride = qn_mul(qn_ceil_div(qn_mul(floats, sizeof(float)), PAGE), PAGE);
     if (stride > cpu->scratch_stride && !cpu->out_of_memory) {
         give_back(cpu->scratch);
-        cpu->scratch = qn_alloc_aligned((size_t)cpu->threads, stride);
+        cpu->scratch = qn_alloc_aligned((size_t)cpu->device.threads, stride);
         cpu->scratch_stride = stride;
         cpu->out_of_memory = !cpu->scratch;
     }
@@ -38,7 +38,7 @@ static size_t own_bytes(qn_device *device, qn_duties duties) {
     size_t forward = qn_max(qn_cpu_linear_floats(cpu, duties), qn_attention_scratch(duties.widest_head));
     size_t floats = qn_max(qn_max(qn_cpu_packing_floats(cpu, duties), QN_CPU_FEED_PIECE), duties.batch ? forward : 0);
     size_t each = qn_add(qn_mul(floats, sizeof(float)), STACK + qn_min(blocks, BLAS_EACH));
-    return qn_add(qn_mul(each, (size_t)cpu->threads), qn_min(blocks, BLAS_SHARED));
+    return qn_add(qn_mul(each, (size_t)cpu->device.threads), qn_min(blocks, BLAS_SHARED));
 }
 
 static char *take_spare(qn_cpu *cpu, size_t bytes) {

@@ -178,7 +178,7 @@ static double quantize_fed_band(const qn_cpu *cpu, const qn_packed *p, const flo
 
 static qn_status quantize_with_feedback(qn_cpu *cpu, const qn_packed *out, const float *w,
                                         const qn_scale_source *source, qn_error *err) {
-    size_t threads = (size_t)cpu->threads,
+    size_t threads = (size_t)cpu->device.threads,
            bands = qn_ceil_div(qn_ceil_div(out->rows, TALLEST_FED_BAND), threads) * threads;
     size_t height = qn_ceil_div(qn_ceil_div(out->rows, bands), BAND) * BAND;
     if (!qn_cpu_reserve(cpu, qn_add(band_floats(out) + fed_band_floats(out, height),
@@ -197,7 +197,8 @@ static qn_status quantize_with_feedback(qn_cpu *cpu, const qn_packed *out, const
 /* The threads share a matrix out, so each has its part and a band, three times over. That covers solved rows too. */
 size_t qn_cpu_packing_floats(const qn_cpu *cpu, qn_duties duties) {
     enum { NARROWEST_UNIT = 16 };
-    size_t cols = qn_max(1, duties.widest_input), part = qn_ceil_div(duties.fed_weights / (size_t)cpu->threads, cols);
+    size_t cols = qn_max(1, duties.widest_input),
+           part = qn_ceil_div(duties.fed_weights / (size_t)cpu->device.threads, cols);
     size_t height = qn_min(qn_max(part + BAND, QN_CPU_SOLVED_ROWS / 3), TALLEST_FED_BAND);
     qn_packed rows = {.coding.unit = cols, .cols = cols}, groups = {.coding.unit = NARROWEST_UNIT, .cols = cols};
     size_t fed = qn_add(fed_band_floats(&groups, height), qn_feedback_scratch(&groups.coding, height, cols));
@@ -237,6 +238,11 @@ static void dequantize(qn_device *device, float *w, const qn_packed *packed) {
     QN_TALLY(device->tallies, QN_TALLY_PACKING, packed->rows * packed->cols * sizeof(float));
     qn_cpu *cpu = qn_cpu_of(device);
     if (!qn_cpu_reserve(cpu, band_floats(packed))) return;
+    if (packed->rows == 1) { /* OpenMP makes a system call even for a team of one, which takes longer than a row */
+        band b = band_at(cpu, packed, 0);
+        dequantize_band(&b, w);
+        return;
+    }
 #pragma omp parallel for num_threads(qn_cpu_team(cpu, packed->rows * packed->cols))
     for (size_t row = 0; row < packed->rows; row += BAND) {
         band b = band_at(cpu, packed, row);

@@ -13,7 +13,7 @@ typedef struct {
 /* An expert may get a few rows only, and adding up a share costs as much as summing several. */
 static int count_shares(const qn_cpu *cpu, size_t rows) {
     enum { FEWEST_ROWS = 16 };
-    return (int)qn_min((size_t)cpu->threads, qn_max(1, rows / FEWEST_ROWS));
+    return (int)qn_min((size_t)cpu->device.threads, qn_max(1, rows / FEWEST_ROWS));
 }
 
 static share begin_share(const qn_cpu *cpu, int part, size_t rows, size_t width) {
