@@ -84,7 +84,7 @@ static void announce(const qn_resume *r) {
     for (size_t i = 0; has_sums && i < qn_min(then->count, r->machine.count); i++)
         if (strcmp(then->items[i], r->machine.items[i]) != 0)
             qn_notify(monitor_of(r),
-                      "the run began on %s%s and goes on on %s, which is as accurate but can give other bytes",
+                      "the run began on %s%s and continues on %s, which is as accurate but can give other bytes",
                       i ? "" : "quern ", then->items[i], r->machine.items[i]);
 }
 
