@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/folder.h"
-#include "compute/cpu/cpu.h"
 #include "compute/module.h"
 
 typedef int driver_start(unsigned flags), driver_count(int *count);
@@ -60,5 +59,5 @@ qn_status qn_device_open_gpu(qn_device **out, qn_device *cpu, qn_error *err) {
     const qn_gpu_module *module = dlsym(library, QN_CUDA_MODULE_SYMBOL);
     if (!module || module->table_size != sizeof(qn_device) || strcmp(module->release, QUERN_VERSION) != 0)
         return qn_fail(err, QUERN_EINPUT, "%s is not the CUDA module of quern " QUERN_VERSION, path.text);
-    return module->open(out, cpu, cpu->threads, err);
+    return module->open(out, cpu, err);
 }

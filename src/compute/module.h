@@ -11,8 +11,8 @@
 typedef struct {
     const char *release; /* QUERN_VERSION */
     size_t table_size;   /* sizeof(qn_device) */
-    /* As qn_device_open_gpu. So many threads may read a feed. */
-    qn_status (*open)(qn_device **out, qn_device *cpu, int threads, qn_error *err);
+    /* As qn_device_open_gpu. The CPU's threads read its feeds. */
+    qn_status (*open)(qn_device **out, qn_device *cpu, qn_error *err);
 } qn_gpu_module;
 
 #endif

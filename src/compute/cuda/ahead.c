@@ -69,7 +69,7 @@ static qn_reader *start_reader(const qn_cuda *cuda) {
     if (!reader) return NULL;
     *reader = (qn_reader){.lock = PTHREAD_MUTEX_INITIALIZER,
                           .changed = PTHREAD_COND_INITIALIZER,
-                          .threads = (int)qn_min(qn_ceil_div((size_t)cuda->threads, 2), MOST_THREADS)};
+                          .threads = (int)qn_min(qn_ceil_div((size_t)cuda->device.threads, 2), MOST_THREADS)};
     if (cudaStreamCreateWithFlags(&reader->stream, cudaStreamNonBlocking) == cudaSuccess &&
         qn_staging_open(&reader->staging, reader->stream, cuda->staging.piece_bytes) == cudaSuccess &&
         !pthread_create(&reader->thread, NULL, serve, reader))

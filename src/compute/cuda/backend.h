@@ -23,7 +23,6 @@ typedef struct qn_reader qn_reader;
 
 typedef struct {
     qn_device device; /* first, so that a pointer to it is one to the whole */
-    int threads;      /* that read a feed */
     unsigned most_blocks;
     cudaStream_t stream;
     cublasHandle_t blas;

@@ -116,14 +116,13 @@ static void fill_table(qn_device *device) {
     qn_cuda_fill_packing(device);
 }
 
-static qn_status open_cuda(qn_device **out, qn_device *cpu, int threads, qn_error *err) {
+static qn_status open_cuda(qn_device **out, qn_device *cpu, qn_error *err) {
     qn_cuda *cuda = qn_calloc(1, sizeof *cuda);
     if (!cuda) {
         *err = (qn_error){QUERN_ENOMEM, "out of memory"};
         return err->status;
     }
-    cuda->device = (qn_device){.description = cuda->description, .host = cpu};
-    cuda->threads = threads;
+    cuda->device = (qn_device){.description = cuda->description, .host = cpu, .threads = cpu->threads};
     fill_table(&cuda->device);
     if (choose_card(cuda) &&
         qn_cuda_ok(cuda, cudaStreamCreateWithFlags(&cuda->stream, cudaStreamNonBlocking), "starting CUDA") &&

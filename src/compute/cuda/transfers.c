@@ -70,10 +70,10 @@ static qn_status send_feed(qn_cuda *cuda, char *to, qn_feed from, size_t count, 
     for (size_t at = 0; at < count && !qn_cuda_failed(cuda); at += piece) {
         size_t n = qn_min(piece, count - at);
         qn_error unread;
-        qn_cuda_ok(
-            cuda,
-            qn_staging_feed(&cuda->staging, widens ? narrow : to + at * size, from, at, n, cuda->threads, &unread),
-            "an upload");
+        qn_cuda_ok(cuda,
+                   qn_staging_feed(&cuda->staging, widens ? narrow : to + at * size, from, at, n, cuda->device.threads,
+                                   &unread),
+                   "an upload");
         if (unread.status) return (*err = unread).status;
         if (widens) qn_cuda_widen(cuda, (float *)to + at, narrow, from.dtype, n);
     }

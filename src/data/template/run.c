@@ -1,9 +1,10 @@
 #include "data/template/run.h"
-#include "base/plain_locale.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/plain_locale.h"
 
 enum { ALLOCATION_STEPS = 2, MAX_CAUSE = 512 };
 
